@@ -1,4 +1,5 @@
 import csv
+import json
 
 import pytest
 from toys import TOY, toy_arrays, toy_data
@@ -55,6 +56,17 @@ def test_with_two_domains_a_method_that_needs_several_sources_is_left_out(tmp_pa
     result = compare(toy_data(domains=2), tmp_path, methods="erm,poem", holdout=None)
     assert [row["holdout"] for row in rows(tmp_path)] == ["d0", "d1"]
     assert "only one" in result.left_out["poem"]
+
+
+def test_a_warning_that_runs_share_is_given_once_a_command_and_stored_with_each(tmp_path, caplog):
+    images, labels, _ = toy_arrays(domains=1)
+    domains = [name for name in ("d0", "d1", "d2") for _ in labels]
+    alike = unseen.load_data([*images] * 3, labels=labels * 3, domains=domains)
+    for commands, out in enumerate([tmp_path / "first", tmp_path / "second"], 1):
+        compare(alike, out, methods="dir-color", seeds=2)
+        assert caplog.text.count("returns its input") == commands
+        notes = [json.loads(path.read_text())["notes"] for path in out.rglob("result.json")]
+        assert ["returns its input" in " ".join(each) for each in notes] == [True, True]
 
 
 def test_a_mistake_that_only_building_finds_stops_before_any_run(tmp_path):

@@ -19,7 +19,7 @@ from unseen.data.dataset import Dataset
 from unseen.models.backbones import SMALL_CNN
 from unseen.support.errors import UnseenError, UserError
 from unseen.support.faults import explained
-from unseen.support.progress import log, progress, show_messages
+from unseen.support.progress import log, progress, show_messages, unrepeated_warnings
 from unseen.sweep import auto
 from unseen.sweep.executors import executor_for
 from unseen.sweep.executors.base import Executor, Failure, Workload
@@ -144,12 +144,13 @@ class _Performer:
     threads: int
     log_level: int = field(default_factory=log.getEffectiveLevel)
     home: uuid.UUID = _THIS_PROCESS
+    warned: set[str] = field(default_factory=set)
 
     def __call__(self, job: Job) -> Failure | None:
         try:
             if self.home != _THIS_PROCESS:
                 self._settle_in(job.folder)
-            with _threads(self.threads):
+            with _threads(self.threads), unrepeated_warnings(self.warned):
                 carry_out(self.data, job)
             failure = None
         except UnseenError as error:
