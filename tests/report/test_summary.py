@@ -93,6 +93,15 @@ def test_with_unequal_classes_balanced_accuracy_decides(tmp_path):
     assert summarize(runs).best == "coral"
 
 
+@pytest.mark.parametrize(
+    ("accuracies", "expected"),
+    [(0.8, "80%"), ([1, 1, 0.995, 0.99], "99.6%"), ([1, 1, 1, 0.9975], "99.9%"), (1.0, "100%")],
+)
+def test_a_model_that_errs_is_never_rounded_up_to_perfect(tmp_path, accuracies, expected):
+    text = words(summarize(fake_comparison(tmp_path, {"erm": accuracies})))
+    assert f"Expect about {expected} accuracy" in text
+
+
 def test_one_domain_says_what_it_cannot_show(tmp_path):
     runs = [
         fake_run(tmp_path, method, "north", accuracy, extra={"unseen digits": 0.625})

@@ -51,28 +51,36 @@ def _beats_guessing(standings: Standings, row: Row) -> bool:
     return score.low > chance and score.mean - chance >= _LEAST_SKILL * (1 - chance)
 
 
+def _roughly(accuracy: float) -> str:
+    """A whole percentage, unless rounding would promise a model that never errs."""
+    if 0.995 <= accuracy < 1:
+        return f"{min(accuracy, 0.999):.1%}"
+    return f"{accuracy:.0%}"
+
+
 def _expectation(standings: Standings) -> tuple[str, str]:
     best, measure = standings.best, standings.measure
     samples = best.samples(standings.balanced)
     here = score_interval(samples)
     if len(samples) == 1:
         return (
-            f"{best.label} reached {here.mean:.0%} {measure} on {next(iter(best.cells))}, "
+            f"{best.label} reached {_roughly(here.mean)} {measure} on {next(iter(best.cells))}, "
             "which it never trained on.",
-            f"On more images of that domain, expect {here.low:.0%} to {here.high:.0%}. One "
-            "held-out domain cannot show how much sites differ: hold out each in turn for that.",
+            f"On more images of that domain, expect {_roughly(here.low)} to "
+            f"{_roughly(here.high)}. One held-out domain cannot show how much sites differ: hold "
+            "out each in turn for that.",
         )
     scores = best.scores(standings.balanced).values()
     seen = (
         f"With {best.label}, the {len(scores)} held-out domains scored from "
         f"{percent(min(scores))}% to {percent(max(scores))}%. "
     )
-    headline = f"Expect about {here.mean:.0%} {measure} at a new site"
+    headline = f"Expect about {_roughly(here.mean)} {measure} at a new site"
     if likely := new_domain_interval(samples):
+        low, high = _roughly(likely.low), _roughly(likely.high)
         return (
-            f"{headline}, probably between {likely.low:.0%} and {likely.high:.0%}.",
-            seen
-            + f"Nine in ten sites like these should score {likely.low:.0%} to {likely.high:.0%}.",
+            f"{headline}, probably between {low} and {high}.",
+            seen + f"Nine in ten sites like these should score {low} to {high}.",
         )
     return f"{headline}, as far as two can tell.", seen + "A third may fall well outside that."
 
@@ -142,9 +150,9 @@ def _advice(standings: Standings, transfers: bool) -> list[str]:
         return []
     if gap >= _LARGE_GAP:
         advice = [
-            f"The model scores {source:.0%} at the sites it trained on and {best.mean():.0%} at "
-            "the others, so it leans on something that differs between sites. Images from more "
-            "sites help most.",
+            f"The model scores {_roughly(source)} at the sites it trained on and "
+            f"{_roughly(best.mean())} at the others, so it leans on something that differs between "
+            "sites. Images from more sites help most.",
             "If colour, stain or lighting differs, try: --preset finetune --methods "
             "erm,auto,dir-color --set augment=strong",
         ]
