@@ -148,7 +148,7 @@ def _advice(standings: Standings, transfers: bool) -> list[str]:
     gap = 0 if source is None else source - best.mean()
     if transfers and gap < _LARGE_GAP:
         return []
-    if gap >= _LARGE_GAP:
+    if source is not None and gap >= _LARGE_GAP:
         advice = [
             f"The model scores {_roughly(source)} at the sites it trained on and "
             f"{_roughly(best.mean())} at the others, so it leans on something that differs between "
