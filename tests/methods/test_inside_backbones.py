@@ -16,9 +16,11 @@ def backbone(request, tmp_path_factory):
 
 @pytest.mark.parametrize("name", ["arm", "dmg", "dsam", "mixstyle", "sagnet"])
 def test_they_train_on_tokens_and_maps_in_low_precision(name, backbone):
-    trainer = make_trainer(name, preset="finetune", backbone=backbone, precision="bf16", steps=2)
+    # At 16 px a ResNet strides over a 1x1 map, whose bf16 gradient PyTorch gets wrong on some CPUs.
+    settings = {"backbone": backbone, "precision": "bf16", "image_size": 32, "steps": 2}
+    trainer = make_trainer(name, preset="finetune", **settings)
     assert moved_by(lambda: trainer.update(0), trainer.network.encoder) == [True]
-    logits = trainer.network.eval()(torch.rand(1, 3, 16, 16))
+    logits = trainer.network.eval()(torch.rand(1, 3, 32, 32))
     assert logits.shape == (1, 3)
     assert logits.isfinite().all()
 
