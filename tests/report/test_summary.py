@@ -102,6 +102,22 @@ def test_a_model_that_errs_is_never_rounded_up_to_perfect(tmp_path, accuracies, 
     assert f"Expect about {expected} accuracy" in text
 
 
+def test_a_perfect_score_is_100_percent_whatever_the_number_of_images(tmp_path):
+    # Many sizes, because the processor decides for which of them the weights sum to under 1.
+    for images in range(40, 60):
+        run = fake_run(tmp_path / str(images), "erm", "north", np.ones(images, bool))
+        assert "erm reached 100% accuracy" in words(summarize([run]))
+
+
+@pytest.mark.parametrize("changes", [(40, 80, -120), (-40, -80, 120), (12, 28, -40), (4, 8, -12)])
+def test_a_domain_where_the_seeds_cancel_is_a_tie(tmp_path, changes):
+    runs = fake_comparison(tmp_path, {"erm": 0.6}, seeds=3)
+    for seed, change in enumerate(changes):
+        runs.append(fake_run(tmp_path, "coral", "north", 0.8, seed=seed))
+        runs += [fake_run(tmp_path, "coral", d, 0.6 + change / 400, seed=seed) for d in DOMAINS[1:]]
+    assert "is ahead on 1 of 4 domains" in words(summarize(runs))
+
+
 def test_one_domain_says_what_it_cannot_show(tmp_path):
     runs = [
         fake_run(tmp_path, method, "north", accuracy, extra={"unseen digits": 0.625})

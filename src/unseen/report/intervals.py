@@ -20,6 +20,8 @@ ENOUGH_SEEDS = 3
 ASSUMED_LUCK = 0.01
 """The same between seeds."""
 _LEAST_FREEDOM = ENOUGH_DOMAINS - 1
+_DECIMALS = 9
+"""Finer than one image's share of a score, and coarser than floating-point error."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Sample:
 
     @property
     def mean(self) -> float:
-        return float(np.mean(list(self.by_seed.values())))
+        # Summing leaves a residue that would make a perfect score imperfect and a tie a lead.
+        return round(float(np.mean(list(self.by_seed.values()))), _DECIMALS)
 
 
 def gain_interval(samples: Sequence[Sample], comparisons: int = 1) -> Interval:
