@@ -8,8 +8,8 @@ import itertools
 
 import numpy as np
 
-from unseen.report.grid import Grid, percent, render
 from unseen.report.intervals import Sample, gain_interval
+from unseen.report.table_formats import Grid, percent, render
 
 IMAGES = 400
 DOMAINS = (1, 2, 3, 4, 6, 10)

@@ -15,7 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from unseen.data.folders import image_files
+from unseen.data.readers.folders import image_files
 
 
 def multiply(folder: Path, target: Path, times: int) -> Path:

@@ -17,8 +17,8 @@ from toys import TOY
 from unseen import Method, register
 from unseen.cli import main
 from unseen.core.options import option
+from unseen.runs.stored import find_runs
 from unseen.support.tensor_files import load_tensors
-from unseen.training.stored import find_runs
 
 PATIENCE = 300
 """Seconds after which a test calls something a hang."""

@@ -6,8 +6,8 @@ from dataclasses import asdict
 import numpy as np
 
 from unseen.core.settings import Settings
+from unseen.runs.stored import Heldout, StoredRun
 from unseen.support.files import fingerprint, write_json
-from unseen.training.stored import Heldout, StoredRun
 
 DOMAINS = ("north", "south", "east", "west")
 

@@ -16,7 +16,7 @@ from toys import FROZEN, SIDE, toy_arrays
 from unseen.cli import main
 from unseen.core.registry import method_class, method_names
 from unseen.core.settings import Settings
-from unseen.training.presets import quick
+from unseen.presets import quick
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]

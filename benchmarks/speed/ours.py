@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from speed.measure import seconds_per_step
+from unseen.backbones.load import load_backbone
+from unseen.data.images.pixel_cache import pixel_rows
 from unseen.data.load import load_data
-from unseen.data.pixels import pixel_rows
-from unseen.models.backbones import load_backbone
-from unseen.models.frozen import frozen_rows
+from unseen.features.cached import frozen_rows
 from unseen.training.build import build
 from unseen.training.plan import make_plan
 

@@ -9,9 +9,9 @@ if TYPE_CHECKING:
     from unseen import losses
     from unseen.api import compare, train
     from unseen.core import Method, register
-    from unseen.data.decode import read_image
+    from unseen.data.images.decode import read_image
     from unseen.data.load import load_data
-    from unseen.export.model import load_model
+    from unseen.inference.model import load_model
 
 __all__ = [
     "Method",
@@ -29,8 +29,8 @@ _HOMES = {
     "Method": "unseen.core",
     "compare": "unseen.api",
     "load_data": "unseen.data.load",
-    "load_model": "unseen.export.model",
-    "read_image": "unseen.data.decode",
+    "load_model": "unseen.inference.model",
+    "read_image": "unseen.data.images.decode",
     "register": "unseen.core",
     "train": "unseen.api",
 }

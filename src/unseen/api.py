@@ -5,19 +5,19 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from unseen.auto.choice import plan_method
+from unseen.comparisons.argument_checks import catch_slips, listed_recipes, warn_of_idle_settings
+from unseen.comparisons.compare import run_comparison
+from unseen.comparisons.execute import Job, carry_out, checked_executor
 from unseen.core.registry import AUTO
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
-from unseen.report.summary import Comparison
+from unseen.presets import default_preset
+from unseen.report.comparison import Comparison
+from unseen.runs.stored import StoredRun
 from unseen.support.errors import UserError
 from unseen.support.progress import show_messages
-from unseen.sweep.auto import plan_method
-from unseen.sweep.compare import run_comparison
-from unseen.sweep.execute import Job, carry_out, checked_executor
-from unseen.sweep.slips import catch_slips, listed_recipes, warn_of_idle_settings
-from unseen.training.presets import default_preset
-from unseen.training.stored import StoredRun
 
 Names = str | int | Iterable[str | int]
 

@@ -11,11 +11,11 @@ from unseen.analysis.baselines import baseline_features
 from unseen.analysis.features import features_of
 from unseen.cli import main
 from unseen.data.load import load_data
+from unseen.runs.stored import find_runs
 from unseen.support.errors import UserError
 from unseen.training.plan import make_plan
-from unseen.training.reopen import stored_data
+from unseen.training.rebuild import stored_data
 from unseen.training.run import run
-from unseen.training.stored import find_runs
 
 
 def test_poem_with_a_factor_is_analysed_beside_its_baseline(tmp_path):

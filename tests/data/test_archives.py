@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from unseen.data import archives
 from unseen.data.load import load_data
+from unseen.data.readers import archives
 from unseen.support.errors import UserError
 
 

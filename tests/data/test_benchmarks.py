@@ -10,9 +10,14 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from unseen.data.benchmarks import BENCHMARKS, MNIST_FILES, benchmark_folder, canonical_name
-from unseen.data.download import download
-from unseen.data.fetch import fetch
+from unseen.data.benchmarks.catalogue import (
+    BENCHMARKS,
+    MNIST_FILES,
+    benchmark_folder,
+    canonical_name,
+)
+from unseen.data.benchmarks.download import download
+from unseen.data.benchmarks.fetch import fetch
 from unseen.data.load import load_data
 from unseen.support.errors import UserError
 

@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from unseen.data import decode
-from unseen.data.decode import Unreadable, as_image, read_file, read_image, resize
-from unseen.data.depth import to_eight_bits
+from unseen.data.images import decode
+from unseen.data.images.bit_depth import to_eight_bits
+from unseen.data.images.decode import Unreadable, as_image, read_file, read_image, resize
 from unseen.support.errors import UserError
 
 RAMP = np.arange(32 * 40).reshape(32, 40) * 255 // (32 * 40 - 1)

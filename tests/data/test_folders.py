@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unseen.data import scan
-from unseen.data.folders import image_files
+from unseen.data.images import digests as scan
 from unseen.data.load import load_data
+from unseen.data.readers.folders import image_files
 from unseen.support.errors import UserError
 
 

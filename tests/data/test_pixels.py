@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from unseen.data import pixels
-from unseen.data.decode import read_image, resize
+from unseen.data.images import pixel_cache as pixels
+from unseen.data.images.decode import read_image, resize
+from unseen.data.images.pixel_cache import pixel_rows
 from unseen.data.load import load_data
-from unseen.data.pixels import pixel_rows
 from unseen.support.errors import UserError
 
 ROWS = np.array([11, 0, 3, 3, 7, 1, 2, 4, 5, 6, 8, 9, 10])

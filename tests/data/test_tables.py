@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unseen.data.load import load_data
-from unseen.data.tables import table
+from unseen.data.readers.tables import table
 from unseen.support.errors import UserError
 
 HEADER = ("path", "label", "domain")

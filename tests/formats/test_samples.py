@@ -10,10 +10,10 @@ from toys import toy_data
 
 import unseen
 from unseen.cli.config_values import ConfigFile
-from unseen.report.summary import summarize
-from unseen.training.reopen import reopen, stored_plan
+from unseen.report.comparison import summarize
+from unseen.runs.stored import StoredRun, find_runs
+from unseen.training.rebuild import reopen, stored_plan
 from unseen.training.run import run
-from unseen.training.stored import StoredRun, find_runs
 
 VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
 every_version = pytest.mark.parametrize("samples", VERSIONS, ids=lambda path: path.name)

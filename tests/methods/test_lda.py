@@ -5,7 +5,7 @@ from toys import make_trainer, toy_arrays, toy_data, toy_plan
 
 from unseen import load_data
 from unseen.training.build import build
-from unseen.training.restyle import restyled
+from unseen.training.copies import restyled
 
 
 def test_the_head_is_the_discriminant_of_the_shrunk_within_class_covariance():

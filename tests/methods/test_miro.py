@@ -7,11 +7,11 @@ import torch
 from safetensors.torch import save_file
 from toys import SIDE, make_trainer, method_of, toy_data, toy_plan
 
+from unseen.backbones.families import vit
+from unseen.backbones.load import load_backbone
 from unseen.core import Network, Setup
 from unseen.losses.variational import miro
 from unseen.methods.miro import Miro, Variances
-from unseen.models import vit
-from unseen.models.backbones import load_backbone
 from unseen.support.errors import Unsuitable, UserError
 
 CASES = json.loads((Path(__file__).parents[1] / "reference_values.json").read_text())["miro"]

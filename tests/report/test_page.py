@@ -7,10 +7,10 @@ from fake_runs import fake_comparison, fake_run
 from PIL import Image
 
 from unseen.report import page
-from unseen.report.evidence import errors_of
-from unseen.report.grid import Grid, render
-from unseen.report.summary import summarize
-from unseen.report.write import write_report
+from unseen.report.comparison import summarize
+from unseen.report.files import write_report
+from unseen.report.mistakes import errors_of
+from unseen.report.table_formats import Grid, render
 
 MARKUP = '"><script>alert(1)</script>{{7*7}}'
 

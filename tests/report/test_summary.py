@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from fake_runs import DOMAINS, fake_comparison, fake_run
 
-from unseen.data.benchmarks import BENCHMARKS
-from unseen.report.summary import summarize
-from unseen.report.write import write_report
+from unseen.data.benchmarks.catalogue import BENCHMARKS
+from unseen.presets import preset_defaults
+from unseen.report.comparison import summarize
+from unseen.report.files import write_report
 from unseen.support.errors import UserError
-from unseen.training.presets import preset_defaults
 
 
 def words(comparison):

@@ -16,11 +16,11 @@ from toys import make_trainer, toy_data, toy_folder, toy_plan
 
 from unseen import load_data
 from unseen.core import registry
+from unseen.runs.stored import CHECKPOINT
 from unseen.support.errors import Interrupted, UnseenError, UserError
 from unseen.support.tensor_files import load_state, save_state
 from unseen.training.feed import Feed
 from unseen.training.run import run
-from unseen.training.stored import CHECKPOINT
 from unseen.training.trainer import Trainer
 
 DATA = toy_data()
@@ -161,7 +161,7 @@ def test_a_checkpoint_from_a_gpu_in_half_precision_continues_on_the_cpu(tmp_path
 @pytest.mark.parametrize("preset", ["scratch", "quick"])
 def test_damaged_cache_entries_are_made_again(images, tmp_path, monkeypatch, preset):
     monkeypatch.setenv("UNSEEN_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr("unseen.data.pixels.MOST_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("unseen.data.images.pixel_cache.MOST_BYTES_IN_MEMORY", 0)
     first = train(tmp_path / "first", load_data(images), preset=preset)
     entries = [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
     assert any(entry.stat().st_size > 10_000 for entry in entries)

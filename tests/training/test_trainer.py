@@ -7,7 +7,7 @@ from toys import make_trainer, method_of, toy_data
 from unseen import Method, register
 from unseen.core import Phase, registry
 from unseen.training import feed
-from unseen.training.meter import Diverged
+from unseen.training.loss_meter import Diverged
 from unseen.training.weights import adopt_average, snapshot
 
 

@@ -13,13 +13,13 @@ from unseen.analysis.baselines import baseline_features
 from unseen.analysis.features import Features, features_of
 from unseen.core.setup import CLASS_ENCODER
 from unseen.methods.poem import DOMAIN_ENCODER
+from unseen.runs.claim import claimed
+from unseen.runs.stored import StoredRun
 from unseen.support.errors import UserError
 from unseen.support.files import write_json
 from unseen.support.progress import log
-from unseen.training.folder import claimed
 from unseen.training.plan import split_of, task_of
-from unseen.training.reopen import stored_data, stored_plan
-from unseen.training.stored import StoredRun
+from unseen.training.rebuild import stored_data, stored_plan
 
 FORMAT = 1
 ANALYSIS = "analysis.json"

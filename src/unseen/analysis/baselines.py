@@ -8,11 +8,11 @@ from unseen.analysis.features import Features, features_of
 from unseen.core.setup import CLASS_ENCODER
 from unseen.data.dataset import Column, Dataset
 from unseen.methods.poem import DOMAIN_ENCODER
+from unseen.presets import preset_defaults
+from unseen.runs.stored import StoredRun
 from unseen.training.plan import Plan, split_of
-from unseen.training.presets import preset_defaults
-from unseen.training.reopen import stored_plan
+from unseen.training.rebuild import stored_plan
 from unseen.training.run import run as train
-from unseen.training.stored import StoredRun
 
 FOLDER = "baselines"
 

@@ -13,10 +13,10 @@ from unseen.core import Batch, Step
 from unseen.core.setup import CLASS_ENCODER
 from unseen.data.dataset import Dataset
 from unseen.methods.poem import DOMAIN_ENCODER, Poem, factor_encoder
+from unseen.runs.stored import StoredRun
 from unseen.training.calibrate import outputs_by_domain, sample_by_domain
 from unseen.training.examples import Labelled
-from unseen.training.reopen import reopen
-from unseen.training.stored import StoredRun
+from unseen.training.rebuild import reopen
 from unseen.training.trainer import Trainer
 
 _IMAGES_PER_DOMAIN = 1000

@@ -6,7 +6,6 @@ import typer
 
 from unseen.cli.analyze import analyze
 from unseen.cli.compare import compare
-from unseen.cli.domainbed import PASS_ALL_FLAGS, domainbed
 from unseen.cli.download import download
 from unseen.cli.ensemble import ensemble
 from unseen.cli.evaluate import evaluate
@@ -19,6 +18,7 @@ from unseen.cli.predict import predict
 from unseen.cli.report import report
 from unseen.cli.search import search
 from unseen.cli.train import train
+from unseen.domainbed.flags import PASS_ALL_FLAGS, domainbed
 from unseen.support.allocator import reuse_freed_memory
 from unseen.support.progress import show_messages
 from unseen.support.version import __version__

@@ -33,7 +33,7 @@ def compare(
     )
 
     import unseen
-    from unseen.sweep.slips import catch_slips, listed_recipes
+    from unseen.comparisons.argument_checks import catch_slips, listed_recipes
 
     recipes = listed_recipes(arguments.get("methods"))
     catch_slips(recipes, arguments["preset"], arguments["settings"])

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from unseen.data.text import read_text
+from unseen.data.readers.text import read_text
 from unseen.support.errors import UserError
 
 MAX_BYTES = 10**6

@@ -20,8 +20,8 @@ def download(
     ] = None,
 ) -> None:
     """Fetch a benchmark into the cache, verify it, and print its folder."""
-    from unseen.data import benchmarks
-    from unseen.data.download import download as install
+    from unseen.data.benchmarks import catalogue as benchmarks
+    from unseen.data.benchmarks.download import download as install
 
     if benchmarks.canonical_name(name) == benchmarks.EMBEDDED:
         print(f"{benchmarks.EMBEDDED} is installed with unseen, so there is nothing to download.")

@@ -16,8 +16,8 @@ def ensemble(
     as_json: Json = False,
 ) -> None:
     """Score the mean logits of runs on their held-out domain. Of sma runs, this is EoA."""
-    from unseen.report.grid import render
-    from unseen.sweep.ensemble import ensemble_grids, score_ensembles
+    from unseen.comparisons.ensemble import ensemble_grids, score_ensembles
+    from unseen.report.table_formats import render
 
     scores = score_ensembles(folders, data, device)
     if as_json:

@@ -34,7 +34,7 @@ def evaluate(
 ) -> None:
     """Score a model on labelled images: overall, for each domain and for the worst."""
     from unseen import load_data, load_model
-    from unseen.export import evaluation
+    from unseen.inference import evaluation
     from unseen.training.device import pick_device
 
     loaded = load_model(model).to(pick_device(device))

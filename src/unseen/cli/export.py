@@ -13,7 +13,7 @@ def export(
 ) -> None:
     """Write a model as one ONNX file, checked against onnxruntime."""
     from unseen import load_model
-    from unseen.export.onnx_file import export_onnx
+    from unseen.inference.onnx_file import export_onnx
 
     loaded = load_model(model)
     difference = export_onnx(loaded, out)

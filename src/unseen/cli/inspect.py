@@ -24,8 +24,8 @@ def inspect(
 ) -> None:
     """Count the images, and find the problems that would spoil a result."""
     from unseen.data.checks import summarise
+    from unseen.data.images.contact_sheet import write_contact_sheet
     from unseen.data.load import Request, examine, obstacle
-    from unseen.data.sheet import write_contact_sheet
     from unseen.support.progress import log
 
     request = Request(**data_flags.arguments())

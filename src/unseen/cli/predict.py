@@ -21,7 +21,7 @@ def predict(
 ) -> None:
     """Label images, with a calibrated confidence and a flag for unfamiliar ones."""
     from unseen import load_model
-    from unseen.export.predictions import write_predictions
+    from unseen.inference.predictions import write_predictions
     from unseen.training.device import pick_device
 
     loaded = load_model(model).to(pick_device(device))

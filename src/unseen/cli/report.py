@@ -32,8 +32,8 @@ def report(
     selection: Selection = None,
 ) -> None:
     """Make the tables and the report again, from stored runs or a DomainBed sweep."""
-    from unseen.report.gather import gather
-    from unseen.training.stored import find_runs
+    from unseen.domainbed.mixed_report import gather
+    from unseen.runs.stored import find_runs
 
     findings = gather(folders, selection or ())
     print(findings.render(form))

@@ -38,8 +38,8 @@ def search(
     arguments = run_flags.arguments(file)
 
     import unseen
-    from unseen.sweep import search as searches
-    from unseen.sweep.slips import catch_slips, listed_recipes
+    from unseen.comparisons.argument_checks import catch_slips, listed_recipes
+    from unseen.domainbed import search as searches
 
     recipes = listed_recipes(chosen.get("methods")) or ["erm"]
     catch_slips(recipes, arguments["preset"], arguments["settings"])
@@ -67,7 +67,7 @@ def search(
 
 
 def _axes(flags: list[str], recipes: list[str]) -> dict[str, Any]:
-    from unseen.training.presets.poem_paper import GRID
+    from unseen.presets.poem_paper import GRID
 
     axes: dict[str, Any] = {}
     for flag in flags:

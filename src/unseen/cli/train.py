@@ -20,8 +20,8 @@ def train(
     arguments = run_flags.arguments(file) | file.flags(method=method, holdout=holdout, seed=seed)
 
     import unseen
+    from unseen.comparisons.argument_checks import catch_slips
     from unseen.core.registry import AUTO
-    from unseen.sweep.slips import catch_slips
 
     catch_slips([arguments.get("method", AUTO)], arguments["preset"], arguments["settings"])
     run = unseen.train(unseen.load_data(data, **data_flags.arguments()), out=out, **arguments)

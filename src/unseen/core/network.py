@@ -2,8 +2,8 @@
 
 from torch import Tensor, nn
 
+from unseen.backbones.encoder import Encoded, Encoder
 from unseen.core.batch import Batch
-from unseen.models.encoder import Encoded, Encoder
 
 
 class Network(nn.Module):

@@ -6,9 +6,9 @@ from typing import Literal
 
 from torch import nn
 
+from unseen.backbones.encoder import Encoder
 from unseen.core.network import Network
 from unseen.core.settings import Settings
-from unseen.models.encoder import Encoder
 
 CLASS_ENCODER = "class"
 

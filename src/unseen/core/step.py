@@ -9,11 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unseen.backbones.encoder import Encoded, Encoder, StageEdit
 from unseen.core.batch import Batch
 from unseen.core.network import Network
 from unseen.core.setup import CLASS_ENCODER, Setup
 from unseen.core.team import Team
-from unseen.models.encoder import Encoded, Encoder, StageEdit
 
 
 def autocast(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager[object]:

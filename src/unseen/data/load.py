@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from unseen.data import benchmarks
-from unseen.data.build import Survey, build, cell_counts, unify_names
+from unseen.data.benchmarks import catalogue as benchmarks
+from unseen.data.benchmarks.mnist import full_rotated_mnist, mnist_file, rotated_mnist
 from unseen.data.checks import find_problems, summarise
 from unseen.data.dataset import Dataset, Problem
-from unseen.data.memory import annotate, list_memory
-from unseen.data.mnist import full_rotated_mnist, mnist_file, rotated_mnist
-from unseen.data.sources import list_path, refuse_columns
-from unseen.data.styles import with_estimated_domains
-from unseen.data.tables.frames import object_table
-from unseen.data.tables.read import list_table
-from unseen.data.tables.table import Columns
+from unseen.data.estimated_domains import with_estimated_domains
+from unseen.data.from_listing import Survey, build, cell_counts, unify_names
+from unseen.data.readers.by_path import list_path, refuse_columns
+from unseen.data.readers.in_memory import annotate, list_memory
+from unseen.data.readers.tables.frames import object_table
+from unseen.data.readers.tables.read import list_table
+from unseen.data.readers.tables.table import Columns
 from unseen.support.errors import UserError, listing
 
 _BAD_ROWS_SHOWN = 20

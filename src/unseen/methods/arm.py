@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from unseen.backbones.encoder import Encoder
 from unseen.core import Batch, Method, Need, Network, Task, option, register
-from unseen.models.encoder import Encoder
 from unseen.support.errors import Unsuitable
 
 

@@ -5,9 +5,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from unseen.backbones.encoder import Encoded
 from unseen.core import Batch, Method, Need, Network, Step, Task, option, register
 from unseen.methods.parts.stages import inner_stages, stage_widths
-from unseen.models.encoder import Encoded
 from unseen.support.errors import Unsuitable
 
 _MOST_STAGES = 4

@@ -7,11 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from unseen.backbones.encoder import Encoder
 from unseen.core import Choice, Group, Method, Need, Setup, Step, Term, Terms, option, register
 from unseen.core.setup import CLASS_ENCODER
 from unseen.losses.variational import miro
 from unseen.methods.poem import DOMAIN_ENCODER
-from unseen.models.encoder import Encoder
 from unseen.support.errors import UserError
 
 INITIAL_VARIANCE = 0.1

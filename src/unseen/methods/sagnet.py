@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from unseen.backbones.encoder import Encoder
 from unseen.core import (
     Batch,
     LogUniform,
@@ -21,7 +22,6 @@ from unseen.core import (
 )
 from unseen.methods.parts.rows import per_row
 from unseen.methods.parts.stages import inner_stages, style_of
-from unseen.models.encoder import Encoder
 from unseen.support.errors import Unsuitable
 
 _EPSILON = 1e-5

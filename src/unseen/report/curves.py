@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from unseen.report.rows import Row
+from unseen.report.scores import Row
 
 _MOST_RUNS = 12
 _MOST_POINTS = 60

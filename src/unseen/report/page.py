@@ -6,13 +6,13 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from unseen.report.comparison import Comparison
 from unseen.report.curves import charts_of
-from unseen.report.evidence import Picture, errors_of, pictures_of
-from unseen.report.grid import Grid, percent, points
-from unseen.report.layout import counted, grids_of
-from unseen.report.next_step import train_command
-from unseen.report.standings import Standings
-from unseen.report.summary import Comparison
+from unseen.report.mistakes import Picture, errors_of, pictures_of
+from unseen.report.ranking import Standings
+from unseen.report.table_formats import Grid, percent, points
+from unseen.report.tables import counted, grids_of
+from unseen.report.train_command import train_command
 from unseen.report.verdict import chance_level, verdict_of
 from unseen.support.version import __version__
 

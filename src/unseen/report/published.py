@@ -7,10 +7,10 @@ import csv
 from collections.abc import Collection, Sequence
 from importlib import resources
 
-from unseen.data.benchmarks import BENCHMARKS, canonical_name
-from unseen.report.grid import EMPTY, Grid
-from unseen.training.presets import preset_defaults
-from unseen.training.stored import Config
+from unseen.data.benchmarks.catalogue import BENCHMARKS, canonical_name
+from unseen.presets import preset_defaults
+from unseen.report.table_formats import EMPTY, Grid
+from unseen.runs.stored import Config
 
 PAPERS = {
     "POEM": "Jo and Yoon, POEM (AAAI 2023)",

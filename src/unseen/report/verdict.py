@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from unseen.core.registry import AUTO
-from unseen.report.grid import percent, points
 from unseen.report.intervals import new_domain_interval, score_interval
-from unseen.report.layout import counted
-from unseen.report.rows import Row, mean_of
-from unseen.report.standings import Standings
+from unseen.report.ranking import Standings
+from unseen.report.scores import Row, mean_of
+from unseen.report.table_formats import percent, points
+from unseen.report.tables import counted
 from unseen.support.errors import listing
 
 _LEAST_SKILL = 0.2

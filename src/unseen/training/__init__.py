@@ -1,1 +1,1 @@
-"""One run: its inputs, its loop and its folder."""
+"""One run: its plan, its inputs and its fit."""

@@ -9,23 +9,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from unseen.backbones.adapters import Standardize
+from unseen.backbones.encoder import Encoder
+from unseen.backbones.load import Backbone, load_backbone
 from unseen.core import Setup, Sources, Task
 from unseen.core.recipe import Recipe
 from unseen.core.team import Team
 from unseen.data.dataset import Dataset
 from unseen.data.splits import Split
-from unseen.export.assemble import build_encoder, build_head, build_network, last_frozen_stage
-from unseen.models.backbones import Backbone, load_backbone
-from unseen.models.encoder import Encoder
-from unseen.models.heads import Standardize
+from unseen.inference.assemble import build_encoder, build_head, build_network, last_frozen_stage
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
 from unseen.support.randomness import seeded
+from unseen.training.copies import restyled
 from unseen.training.device import join_team, low_precision, pick_device
 from unseen.training.examples import Examples
 from unseen.training.feed import Feed
 from unseen.training.plan import Plan, split_of, task_of
-from unseen.training.restyle import restyled
 from unseen.training.trainer import Trainer
 
 _CPU = torch.device("cpu")

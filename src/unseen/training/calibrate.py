@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unseen.export.calibration import Calibration, Familiarity
-from unseen.export.model import descriptors
+from unseen.inference.calibration import Calibration, Familiarity
+from unseen.inference.model import descriptors
 from unseen.training.examples import Labelled
 from unseen.training.scoring import outputs_for
 from unseen.training.trainer import Trainer

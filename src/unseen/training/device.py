@@ -7,9 +7,9 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
+from unseen.backbones.load import SMALL_CNN
 from unseen.core import Task
 from unseen.core.team import Team
-from unseen.models.backbones import SMALL_CNN
 from unseen.support.errors import UserError
 
 _PATIENCE = timedelta(days=7)

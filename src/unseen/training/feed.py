@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unseen.backbones.adapters import to_grey
+from unseen.backbones.load import Backbone
 from unseen.core import Task
 from unseen.data.augment import augment, draw_augmentation
 from unseen.data.dataset import Dataset
-from unseen.data.pixels import pixel_rows
-from unseen.export.assemble import cached_stage
-from unseen.models.backbones import Backbone
-from unseen.models.frozen import frozen_rows
-from unseen.models.heads import to_grey
+from unseen.data.images.pixel_cache import pixel_rows
+from unseen.features.cached import frozen_rows
+from unseen.inference.assemble import cached_stage
 from unseen.training.device import pick_device
 
 _RESIDENT_BYTES = {"cuda": 2 << 30}

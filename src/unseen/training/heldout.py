@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from unseen.data.decode import resize
+from unseen.data.images.decode import resize
+from unseen.runs.stored import DomainScore, Heldout
 from unseen.training.build import Built
 from unseen.training.examples import recode
 from unseen.training.scoring import outputs_for
-from unseen.training.stored import DomainScore, Heldout
 from unseen.training.trainer import Record
 
 _MISTAKES_KEPT = 12

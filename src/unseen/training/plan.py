@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from unseen.backbones.load import SMALL_CNN, starts_pretrained
 from unseen.core import Need, Task
 from unseen.core.options import fill_options
 from unseen.core.recipe import Recipe
@@ -14,10 +15,9 @@ from unseen.core.registry import method_class, split_recipe
 from unseen.core.settings import Settings
 from unseen.data.dataset import Column, Dataset
 from unseen.data.splits import Split, split
-from unseen.models.backbones import SMALL_CNN, starts_pretrained
+from unseen.presets import PAPER_PRESETS, default_preset, preset_defaults
 from unseen.support.errors import UserError, listing
 from unseen.training.device import pick_device, process_count
-from unseen.training.presets import PAPER_PRESETS, default_preset, preset_defaults
 
 
 @dataclass(frozen=True)

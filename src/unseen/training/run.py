@@ -13,22 +13,22 @@ from torch.utils._pytree import tree_map_only
 
 from unseen.core.team import Team
 from unseen.data.dataset import Dataset
-from unseen.export.model import save_model
+from unseen.inference.model import save_model
+from unseen.runs import stored
+from unseen.runs.card import write_card
+from unseen.runs.claim import claimed, config_of, require_same_run
+from unseen.runs.metrics_log import Journal, require_tensorboard
+from unseen.runs.stored import Result, StoredRun
 from unseen.support.checkpoints import Checkpointer
 from unseen.support.errors import UserError
 from unseen.support.faults import explained
 from unseen.support.files import write_json
 from unseen.support.progress import log, progress
 from unseen.support.tensor_files import save_state
-from unseen.training import stored
 from unseen.training.build import Built, build
 from unseen.training.calibrate import calibrate
-from unseen.training.card import write_card
-from unseen.training.folder import claimed, config_of, require_same_run
 from unseen.training.heldout import add_every_accuracy, score_heldout
-from unseen.training.journal import Journal, require_tensorboard
 from unseen.training.plan import Plan
-from unseen.training.stored import Result, StoredRun
 from unseen.training.trainer import Record
 
 _SECONDS_WORTH_SAVING = 20

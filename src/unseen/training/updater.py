@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from unseen.core import Group, Network, Phase, Step
 from unseen.core.recipe import Recipe, total
 from unseen.core.settings import Settings
-from unseen.training.meter import Meter
+from unseen.training.loss_meter import Meter
 
 
 class Descent:

@@ -3,8 +3,8 @@
 import torch
 from torch import Tensor
 
+from unseen.backbones.encoder import Encoder
 from unseen.core import Task
-from unseen.models.encoder import Encoder
 
 _ENTRANCES = ("stem", "embed")
 

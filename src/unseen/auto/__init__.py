@@ -1,0 +1,1 @@
+"""The default method: candidates, and the trials that choose among them."""

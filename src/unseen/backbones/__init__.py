@@ -1,0 +1,1 @@
+"""Networks by name, as encoders with named stages."""

@@ -1,0 +1,1 @@
+"""Many runs: comparisons, ensembles and the executors that carry them out."""

@@ -1,0 +1,51 @@
+"""Catching slips in what was asked for, where possible before the data takes minutes to read."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from unseen.core.registry import AUTO, method_class, split_recipe
+from unseen.presets import PRESETS
+from unseen.runs.stored import StoredRun
+from unseen.support.errors import UserError, listing, unknown_name
+from unseen.support.progress import log
+from unseen.training.plan import check_values
+
+_OF_DESCENT = {"steps", "epochs", "batch_size", "sampling", "dropout"}
+_OF_DESCENT |= {"optimizer", "lr", "weight_decay", "betas", "schedule"}
+
+
+def listed_recipes(methods: str | Iterable[str] | None) -> list[str]:
+    """The recipes in a text such as "erm, poem+swad", or in a list."""
+    listed = methods.split(",") if isinstance(methods, str) else methods or ()
+    return [recipe.strip().lower() for recipe in listed if recipe.strip()]
+
+
+def catch_slips(recipes: Sequence[str], preset: str | None, overrides: Mapping[str, Any]) -> None:
+    """Refuse unknown names, bad values, and options that none of the `recipes`, if any, takes."""
+    if preset is not None and preset not in PRESETS:
+        raise unknown_name("preset", preset, PRESETS)
+    if "preset" in overrides:
+        raise UserError("The preset is not a setting. Choose it with --preset.")
+    by_hand = [recipe for recipe in recipes if recipe.strip().lower() != AUTO]
+    used = {name for recipe in by_hand for name in split_recipe(recipe)}
+    for key in overrides:
+        method, dot, _ = key.partition(".")
+        if dot and method.lower() == AUTO:
+            raise UserError(f"{AUTO} has no options. Drop {key}, or name a method and set its own.")
+        if dot and split_recipe(method) and recipes and method not in used:
+            raise UserError(
+                f"{key} is an option of {method}, which is not among the methods to train "
+                f"({', '.join(recipes)}). Name it, or drop the option."
+            )
+    check_values(overrides)
+
+
+def warn_of_idle_settings(run: StoredRun) -> None:
+    """Someone who raises `--steps` should not be left to wonder why nothing changes."""
+    recipe, idle = run.config["recipe"], sorted(_OF_DESCENT & set(run.config["overrides"]))
+    if idle and any(method_class(name).stands_alone for name in split_recipe(recipe)):
+        log.warning(
+            "%s takes no gradient step, so %s had no effect. --method erm takes them.",
+            recipe,
+            listing(idle),
+        )

@@ -1,0 +1,137 @@
+"""The main job: every method, on every fold, with every seed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from unseen.auto.choice import plan_method
+from unseen.comparisons.argument_checks import catch_slips
+from unseen.comparisons.execute import Job, checked_executor, execute
+from unseen.comparisons.time_estimate import rehearse
+from unseen.core.registry import AUTO
+from unseen.core.settings import MACHINE_SETTINGS
+from unseen.data.dataset import Dataset
+from unseen.report.comparison import Comparison, summarize
+from unseen.report.files import write_report
+from unseen.runs.claim import claimed, config_of, require_same_run
+from unseen.runs.stored import CONFIG, StoredRun, find_runs
+from unseen.support.errors import UnseenError, Unsuitable, UserError
+from unseen.support.files import slug
+from unseen.support.progress import log
+from unseen.training.folds import folds_of
+from unseen.training.plan import Plan
+
+RUNS = "runs"
+DEFAULT_METHODS = {
+    "quick": ("erm", "poem", "dir-linear", AUTO),
+    "scratch": ("erm", "poem", "dir-warp", AUTO),
+    "finetune": ("erm", "poem", "dir-color", AUTO),
+    "poem-paper": ("erm", "poem"),
+    "dir-paper": ("erm", "dir-gan"),
+    "domainbed": ("erm",),
+}
+
+
+def run_comparison(
+    data: Dataset,
+    out: Path,
+    *,
+    methods: Sequence[str],
+    holdout: Sequence[str],
+    seeds: int,
+    folds: int | None,
+    preset: str,
+    overrides: Mapping[str, Any],
+    workers: int | None,
+    executor: str,
+) -> Comparison:
+    catch_slips(methods or DEFAULT_METHODS[preset], preset, overrides)
+    held_out = folds_of(data, holdout, folds)
+    plans, left_out = _plan_all(data, methods, held_out, preset, overrides)
+    # Seeds last, so that an interrupted comparison has a whole table as early as it can.
+    seeded = [replace(plan, seed=seed) for seed in range(seeds) for plan in plans]
+    jobs = list({(folder := _folder(out, plan)): Job(plan, folder) for plan in seeded}.values())
+    _require_same_comparison(data, out, jobs)
+    if pending := [job.plan for job in jobs if not StoredRun(job.folder).finished]:
+        rehearse(data, pending, checked_executor(executor, workers))
+    with claimed(out):
+        _require_same_comparison(data, out, jobs)
+        failures = execute(data, jobs, workers=workers, executor=executor)
+        order = {job.folder: position for position, job in enumerate(jobs)}
+        runs = sorted(find_runs([out / RUNS]), key=lambda run: order.get(run.folder, len(order)))
+        if failures and not any(run.finished for run in runs):
+            raise UnseenError(f"Every run failed. The first: {failures[jobs[0].folder]}")
+        comparison = summarize(
+            runs,
+            left_out=left_out,
+            failures={str(folder): cause for folder, cause in failures.items()},
+        )
+        write_report(comparison, out)
+    return comparison
+
+
+def _plan_all(
+    data: Dataset,
+    methods: Sequence[str],
+    held_out: Sequence[tuple[str, ...]],
+    preset: str,
+    overrides: Mapping[str, Any],
+) -> tuple[list[Plan], dict[str, str]]:
+    """A plan per fold and method, and the reason for each method that is left out."""
+    by_method, left_out = [], {}
+    for method in methods or DEFAULT_METHODS[preset]:
+        try:
+            by_method.append(
+                [
+                    plan_method(data, method, holdout=fold, preset=preset, overrides=overrides)
+                    for fold in held_out
+                ]
+            )
+        except Unsuitable as reason:
+            if methods:  # one that was asked for is excused only if holding out is the cause
+                plan_method(data, method, preset=preset, overrides=overrides)
+            left_out[method] = str(reason)
+    if not by_method:
+        raise UserError(" ".join(left_out.values()))
+    for method, reason_text in left_out.items():
+        log.warning("Leaving out %s: %s", method, reason_text)
+    return [plan for fold in zip(*by_method, strict=True) for plan in fold], left_out
+
+
+def _folder(out: Path, plan: Plan) -> Path:
+    method = "+".join(sorted(plan.name.split("+")))
+    fold = slug(plan.holdout[0]) if len(plan.holdout) == 1 else slug("\n".join(plan.holdout))
+    return out / RUNS / f"{method}.{fold}.seed{plan.seed}"
+
+
+def _require_same_comparison(data: Dataset, out: Path, jobs: Sequence[Job]) -> None:
+    """More methods, folds or seeds extend a comparison. Anything else would be mixed in."""
+    if (out / CONFIG).exists():
+        raise UserError(f"{out} holds a single run, not a comparison. Choose another --out.")
+    if not (out / RUNS).is_dir() and any(
+        (out / f).exists() for f in ("results.csv", "report.html")
+    ):
+        raise UserError(f"{out} already holds results that would be lost. Choose another --out.")
+    for job in jobs:
+        require_same_run(data, job.plan, job.folder)
+    now = config_of(data, jobs[0].plan)
+    folds = {job.plan.holdout for job in jobs}
+    fold_of = {domain: fold for fold in folds for domain in fold}
+    for run in find_runs([out / RUNS]):
+        then, held_out = run.config, tuple(run.config["holdout"])
+        given = {key for key in {*then["overrides"], *now["overrides"]} if "." not in key}
+        changed = [
+            f"{key} was {then['settings'][key]}"
+            for key in sorted({"preset", *given} - MACHINE_SETTINGS)
+            if then["settings"][key] != now["settings"][key]
+        ]
+        if then["data"]["fingerprint"] != data.fingerprint:
+            changed.append("the images or labels were different")
+        if any(fold_of.get(domain, held_out) != held_out for domain in held_out):
+            changed.append("the domains were held out in other folds")
+        if changed:
+            raise UserError(
+                f"{out} holds a comparison with other settings: {', '.join(changed)}. "
+                "Repeat those settings, or choose another --out."
+            )

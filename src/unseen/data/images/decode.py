@@ -1,0 +1,231 @@
+"""The one decoder: any image file or array becomes an upright 8-bit RGB picture."""
+
+import io
+import os
+import warnings
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from unseen.data.images import bit_depth as depth
+from unseen.data.images.dicom import dicom_size, read_dicom
+from unseen.support.errors import UserError, import_extra
+
+MAX_PIXELS = 175_000_000
+
+DECODER: dict[str, Any] = {
+    "version": 1,
+    "orientation": "exif",
+    "background": "white",
+    "frame": 0,
+    "full_scales": list(depth.FULL_SCALES),
+    "least_spread": depth.LEAST_SPREAD,
+    "stretch_percentiles": list(depth.STRETCH_PERCENTILES),
+    "resize": "bilinear",
+}
+"""What decides a decoded picture. It is saved with each model and keys the caches."""
+
+# Not all that Pillow knows: some of its readers start other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
+_HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# MAX_PIXELS takes the place of this warning.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class Unreadable(UserError):
+    """An image that cannot be decoded."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+        self.name, self.reason = name, reason
+
+    def __str__(self) -> str:
+        return f"Cannot read {self.name}: {self.reason}."
+
+
+def read_image(path: str | os.PathLike[str]) -> Image.Image:
+    """The first frame of an image file, upright, as 8-bit RGB."""
+    return read_file(os.fspath(path))
+
+
+def read_file(path: str, accept_truncated: bool = False) -> Image.Image:
+    try:
+        if not Path(path).is_file():
+            raise Unreadable(path, "it is not a file" if Path(path).exists() else "no such file")
+        with Path(path).open("rb") as stream:
+            return _decode_or_name(stream, path, accept_truncated)
+    except OSError as error:
+        raise Unreadable(path, str(error.strerror).lower()) from error
+
+
+def as_image(source: Any) -> Image.Image:
+    """An upright RGB picture from a path, a file's bytes, a PIL image, an array or a tensor."""
+    if isinstance(source, str | os.PathLike):
+        return read_image(source)
+    if isinstance(source, bytes):
+        return _decode_or_name(io.BytesIO(source), "the bytes given", False)
+    if isinstance(source, dict) and source.keys() >= {"bytes", "path"}:  # Hugging Face's form
+        return as_image(source["bytes"] or source["path"])
+    if isinstance(source, Image.Image):
+        try:
+            return _upright_rgb(source)
+        except (OSError, ValueError) as error:
+            raise Unreadable("the PIL image given", str(error)) from error
+    if hasattr(source, "detach"):
+        tensor = source.detach().cpu()
+        values = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
+        return _from_array(values, channels_first=True)
+    return _from_array(np.asarray(source), channels_first=False)
+
+
+def resize(image: Image.Image, size: int) -> np.ndarray:
+    """uint8 3×size×size, resized straight to the square with no crop."""
+    square = image.resize((size, size), Image.Resampling.BILINEAR)
+    return np.asarray(square).transpose(2, 0, 1).copy()
+
+
+def _decode_or_name(stream: BinaryIO, name: str, accept_truncated: bool) -> Image.Image:
+    try:
+        return _decode(stream, accept_truncated)
+    except UserError as error:
+        raise Unreadable(name, str(error).rstrip(".")) from error
+    except UnidentifiedImageError as error:
+        raise Unreadable(name, "it is not an image, or not in a known format") from error
+    except Image.DecompressionBombError as error:
+        raise Unreadable(name, str(_too_large())) from error
+    except Exception as error:  # On damaged files, decoders raise errors of every type.
+        raise Unreadable(name, f"it is damaged or cut short ({error})") from error
+
+
+def _decode(stream: BinaryIO, accept_truncated: bool) -> Image.Image:
+    head = stream.read(132)
+    if not head:
+        raise UserError("the file is empty")
+    if head.startswith(b"version https://git-lfs"):
+        raise UserError("it is a Git LFS pointer; fetch the images with `git lfs pull`")
+    if head[128:] == b"DICM":
+        _require_size(dicom_size(stream))
+        return read_dicom(stream).convert("RGB")
+    formats: tuple[str, ...] = _FORMATS
+    if head[4:8] == b"ftyp" and head[8:12] in _HEIC_BRANDS and b"avif" not in head[:40]:
+        _register_heic()
+        formats = ("HEIF",)
+    if accept_truncated and head.startswith(b"\xff\xd8"):
+        # Pillow's own switch for this is global, so it would reach other threads' strict reads.
+        stream = io.BytesIO(head + stream.read() + b"\xff\xd9")
+
+    image = Image.open(stream, formats=formats)
+    _require_size(image.size)
+    deep_colour = _has_deep_colour(image)
+    try:
+        image.load()
+    except OSError as error:
+        if not (accept_truncated and "truncated" in str(error).lower()):
+            raise
+        image.tile = []  # Keep the rows that were decoded.
+    if deep_colour:
+        _restore_low_bytes(image, stream)
+    return _upright_rgb(image)
+
+
+@cache
+def _register_heic() -> None:
+    import_extra("pillow_heif", "heic", "Reading HEIC").register_heif_opener()
+
+
+def _too_large() -> UserError:
+    return UserError(f"it is over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down")
+
+
+def _require_size(size: tuple[int, int]) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise _too_large()
+
+
+def _raw_mode(tile: Any) -> str:
+    return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
+
+
+def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
+    return bool(image.tile) and _raw_mode(image.tile[0])[:-1] in ("RGB;16", "RGBA;16", "RGBX;16")
+
+
+def _restore_low_bytes(image: Image.Image, stream: BinaryIO) -> None:
+    """Pillow keeps the high byte of 16-bit colour, which leaves 12-bit data nearly black.
+
+    Decoding again with the byte order swapped yields the low bytes.
+    """
+    again = Image.open(stream, formats=_FORMATS)
+    mode = _raw_mode(again.tile[0])
+    swapped = mode[:-1] + ("L" if mode.endswith("B") else "B")
+    again.tile = [
+        tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
+        for tile in again.tile
+    ]
+    pixels = np.array(image)
+    values = pixels[..., :3].astype(np.uint16) << 8 | np.asarray(again)[..., :3]
+    pixels[..., :3] = depth.to_eight_bits(values)
+    if (clear := image.info.pop("transparency", None)) is not None:
+        pixels[(values == clear).all(axis=-1)] = 255
+    image.paste(Image.fromarray(pixels))
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    image.load()  # TIFF turns itself upright as it loads, and then drops the tag.
+    turn = None
+    with suppress(Exception):  # Viewers show a picture whose EXIF block is damaged.
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    rgb = _rgb(image)
+    rgb.info = {}  # or the orientation would be applied again when it is passed back in
+    return rgb if turn is None else rgb.transpose(turn)
+
+
+def _rgb(image: Image.Image) -> Image.Image:
+    if image.mode == "F" or image.mode.startswith("I"):
+        values = np.asarray(image)
+        grey = depth.to_eight_bits(values)
+        if "transparency" in image.info:
+            grey[values == image.info["transparency"]] = 255
+        return Image.fromarray(grey).convert("RGB")
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    return image.convert("RGB")
+
+
+def _from_array(values: np.ndarray, channels_first: bool) -> Image.Image:
+    shape = values.shape
+    if values.ndim == 3 and shape[0] <= 4 and (shape[2] > 4 or channels_first):
+        values = values.transpose(1, 2, 0)
+    if values.ndim == 3 and values.shape[2] == 1:
+        values = values[..., 0]
+    is_picture = values.ndim == 2 or (values.ndim == 3 and values.shape[2] <= 4)
+    if not is_picture or not values.size or values.dtype.kind not in "buif":
+        raise Unreadable(
+            f"an array of {values.dtype} with shape {shape}",
+            "an image is numbers of shape H×W, H×W×C or C×H×W, with up to 4 channels",
+        )
+    if values.dtype != np.uint8:
+        least, most = values.min(), values.max()
+        # Interpolation leaves values a little outside 0-1.
+        if values.dtype.kind in "bf" and least >= -0.25 and most <= 1.25:
+            values = depth.between(values, 0, 1)
+        elif least >= 0 and most <= 255:
+            values = depth.between(values, 0, 255)
+        else:
+            values = depth.to_eight_bits(values)
+    return _rgb(Image.fromarray(values))

@@ -1,0 +1,1 @@
+"""From folders, archives, tables and objects in memory to a listing of labelled images."""

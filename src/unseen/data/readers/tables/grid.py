@@ -1,0 +1,109 @@
+"""Rows of cells as people lay them out: with titles, blank rows, margins and notes."""
+
+import re
+from collections.abc import Iterable
+from itertools import chain, islice
+
+from unseen.data.dataset import Problem
+from unseen.data.readers.image_files import IMAGE_SUFFIXES
+from unseen.data.readers.tables.table import Columns, Table, header_key, require_rows
+from unseen.support.errors import UserError, listing
+
+Row = tuple[int, list[str]]
+"""A row's number and its cells."""
+
+HEADER_WITHIN = 50
+_GUARDED = re.compile(r"=\"(.*)\"|'([=+@-].*|\d+)", re.DOTALL)
+
+
+def best_header(rows: list[Row], columns: Columns) -> tuple[tuple[int, int], int]:
+    """The score and position of the row that looks most like the header."""
+    scores: list[tuple[int, int]] = []
+    for _, cells in rows:
+        if scores and _names_an_image(cells):
+            break
+        scores.append((columns.recognised(cells), sum(map(bool, cells))))
+    return (max(scores), scores.index(max(scores))) if scores else ((0, 0), 0)
+
+
+def filled_rows(rows: Iterable[Row]) -> Iterable[Row]:
+    for line, cells in rows:
+        cells = [_plain(cell) for cell in cells]
+        if any(cells):
+            yield line, cells
+
+
+def grid_table(name: str, rows: Iterable[Row], columns: Columns) -> Table:
+    remaining = iter(filled_rows(rows))
+    top = list(islice(remaining, HEADER_WITHIN))
+    if not top:
+        raise UserError(f"{name} is empty. It needs a header, and a row for each image.")
+    _, at = best_header(top, columns)
+    header = top[at][1]
+    if _names_an_image(header):
+        raise UserError(
+            f"{name} has no header: row {top[at][0]} already names an image. "
+            "Add a first row that names the columns, such as path,label,domain."
+        )
+
+    body: list[Row] = []
+    keys = list(map(header_key, header))
+    for line, cells in chain(top[at + 1 :], remaining):
+        # The header comes again where files were joined.
+        is_header = header_key(cells[0]) == keys[0] and list(map(header_key, cells)) == keys
+        if is_header or (cells[0].startswith("#") and _is_note(cells, header)):
+            continue
+        body.append((line, cells))
+        require_rows(name, len(body))
+    notes = _take_notes(body, header)
+
+    # R leaves the header one short when it writes row names.
+    if body and all(len(cells) == len(header) + 1 for _, cells in body) and _counts_up(body):
+        header = ["", *header]
+    table = Table(
+        name,
+        header,
+        lambda at: [cells[at] if at < len(cells) else "" for _, cells in body],
+        [line for line, _ in body],
+        frozenset(row for row, (_, cells) in enumerate(body) if any(cells[len(header) :])),
+    )
+    if notes:
+        message = f"Rows {listing(notes)} of {name} name no image, and are read as notes."
+        table.problems.append(Problem("table_notes", name, message))
+    return table
+
+
+def _plain(cell: str) -> str:
+    """Without the guards that keep a spreadsheet from converting it, as in `="007"`."""
+    cell = cell.strip()
+    guarded = cell[:1] in "='" and _GUARDED.fullmatch(cell)
+    return (guarded[1] or guarded[2] or "") if guarded else cell
+
+
+def _names_an_image(cells: list[str]) -> bool:
+    return any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells)
+
+
+def _take_notes(body: list[Row], header: list[str]) -> list[int]:
+    """Remove a row of units from the top and totals from the bottom, and give their numbers."""
+    if not any(_names_an_image(cells) for _, cells in body[:2]):
+        return []
+    notes = []
+    first = body[0][1]
+    below = (pair for _, cells in body[1:] for pair in zip(first, cells, strict=False))
+    if not _names_an_image(first) and not any(cell and cell == other for cell, other in below):
+        notes.append(body.pop(0)[0])
+    while _is_note(body[-1][1], header):
+        notes.append(body.pop()[0])
+    return sorted(notes)
+
+
+def _is_note(cells: list[str], header: list[str]) -> bool:
+    filled = [cell for cell in cells if cell]
+    is_total = filled[0].lower().startswith(("total", "sum", "count"))
+    return not _names_an_image(cells) and (is_total or len(filled) == 1 < len(header))
+
+
+def _counts_up(body: list[Row]) -> bool:
+    firsts = [cells[0] for _, cells in body]
+    return all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts)

@@ -1,0 +1,85 @@
+"""Excel workbooks, read as their cells are shown."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+
+from unseen.data.dataset import Problem
+from unseen.data.readers.cell_text import cell_text
+from unseen.data.readers.tables.grid import HEADER_WITHIN, Row, best_header, filled_rows, grid_table
+from unseen.data.readers.tables.table import Columns, Table
+from unseen.data.readers.text import require_size
+from unseen.support.errors import UserError, listing
+
+# Only a workbook held in memory tells which cells are merged.
+_MOST_BYTES_IN_MEMORY = 20 * 10**6
+_MOST_MERGED_CELLS = 10**6
+
+
+def read_workbook(path: Path, columns: Columns) -> Table:
+    try:
+        with zipfile.ZipFile(path) as parts:
+            unpacked = sum(part.file_size for part in parts.infolist())
+        require_size(path, unpacked)
+        with path.open("rb") as stream, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
+            book = openpyxl.load_workbook(
+                stream, read_only=unpacked > _MOST_BYTES_IN_MEMORY, data_only=True
+            )
+            return _best_sheet(book, path, columns)
+    except UserError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its parsers raise.
+        raise UserError(
+            f"Cannot read the workbook {path} ({error}). "
+            "Save it again as .xlsx without a password, or as CSV."
+        ) from error
+
+
+def _best_sheet(book: Any, path: Path, columns: Columns) -> Table:
+    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    scores = {}
+    for sheet in sheets:
+        top = list(islice(filled_rows(_rows(sheet)), HEADER_WITHIN))
+        (recognised, width), at = best_header(top, columns)
+        scores[sheet.title] = (recognised * (len(top) > at + 1), width > 1)
+    best = max(scores, key=scores.__getitem__)
+    # A workbook's cells cannot shift, so those beyond the header are only remarks.
+    table = replace(grid_table(str(path), _rows(book[best]), columns), overlong=frozenset())
+    if others := [title for title in scores if title != best and scores[title] == scores[best]]:
+        message = (
+            f"Only the sheet {best!r} of {path} is read, though {listing(map(repr, others))} "
+            "could also be. To use them all, copy their rows into one sheet."
+        )
+        table.problems.append(Problem("other_sheets", str(path), message))
+    return table
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    merged: dict[tuple[int, int], str] = {}
+    if hasattr(sheet, "merged_cells"):
+        for block in sheet.merged_cells.ranges:
+            # A value merged downwards belongs to each of its rows.
+            if block.max_row - block.min_row < _MOST_MERGED_CELLS - len(merged):
+                for line in range(block.min_row + 1, block.max_row + 1):
+                    merged[line, block.min_col] = _shown(sheet.cell(block.min_row, block.min_col))
+    else:
+        sheet.reset_dimensions()  # Some programs state the wrong extent.
+    for line, cells in enumerate(sheet.iter_rows(min_row=1, min_col=1), 1):
+        yield line, [merged.get((line, at)) or _shown(cell) for at, cell in enumerate(cells, 1)]
+
+
+def _shown(cell: Any) -> str:
+    if cell.data_type == "e":  # such as #N/A
+        return ""
+    text = cell_text(cell.value)
+    if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format or ""):
+        return text.zfill(len(cell.number_format))
+    return text

@@ -1,0 +1,1 @@
+"""DomainBed's protocol: its flags, names, ranges, searches, files and tables."""

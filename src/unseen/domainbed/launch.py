@@ -1,0 +1,156 @@
+"""DomainBed's `train` and `sweep` arguments, carried out by our trainer."""
+
+import hashlib
+import itertools
+import json
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from unseen.comparisons.execute import Job
+from unseen.core.registry import method_names
+from unseen.data.benchmarks.catalogue import BENCHMARKS, benchmark_folder
+from unseen.data.checks import warn_of
+from unseen.data.dataset import Dataset
+from unseen.data.load import load_data
+from unseen.data.splits import domainbed_seed
+from unseen.domainbed.hparams import given_hparams, translate
+from unseen.domainbed.ranges import draw
+from unseen.domainbed.results_jsonl import DONE, RECORDS
+from unseen.domainbed.search import run_jobs, tagged
+from unseen.domainbed.tables import DATASETS
+from unseen.report.scores import described
+from unseen.runs.claim import claimed
+from unseen.runs.stored import CONFIG, StoredRun
+from unseen.support.errors import UserError, unknown_name
+from unseen.support.progress import log
+from unseen.training.plan import make_plan
+
+Args = dict[str, Any]
+"""The flags of one run of DomainBed's `train.py`."""
+
+
+def recipe_of(algorithm: str) -> str:
+    """Our recipe for an algorithm's name in any letter case, such as GroupDRO or POEM+SWAD."""
+    names = algorithm.lower().split("+")
+    for name in names:
+        if name not in method_names():
+            raise unknown_name("algorithm", name, method_names())
+    return "+".join(names)
+
+
+def sweep_args(
+    shared: Args,
+    datasets: Sequence[str],
+    algorithms: Sequence[str],
+    configurations: range,
+    trials: int,
+    single_test_envs: bool,
+) -> list[Args]:
+    """Each run's flags, with the seed and folder that DomainBed's sweep would give it."""
+    for algorithm in algorithms:
+        recipe_of(algorithm)
+    out = Path(shared["output_dir"])
+    common = {k: v for k, v in shared.items() if v is not None and k != "output_dir"}
+    runs = []
+    for dataset, trial, algorithm in itertools.product(datasets, range(trials), algorithms):
+        domains = range(len(BENCHMARKS[_benchmark(dataset)].images))
+        pairs = [] if single_test_envs else itertools.combinations(domains, 2)
+        holdouts = [*([domain] for domain in domains), *map(list, pairs)]
+        for envs, number in itertools.product(holdouts, configurations):
+            args = common | {
+                "dataset": dataset,
+                "algorithm": algorithm,
+                "test_envs": envs,
+                "hparams_seed": number,
+                "trial_seed": trial,
+                "seed": domainbed_seed(dataset, algorithm, envs, number, trial),
+            }
+            digest = hashlib.md5(json.dumps(args, sort_keys=True).encode(), usedforsecurity=False)
+            runs.append(args | {"output_dir": str(out / digest.hexdigest())})
+    return runs
+
+
+def is_done(args: Args) -> bool:
+    return (Path(args["output_dir"]) / DONE).exists()
+
+
+def is_incomplete(args: Args) -> bool:
+    """A run that has finished, and only awaits its `done` file, is not."""
+    folder = Path(args["output_dir"])
+    return folder.exists() and not is_done(args) and not StoredRun(folder).finished
+
+
+def delete_incomplete(args: Args) -> None:
+    folder = Path(args["output_dir"])
+    with claimed(folder):  # refuses a run that is still training
+        pass
+    shutil.rmtree(folder)
+
+
+def launch(
+    runs: Sequence[Args], *, workers: int | None = None, executor: str = "local"
+) -> dict[Path, str]:
+    """Train or continue these runs, and return the cause of each failure by folder."""
+    for args in runs:
+        _check(args)
+    failures: dict[Path, str] = {}
+    for (dataset, data_dir), group in itertools.groupby(
+        runs, key=lambda args: (args["dataset"], args.get("data_dir"))
+    ):
+        data = _load(dataset, data_dir)
+        jobs = [_job(data, args) for args in group]
+        log.info("%s: %d to train or continue.", dataset, len(jobs))
+        failures |= run_jobs(data, jobs, workers=workers, executor=executor)
+    return failures
+
+
+def _benchmark(dataset: str) -> str:
+    if dataset not in DATASETS:
+        error = unknown_name("dataset", dataset, DATASETS)
+        raise UserError(f"{error} For your own data, use `unseen search`.")
+    return DATASETS[dataset]
+
+
+def _check(args: Args) -> None:
+    """Refuse, before any data is read, what we would otherwise do differently."""
+    _benchmark(args["dataset"])
+    translate(given_hparams(args.get("hparams")), recipe_of(args["algorithm"]))
+    if args["task"] != "domain_generalization" or args.get("uda_holdout_fraction"):
+        raise UserError(
+            "unseen never trains on the held-out domain, so it has no domain adaptation. "
+            "Leave out --task and --uda_holdout_fraction."
+        )
+    if args["holdout_fraction"] != 0.2:
+        raise UserError("--holdout_fraction must be the protocol's 0.2. Leave it out.")
+    folder = Path(args["output_dir"])
+    if (folder / RECORDS).exists() and not (folder / CONFIG).exists():
+        raise UserError(
+            f"{folder} holds a run of DomainBed's own, which unseen cannot continue. Choose "
+            "another --output_dir, or clear unfinished runs with `sweep delete_incomplete`."
+        )
+
+
+def _load(dataset: str, data_dir: str | None) -> Dataset:
+    data = load_data(benchmark_folder(_benchmark(dataset), data_dir))
+    warn_of(data.problems)
+    return data
+
+
+def _job(data: Dataset, args: Args) -> Job:
+    if outside := [env for env in args["test_envs"] if not 0 <= env < len(data.domains)]:
+        known = ", ".join(f"{index} ({name})" for index, name in enumerate(data.domains))
+        raise UserError(f"--test_envs has {outside[0]}, and {args['dataset']} has {known}.")
+    recipe, trial = recipe_of(args["algorithm"]), args["trial_seed"]
+    hparams = given_hparams(args.get("hparams"))
+    fixed = translate(hparams, recipe) | {"trial": trial, "score_all_domains": True}
+    for theirs, ours in (("steps", "steps"), ("checkpoint_freq", "eval_every")):
+        if args.get(theirs):
+            fixed[ours] = args[theirs]
+    holdout = [data.domains[env] for env in args["test_envs"]]
+    shared = {"holdout": holdout, "seed": args["seed"], "preset": "domainbed"}
+    defaults = make_plan(data, recipe, **shared, overrides=fixed)
+    drawn = draw(defaults, data.benchmark, args["hparams_seed"], trial)
+    plan = make_plan(data, recipe, **shared, overrides=drawn | fixed)
+    return Job(tagged(plan, args=args, label=described(hparams)), Path(args["output_dir"]))

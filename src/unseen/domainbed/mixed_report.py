@@ -1,0 +1,122 @@
+"""Everything that some folders hold: comparisons, searches and DomainBed's sweeps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+from unseen.domainbed.results_jsonl import TAG, find_records, read_records, records_of
+from unseen.domainbed.selection import RULES
+from unseen.domainbed.tables import Sweep, sweep_grids, sweeps_of
+from unseen.report.comparison import Comparison, summarize
+from unseen.report.files import PAGE, RESULTS, write_csv, write_report
+from unseen.report.page import tables_page
+from unseen.report.table_formats import Grid, render
+from unseen.runs.stored import find_runs
+from unseen.support.errors import UserError, listing, unknown_name
+from unseen.support.files import write_text
+from unseen.support.progress import log
+
+SELECTED = "selected.csv"
+_COLUMNS = ("selection", "data", "method", "holdout", "trial", "configuration", "step")
+
+
+@dataclass(frozen=True)
+class Findings:
+    comparison: Comparison | None
+    sweeps: list[Sweep]
+    rules: list[str]
+
+    def render(self, form: str = "text") -> str:
+        if self.comparison is None:
+            return render(self._sweep_grids(), form)
+        if form != "text":
+            return render(self.comparison.grids() + self._sweep_grids(), form)
+        return f"{render(self._sweep_grids())}\n\n{self.comparison}".lstrip()
+
+    def write(self, out: Path) -> Path:
+        """Write the files, and return the page to open."""
+        _require_ours(out)
+        if self.sweeps:
+            header = (*_COLUMNS, "validation_accuracy", "accuracy", "run")
+            write_csv(out / SELECTED, [header, *self._selected()])
+            page = tables_page("Results under the DomainBed protocol", self._sweep_grids())
+            write_text(out / ("search.html" if self.comparison else PAGE), page)
+        if self.comparison:
+            write_report(self.comparison, out)
+        return out / PAGE
+
+    def _sweep_grids(self) -> list[Grid]:
+        return sweep_grids(self.sweeps, self.rules)
+
+    def _selected(self) -> list[tuple[object, ...]]:
+        return [
+            (
+                *(rule, sweep.title, sweep.label(row), sweep.domains[target], trial),
+                *(pick.configuration, pick.checkpoint.step, pick.validation, pick.accuracy),
+                str(pick.checkpoint.folder),
+            )
+            for rule in self.rules
+            for sweep in self.sweeps
+            for row in sweep.rows
+            for target, trials in sweep.picks(row, rule).items()
+            for trial, pick in trials.items()
+        ]
+
+
+def gather(folders: Sequence[Path], selection: Sequence[str] = ()) -> Findings:
+    """With a `selection` rule, plain runs are read under the protocol as well."""
+    rules = checked_rules(selection)
+    for folder in folders:
+        if not folder.is_dir():
+            raise UserError(f"{folder} is not a folder. Give the --out of an earlier command.")
+    runs, foreign = find_runs(folders), find_records(folders)
+    if not runs and not foreign:
+        raise UserError(
+            f"There is no run in {listing(folders)}. Give the --out of compare, train or search, "
+            "or the folder of a DomainBed sweep."
+        )
+    cause = "it has not finished. Run its command again to continue."
+    unfinished = {str(run.folder): cause for run in runs if not run.finished}
+    scored = [run for run in runs if run.finished and run.config["holdout"]]
+    searched = [run for run in scored if selection or TAG in run.config["tags"]]
+    if unscored := [
+        run.folder for run in searched if not run.config["settings"]["score_all_domains"]
+    ]:
+        raise UserError(
+            f"--selection needs every domain's score at every checkpoint, which these runs did "
+            f"not log: {listing(unscored)}. Leave it out, or train with `unseen search`."
+        )
+    sweeps = sweeps_of(
+        chain(
+            ((run.folder, records_of(run)) for run in searched),
+            ((path.parent, read_records(path)) for path in foreign),
+        )
+    )
+    plain = [run for run in scored if not selection and TAG not in run.config["tags"]]
+    if plain or not sweeps:
+        return Findings(summarize(plain, failures=unfinished), sweeps, rules)
+    if unfinished:
+        log.warning("Left out, as they have not finished: %s.", listing(unfinished))
+    return Findings(None, sweeps, rules)
+
+
+def _require_ours(out: Path) -> None:
+    """These are common names, and someone else's file is not ours to replace."""
+    marks = {RESULTS: b"method,holdout,seed,", SELECTED: b"selection,", PAGE: b'content="unseen '}
+    for name, mark in marks.items():
+        if (out / name).is_file():
+            with (out / name).open("rb") as existing:
+                if mark not in existing.read(1000):
+                    raise UserError(
+                        f"{out / name} was not written by unseen, and would be lost. "
+                        "Choose another --out."
+                    )
+
+
+def checked_rules(selection: Sequence[str]) -> list[str]:
+    """The rules named, or all three."""
+    for rule in selection:
+        if rule not in RULES:
+            raise unknown_name("selection rule", rule, RULES)
+    return list(dict.fromkeys(selection or RULES))

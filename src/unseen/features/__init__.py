@@ -1,0 +1,1 @@
+"""Frozen passes over images: their engines and their cache."""

@@ -1,0 +1,170 @@
+"""What a frozen backbone makes of each image, computed once and shared through the cache."""
+
+import hashlib
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import cache, partial
+
+import numpy as np
+import torch
+from torch import nn
+
+from unseen.backbones.adapters import to_grey
+from unseen.backbones.load import Backbone
+from unseen.data.dataset import Dataset
+from unseen.data.images.decode import resize
+from unseen.features.engines import Engine, exact_engine, fast_engine, has_fast_engine
+from unseen.features.row_store import ABSENT, RowStore
+from unseen.support.cache import cache_folder, entry_lock
+from unseen.support.errors import UserError
+from unseen.support.files import fingerprint
+from unseen.support.progress import duration, log, progress
+
+FORMAT = 1
+"""Raise this whenever an engine's results change."""
+STAGE_CAP_BYTES = 16 * 10**9
+_SECONDS_BETWEEN_WRITES = 2.0
+_MOST_UNWRITTEN_BYTES = 32 << 20
+_SECONDS_WORTH_A_NOTICE = 20
+
+
+class FrozenRows:
+    """`rows[numbers]` gives those images' float32 outputs, from the cache where it has them."""
+
+    def __init__(
+        self, data: Dataset, image_size: int, store: RowStore, engine: Callable[[], Engine]
+    ) -> None:
+        self._data, self._image_size, self._store = data, image_size, store
+        self.engine = cache(engine)
+        self._found = store.find(data.digests)
+
+    def __len__(self) -> int:
+        return len(self._data)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        rows = np.asarray(rows, np.int64)
+        positions = self._found.positions[rows]
+        absent = positions == ABSENT
+        if not absent.any():
+            return self._found.read(positions).astype(np.float32, copy=False)
+        outputs = np.empty((len(rows), *self._store.shape), np.float32)
+        outputs[~absent] = self._found.read(positions[~absent])
+        outputs[absent] = np.concatenate(list(self._compute(rows[absent])))
+        return outputs
+
+    def missing(self) -> np.ndarray:
+        """A row for each distinct image that the cache lacks."""
+        absent = np.flatnonzero(self._found.positions == ABSENT)
+        return np.sort(absent[np.unique(self._data.digests[absent], return_index=True)[1]])
+
+    def fill(self, cap: int | None = None) -> None:
+        """Compute and store what is missing, or as much of it as fits under `cap` bytes."""
+        if not len(self.missing()):
+            return
+        store, digests = self._store, self._data.digests
+        job = fingerprint(store.folder.name, hashlib.sha256(digests.tobytes()).hexdigest())
+        try:
+            # Workers on the same data wait here, and then find the work done.
+            with entry_lock(store.folder.with_name(job)):
+                self._found = store.find(digests)
+                rows = self.missing()
+                self._add(rows if cap is None else rows[: store.make_room(len(rows), cap)])
+        except OSError as error:
+            raise UserError(
+                f"Cannot write features to {store.folder}: {error.strerror}. Free some space or "
+                "set UNSEEN_CACHE to another folder, and run the command again to continue."
+            ) from error
+        self._found = store.find(digests)
+
+    def _add(self, rows: np.ndarray) -> None:
+        if not len(rows):
+            return
+        outputs = self._compute(rows)
+        unwritten: list[np.ndarray] = []
+        done = written = 0
+        started = written_at = time.monotonic()
+        with closing(outputs), progress("Computing features", len(rows)) as advance:
+            for batch in outputs:
+                unwritten.append(batch)
+                done, now = done + len(batch), time.monotonic()
+                full = (done - written) * self._store.row_bytes >= _MOST_UNWRITTEN_BYTES
+                if full or done == len(rows) or now - written_at >= _SECONDS_BETWEEN_WRITES:
+                    if not written:
+                        _announce(len(rows), (now - started) / done * (len(rows) - done))
+                    digests = self._data.digests[rows[written:done]]
+                    self._store.add(digests, np.concatenate(unwritten))
+                    advance(done - written)
+                    unwritten, written, written_at = [], done, now
+
+    def _compute(self, rows: np.ndarray) -> Generator[np.ndarray, None, None]:
+        """Outputs rounded as the cache would hold them, so that its state changes no result."""
+        images, dtype = self._data.images, self._store.dtype
+        largest = np.finfo(dtype).max
+        batches = self.engine().stream(lambda row: resize(images[row], self._image_size), rows)
+        return (batch.clip(-largest, largest).astype(dtype) for batch in batches)
+
+
+def frozen_rows(
+    data: Dataset,
+    backbone: Backbone,
+    *,
+    stage: str | None,
+    image_size: int,
+    device: torch.device,
+    exact: bool,
+) -> FrozenRows:
+    """Each image's pooled features, or its output of `stage`. What is missing is computed now.
+
+    Unless `exact`, pooled features come from a faster approximation where there is one.
+    """
+    device = torch.device(device)
+    encoder = backbone.encoder
+    network = encoder if stage is None else encoder.up_to(stage)
+    if backbone.architecture.get("channels") == 1:
+        network = nn.Sequential(_Grey(), network)
+
+    def rows_from(arithmetic: str, engine: Callable[[], Engine]) -> FrozenRows:
+        key = fingerprint(FORMAT, backbone.key, stage, image_size, arithmetic)
+        if stage is None:
+            store = RowStore(cache_folder("features") / key, (encoder.width,), np.float32)
+        else:
+            store = RowStore(cache_folder("stages") / key, _shape(network, image_size), np.float16)
+        return FrozenRows(data, image_size, store, engine)
+
+    if stage is None and not exact and has_fast_engine(backbone, device):
+        rows = rows_from("int8", partial(fast_engine, backbone, image_size))
+        if not len(rows.missing()) or _starts(rows.engine):
+            rows.fill()
+            return rows
+    rows = rows_from("float32", partial(exact_engine, network, device))
+    rows.fill(None if stage is None else STAGE_CAP_BYTES)
+    return rows
+
+
+class _Grey(nn.Module):
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        return to_grey(images)
+
+
+def _shape(network: nn.Module, image_size: int) -> tuple[int, ...]:
+    blank = np.zeros((1, 3, image_size, image_size), np.uint8)
+    return exact_engine(network, torch.device("cpu")).run(blank).shape[1:]
+
+
+def _starts(engine: Callable[[], Engine]) -> bool:
+    try:
+        engine()
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        log.warning("The fast feature pass cannot be used (%s), so float32 is used.", error)
+        return False
+    return True
+
+
+def _announce(images: int, seconds: float) -> None:
+    if seconds >= _SECONDS_WORTH_A_NOTICE:
+        log.info(
+            "Computing the features of %s images will take about %s. They are kept for later runs.",
+            f"{images:,}",
+            duration(seconds),
+        )

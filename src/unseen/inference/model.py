@@ -1,0 +1,205 @@
+"""A trained model, and the files that hold it."""
+
+import json
+import os
+import shutil
+import stat
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from unseen.backbones.adapters import to_grey
+from unseen.backbones.load import Backbone, rebuild_backbone
+from unseen.core import Network, Task
+from unseen.core.options import fill_options
+from unseen.core.recipe import Recipe
+from unseen.core.settings import Settings
+from unseen.data.images.decode import DECODER, as_image, resize
+from unseen.inference.assemble import build_network, frozen_part
+from unseen.inference.calibration import Calibration
+from unseen.support.cache import cache_folder, entry_lock
+from unseen.support.errors import UserError
+from unseen.support.files import atomic, require_format
+from unseen.support.randomness import seeded
+from unseen.support.tensor_files import load_tensors, save_tensors
+
+FORMAT = 1
+MODEL_FILE = "model.safetensors"
+BACKBONE_FILE = "backbone.safetensors"
+_IMAGES_AT_ONCE = 32
+_IMAGES_HELD = 1024
+
+
+class Model(nn.Module):
+    """Takes N×3×H×W RGB in 0-1 at `image_size`; gives calibrated logits in `classes`' order."""
+
+    def __init__(
+        self, task: Task, frozen: nn.Module, network: Network, calibration: Calibration
+    ) -> None:
+        super().__init__()
+        self.task = task
+        self.frozen = frozen
+        self.network = network
+        self.calibration = calibration
+        self.classes = list(task.classes)
+        self.image_size = task.settings.image_size
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.network(self._inputs(images)) / self.calibration.temperature
+
+    def predict(self, images: Iterable[Any]) -> list[str]:
+        """The class of each path, PIL image or array."""
+        return [self.classes[index] for index in self.probabilities(images).argmax(1)]
+
+    def probabilities(self, images: Iterable[Any]) -> np.ndarray:
+        """A row for each path, PIL image or array, and a column for each of `classes`."""
+        if _is_one_image(images):
+            images = [images]
+        found = [np.zeros((0, len(self.classes)), np.float32)]
+        remaining = (resize(as_image(image), self.image_size) for image in images)
+        while some := list(islice(remaining, _IMAGES_HELD)):
+            found.append(np.zeros((len(some), len(self.classes)), np.float32))
+            for batch in self.batches(len(some)):
+                pixels = torch.from_numpy(np.stack([some[position] for position in batch]))
+                found[-1][batch] = self.assess(pixels.to(self.device) / 255)[0]
+        return np.concatenate(found)
+
+    @torch.no_grad()
+    def assess(self, images: Tensor) -> tuple[np.ndarray, np.ndarray]:
+        """A batch's probabilities, and which of its images are unlike every training domain."""
+        network, inputs = self.network, self._inputs(images)
+        described = descriptors(self.task, network, inputs)
+        is_head_on_those = type(network) is Network and self.task.inputs != "features"
+        logits = network.head(described) if is_head_on_those else network(inputs)
+        probabilities = (logits.float() / self.calibration.temperature).softmax(1).cpu().numpy()
+        if self.calibration.familiarity is None:
+            return probabilities, np.zeros(len(images), bool)
+        return probabilities, self.calibration.familiarity.flags(described.float().cpu()).numpy()
+
+    def batches(self, count: int) -> list[list[int]]:
+        """The positions up to `count`, in groups to predict together."""
+        order = np.arange(count)
+        if self.network.uses_other_images:
+            # Files come sorted by class, and a batch of one class does not describe its site.
+            order = np.random.default_rng(0).permutation(order)
+        return [batch.tolist() for batch in np.array_split(order, -(-count // _IMAGES_AT_ONCE))]
+
+    def _inputs(self, images: Tensor) -> Tensor:
+        return self.frozen(to_grey(images) if self.task.settings.channels == 1 else images)
+
+
+def _is_one_image(given: object) -> bool:
+    """Going through one image as if it were several would label each of its rows."""
+    if isinstance(given, np.ndarray | Tensor) and given.ndim == 3:
+        return given.shape[2] <= 4 or given.shape[0] == 3
+    return isinstance(given, str | bytes | os.PathLike | Image.Image) or (
+        isinstance(given, np.ndarray | Tensor) and given.ndim == 2
+    )
+
+
+def descriptors(task: Task, network: Network, inputs: Tensor) -> Tensor:
+    """What familiarity is judged on. Frozen features keep more of an image than an adapter does."""
+    return inputs if task.inputs == "features" else network.embed(inputs)
+
+
+def save_model(
+    folder: Path, task: Task, recipe: Recipe, backbone: Backbone, network: Network
+) -> None:
+    """Write what prediction needs, and nothing else."""
+    description = {
+        "format": FORMAT,
+        "task": asdict(task),
+        "architecture": backbone.architecture,
+        "decoder": DECODER,
+        # Other methods leave no trace in the network, so need not be installed to load it.
+        "adapted_by": {m.name: asdict(m.options) for m in recipe.overriding("adapt_network")},
+    }
+    if task.inputs != "pixels":
+        _share_backbone(backbone, folder / BACKBONE_FILE)
+    save_tensors(folder / MODEL_FILE, network.state_dict(), {"model": json.dumps(description)})
+
+
+def load_model(folder: str | os.PathLike[str]) -> Model:
+    """The model in a run's folder, on the CPU and ready to predict. Needs no network."""
+    folder = Path(folder)
+    if not (folder / MODEL_FILE).is_file():
+        raise UserError(
+            f"{folder} holds no {MODEL_FILE}. Give the --out folder of a finished `unseen train`, "
+            "or one of the folders under a comparison's runs/."
+        )
+    weights, header = load_tensors(folder / MODEL_FILE)
+    description = json.loads(header["model"])
+    require_format(folder / MODEL_FILE, description["format"], FORMAT)
+    task = _read_task(description["task"])
+    with seeded(torch.device("cpu"), "load"):
+        backbone = rebuild_backbone(description["architecture"])
+        if task.inputs != "pixels":
+            backbone.load_state_dict(load_tensors(folder / BACKBONE_FILE)[0])
+        frozen, network = frozen_part(task, backbone), build_network(task, backbone)
+        for name in description["adapted_by"]:
+            (method,) = Recipe.named(name, description["adapted_by"])
+            network = method.adapt_network(network, task)
+    network.load_state_dict(weights)
+    return Model(task, frozen, network, Calibration.load(folder)).eval()
+
+
+def _read_task(stored: dict[str, Any]) -> Task:
+    return Task(
+        settings=fill_options(Settings, stored["settings"]),
+        classes=tuple(stored["classes"]),
+        domains=tuple(stored["domains"]),
+        factors={name: tuple(values) for name, values in stored["factors"].items()},
+        inputs=stored["inputs"],
+        pretrained=stored["pretrained"],
+    )
+
+
+def _share_backbone(backbone: Backbone, target: Path) -> None:
+    """Put the frozen weights in a run's folder as a hard link, so that runs share one copy."""
+    original = cache_folder("backbone-files") / f"{backbone.key}.safetensors"
+    with entry_lock(original):
+        if not _is_whole(original):
+            save_tensors(original, backbone.encoder.state_dict())
+    # A link cannot cross file systems, but a neighbouring run may already hold a copy.
+    neighbours = target.parent.parent.glob(f"*/{target.name}")
+    header = _header(original)
+    with atomic(target) as scratch:
+        for source in (original, *islice(neighbours, 8)):
+            with suppress(OSError):
+                # Links share their permissions, so one read-only model would lock all later ones.
+                if source.stat().st_mode & stat.S_IWUSR and _header(source) == header:
+                    os.link(source, scratch)
+                    return
+        shutil.copyfile(original, scratch)
+
+
+_verified: set[tuple[Path, int]] = set()
+
+
+def _is_whole(path: Path) -> bool:
+    try:
+        version = (path, path.stat().st_mtime_ns)
+        if version not in _verified:
+            load_tensors(path)
+            _verified.add(version)
+    except (OSError, UserError):
+        return False
+    return True
+
+
+def _header(path: Path) -> tuple[int, bytes]:
+    """Enough to tell two tensor files apart, since the header holds their checksum."""
+    with path.open("rb") as file:
+        return path.stat().st_size, file.read(1 << 16)

@@ -1,0 +1,113 @@
+"""A model as one ONNX file, which appears only once onnxruntime has agreed with PyTorch."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from unseen.inference.model import Model
+from unseen.support.errors import UnseenError, UserError, import_extra
+from unseen.support.files import atomic
+
+FORMAT = 1
+OPSET = 18
+INPUT, OUTPUT = "images", "logits"
+_CHECKED_BATCH_SIZES = (1, 2, 5)
+_TOLERANCE = 1e-3
+_MOST_BYTES = 2 << 30
+
+
+def export_onnx(model: Model, out: Path) -> float:
+    """Write the file, and return the largest difference seen in the logits."""
+    if out.is_dir() or (out.exists() and out.suffix.lower() != ".onnx"):
+        raise UserError(f"{out} exists and is no ONNX file. Give --out a name such as model.onnx.")
+    for module in ("onnx", "onnxscript", "onnxruntime"):
+        import_extra(module, "onnx", "Exporting to ONNX")
+    if sum(tensor.nbytes for tensor in model.state_dict().values()) >= _MOST_BYTES:
+        raise UserError("One ONNX file holds at most 2 GB of weights. Train a smaller backbone.")
+    with atomic(out) as scratch:
+        scratch.touch()  # a folder that cannot be written fails before the work
+        _write(model, scratch)
+        return _check(model, scratch)
+
+
+def _write(model: Model, path: Path) -> None:
+    try:
+        with _quiet_exporter():
+            program = torch.onnx.export(
+                model,
+                (_images(3, model.image_size),),
+                input_names=[INPUT],
+                output_names=[OUTPUT],
+                dynamic_shapes=({0: "batch"},),
+                opset_version=OPSET,
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise UnseenError(
+            f"PyTorch cannot export this network to ONNX: {cause}. Use `unseen predict` or "
+            "`unseen.load_model`, or train with another backbone."
+        ) from error
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    calibration = model.calibration
+    program.model.metadata_props.update(
+        classes=json.dumps(model.classes),
+        image_size=str(model.image_size),
+        threshold=json.dumps(calibration.threshold),
+        uses_other_images=json.dumps(model.network.uses_other_images),
+        unseen_format=str(FORMAT),
+    )
+    program.save(path, external_data=False)
+
+
+def _check(model: Model, path: Path) -> float:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    largest = 0.0
+    for count in _CHECKED_BATCH_SIZES:
+        images = _images(count, model.image_size)
+        with torch.no_grad():
+            expected = model(images).numpy()
+        (actual,) = session.run([OUTPUT], {INPUT: images.numpy()})
+        difference = np.abs(actual - expected).max() if actual.shape == expected.shape else np.inf
+        if not difference <= _TOLERANCE * max(1, np.abs(expected).max()):
+            raise UnseenError(
+                f"onnxruntime's logits for a batch of {count} differ from PyTorch's by "
+                f"{difference:.2g}, so no file was written. Upgrade onnxscript and onnxruntime."
+            )
+        largest = max(largest, float(difference))
+    return largest
+
+
+def _images(count: int, size: int) -> Tensor:
+    """Coloured blotches with grain, which differ from each other more than plain noise does."""
+    generator = torch.Generator().manual_seed(count)
+    blotches = F.interpolate(torch.rand(count, 3, 4, 4, generator=generator), size, mode="bilinear")
+    return 0.8 * blotches + 0.2 * torch.rand(blotches.shape, generator=generator)
+
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    """Its notices concern its own internals, and the check says whether it worked."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(before)

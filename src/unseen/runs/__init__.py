@@ -1,0 +1,1 @@
+"""A stored run: its record, its identity, its folder and its card."""

@@ -1,0 +1,115 @@
+"""The model card: what someone who is handed a run's folder should know."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from unseen.core.registry import method_class
+from unseen.inference.calibration import FALSE_ALARMS, Calibration
+from unseen.runs.stored import Config, Result, StoredRun
+from unseen.support.errors import listing
+from unseen.support.files import write_text
+
+CARD = "README.md"
+_MOST_NAMES = 40
+_MODEL_SETTINGS = ("preset", "backbone", "weights", "image_size")
+_DESCENT_SETTINGS = ("steps", "batch_size", "lr")
+
+
+def write_card(
+    folder: Path, result: Result, calibration: Calibration, uses_other_images: bool
+) -> None:
+    config, classes = StoredRun(folder).config, result["classes"]
+    sections = [
+        f"# Image classifier for {_text(config['data']['name'])}",
+        f"Trained by unseen {config['versions']['unseen']} to tell {len(classes)} classes apart: "
+        f"{_text(listing(classes, _MOST_NAMES))}. This folder is all that prediction needs.",
+        "```sh\nunseen predict THIS_FOLDER IMAGES --out predictions.csv\n"
+        "unseen evaluate THIS_FOLDER LABELLED_DATA\n"
+        "unseen export THIS_FOLDER --out model.onnx\n```",
+        "## Data",
+        _data(config),
+        "## Settings",
+        _settings(config, result),
+        "## Measured accuracy",
+        _accuracy(result),
+        "## Limits",
+        "\n".join(f"- {line}" for line in _limits(config, result, calibration, uses_other_images)),
+    ]
+    write_text(folder / CARD, "\n\n".join(sections) + "\n")
+
+
+def _data(config: Config) -> str:
+    rows = [
+        (name, "held out" if name in config["holdout"] else "source", sum(counts.values()))
+        for name, counts in config["data"]["counts"].items()
+    ]
+    return _table(("Domain", "Role", "Images"), rows)
+
+
+def _settings(config: Config, result: Result) -> str:
+    chosen = f", chosen by auto: {result['choice']['chosen']}" if "choice" in result else ""
+    descends = not any(method_class(name).stands_alone for name in config["options"])
+    names = _MODEL_SETTINGS + (_DESCENT_SETTINGS if descends else ())
+    shown = {"method": config["recipe"] + chosen, "seed": config["seed"]}
+    shown |= {name: config["settings"][name] for name in names} | config["overrides"]
+    rows = [(name, value) for name, value in shown.items() if value is not None]
+    return _table(("Setting", "Value"), rows) + "\n\n`config.json` holds them all."
+
+
+def _accuracy(result: Result) -> str:
+    rows = [
+        (f"{name} (held out)", f"{score['accuracy']:.1%}", f"{score['balanced_accuracy']:.1%}")
+        for name, score in result["domains"].items()
+    ]
+    if (source := result["source_accuracy"]) is not None:
+        rows.insert(0, ("The sources' validation images", f"{source:.1%}", ""))
+    return _table(("On", "Accuracy", "Balanced"), rows) if rows else "None was measured."
+
+
+def _limits(
+    config: Config, result: Result, calibration: Calibration, uses_other_images: bool
+) -> Iterable[str]:
+    if not config["holdout"]:
+        yield (
+            "No domain was held out, so nothing here says how it does at a new site. "
+            "`unseen compare` estimates that."
+        )
+    yield "Every image gets one of the classes above, even if it shows none of them."
+    if calibration.images:
+        yield (
+            f"Confidence was calibrated on {calibration.images} source validation images "
+            f"(temperature {calibration.temperature:.2f}). At a new site it is usually too high."
+        )
+    else:
+        yield "There were no validation images, so confidence is not calibrated."
+    if calibration.threshold is not None:
+        yield (
+            "The label is the likelier class. On source validation, sensitivity + specificity was "
+            f"highest calling {_text(result['classes'][1])} from a probability of "
+            f"{calibration.threshold:.3f}."
+        )
+    if calibration.familiarity:
+        yield (
+            f"The `unfamiliar` flag marks about {FALSE_ALARMS:.0%} of images like the sources'. "
+            "An image without it can still be mislabelled."
+        )
+    else:
+        yield "There were too few validation images to learn which images are unfamiliar."
+    if uses_other_images:
+        yield "An image's label depends on the others in its batch: give it one site at a time."
+    if problems := config["data"]["problems"]:
+        kinds = listing(sorted({problem["kind"] for problem in problems}), _MOST_NAMES)
+        yield f"The data had problems, listed in `config.json`: {_text(kinds)}."
+    yield from map(_text, result["notes"])
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _text(value: object) -> str:
+    """Users' words, with nothing left that Markdown or HTML would act on."""
+    plain = " ".join(str(value).split()).replace("&", "&amp;").replace("<", "&lt;")
+    return re.sub(r"[\\`*\[\]|#$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)

@@ -1,1 +1,0 @@
-"""Many runs: comparisons, searches and the executors that carry them out."""

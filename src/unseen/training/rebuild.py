@@ -1,0 +1,62 @@
+"""A finished run's trainer again, with its weights and data, for analysis."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from unseen.core.options import fill_options
+from unseen.core.settings import Settings
+from unseen.data.dataset import Dataset
+from unseen.data.load import load_data
+from unseen.inference.model import load_model
+from unseen.runs.stored import ANALYSIS_STATE, StoredRun
+from unseen.support.errors import UserError
+from unseen.support.tensor_files import load_state
+from unseen.training.build import Built, build
+from unseen.training.plan import Plan
+
+
+def stored_plan(run: StoredRun, device: str = "auto") -> Plan:
+    config = run.config
+    settings = fill_options(Settings, config["settings"])
+    return Plan(
+        config["recipe"],
+        tuple(config["holdout"]),
+        config["seed"],
+        replace(settings, device=device, precision="auto", compile=False),
+        config["options"],
+        config["overrides"],
+    )
+
+
+def stored_data(run: StoredRun, source: object = None) -> Dataset:
+    """The data that a run was trained on, from `source` if it has moved."""
+    record = run.config["data"]
+    arguments = dict(record["origin"] or {})
+    if source is not None:
+        arguments["source"] = source
+        if not Path(arguments.get("image_root", ".")).is_dir():  # the images have moved too
+            del arguments["image_root"]
+    if "source" not in arguments:
+        raise UserError(f"{run.folder} was trained on data in memory. Pass that data again.")
+    data = source if isinstance(source, Dataset) else load_data(**arguments)
+    if data.fingerprint != record["fingerprint"]:
+        raise UserError(
+            f"The data is not what {run.folder} was trained on: images or labels have changed. "
+            "Give the original with --data."
+        )
+    return data
+
+
+def reopen(run: StoredRun, data: Dataset, device: str = "auto") -> Built:
+    """The network and the methods kept for analysis are as they were when the run finished."""
+    model = load_model(run.folder)
+    built = build(data, stored_plan(run, device))
+    trainer = built.trainer
+    trainer.network.load_state_dict(model.network.state_dict())
+    if kept := [method for method in trainer.recipe if method.kept_for_analysis]:
+        states = load_state(run.folder / ANALYSIS_STATE)
+        for method in kept:
+            method.load_state_dict(states[method.name])
+    trainer.network.eval()
+    trainer.recipe.eval()
+    return built

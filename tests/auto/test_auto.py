@@ -1,0 +1,99 @@
+import numpy as np
+import pytest
+import torch
+from toys import FROZEN, SIDE, TOY, toy_arrays, toy_data
+
+import unseen
+from unseen.auto import choice as auto
+from unseen.auto.candidates import Candidate
+from unseen.support.errors import UserError
+from unseen.training import run as running
+
+
+def train(data, out, **arguments):
+    arguments = {"preset": "scratch", "settings": {**TOY, "steps": 30}, **arguments}
+    return unseen.train(data, out=out, **arguments)
+
+
+@pytest.fixture
+def offer(monkeypatch):
+    return lambda *offered: monkeypatch.setattr(auto, "candidates", lambda *_: offered)
+
+
+def test_a_later_candidate_is_chosen_only_if_it_does_better_on_source_folds(offer, tmp_path):
+    good, twin = Candidate("good", "erm"), Candidate("twin", "erm", {"eval_every": 7})
+    offer(Candidate("idle", "erm", {"lr": 0}), good, twin)
+    run = train(toy_data(), tmp_path, holdout="d0")
+    scores = run.result["choice"]["candidates"]
+    assert scores["idle"] < scores["good"] == scores["twin"]
+    assert (run.config["method"], run.result["choice"]["chosen"]) == ("auto", "good")
+
+
+def test_with_one_source_the_first_candidate_that_can_run_is_used(offer, tmp_path):
+    offer(Candidate("needs two", "coral"), Candidate("first", "swad"), Candidate("other", "erm"))
+    run = train(toy_data(domains=1), tmp_path)
+    assert run.result["choice"] == {"chosen": "first", "candidates": {}}
+    assert run.config["recipe"] == "swad"
+
+
+def test_a_finished_run_is_kept_and_other_settings_are_refused(tmp_path):
+    data = toy_data(domains=1)
+    first = train(data, tmp_path).result
+    assert train(data, tmp_path).result == first
+    with pytest.raises(UserError, match="other settings: steps was 30, is 31"):
+        train(data, tmp_path, steps=31)
+    with pytest.raises(UserError, match="other settings: lr was not set"):
+        train(data, tmp_path, settings={**TOY, "steps": 30, "lr": 0.1})
+
+
+def test_the_held_out_domain_changes_neither_the_choice_nor_the_weights(tmp_path, monkeypatch):
+    images, labels, domains = toy_arrays(per_class=5)
+    runs = []
+    for name in ("real", "noise"):
+        monkeypatch.setenv("UNSEEN_CACHE", str(tmp_path / f"{name}-cache"))
+        data = unseen.load_data(images.copy(), labels=labels, domains=domains)
+        settings = {**FROZEN, "image_size": SIDE}
+        runs.append(train(data, tmp_path / name, holdout="d0", preset="quick", settings=settings))
+        images[:15] = np.random.default_rng(0).integers(0, 256, images[:15].shape)
+        labels[:15] = labels[:15][::-1]
+    assert len(runs[0].result["choice"]["candidates"]) > 2
+    assert runs[0].result["choice"] == runs[1].result["choice"]
+    torch.testing.assert_close(
+        *(unseen.load_model(run).state_dict() for run in runs), rtol=0, atol=0
+    )
+
+
+def test_a_stopped_run_continues_with_the_recipe_that_it_began(offer, tmp_path, monkeypatch):
+    data, settings = toy_data(domains=1), {**TOY, "checkpoint_seconds": 0}
+    offer(Candidate("first", "swad", {"lr": 0.01, "swad.ratio": 2}))
+    whole = train(data, tmp_path / "whole", settings=settings)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(running, "_store", lambda *_: 1 / 0)
+        train(data, tmp_path / "stopped", settings=settings)
+    offer(Candidate("second", "erm"))
+    continued = train(data, tmp_path / "stopped", settings=settings)
+    assert continued.config == whole.config
+    torch.testing.assert_close(
+        *(unseen.load_model(run).state_dict() for run in (whole, continued)), rtol=0, atol=0
+    )
+
+
+def test_candidates_that_the_users_settings_make_equal_are_not_tried(offer, tmp_path):
+    offer(*(Candidate(kind, "erm", {"augment": kind}) for kind in ("shift", "strong")))
+    choice = train(toy_data(), tmp_path).result["choice"]
+    assert choice == {"chosen": "shift, but augment=none", "candidates": {}}
+
+
+def test_trials_are_short_when_the_length_is_given_in_epochs(offer, monkeypatch):
+    data, lengths = toy_data(), set()
+    offer(Candidate("one", "erm"), Candidate("other", "swad"))
+    monkeypatch.setattr(auto, "_score", lambda _, t, fold: lengths.add(t.settings.steps) or [1])
+    plan = auto.plan_method(data, "auto", preset="scratch", overrides={"epochs": 3000})
+    auto.choose(data, plan)
+    assert lengths == {plan.settings.steps // 10}
+
+
+def test_settings_that_the_chosen_recipe_ignores_are_named(tmp_path, caplog):
+    settings = {**FROZEN, "image_size": SIDE, "lr": 0.1}
+    train(toy_data(domains=1), tmp_path, preset="quick", settings=settings)
+    assert "lr had no effect" in caplog.text
