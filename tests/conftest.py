@@ -7,6 +7,9 @@ from hypothesis import settings
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 
+# Some tests import ONNX Runtime before unseen.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 # Tests are tiny and run side by side, so more threads would only contend.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)

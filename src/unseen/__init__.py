@@ -1,5 +1,6 @@
 """Train image classifiers that work at sites they have never seen."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from unseen.data.images.decode import read_image
     from unseen.data.load import load_data
     from unseen.inference.model import load_model
+
+# ONNX Runtime reports its use to Microsoft unless this is set when it is first imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "Method",
