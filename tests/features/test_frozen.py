@@ -15,7 +15,7 @@ from unseen.data.images.decode import resize
 from unseen.data.load import load_data
 from unseen.features import cached as frozen
 from unseen.features import fast_vit
-from unseen.features.row_store import ABSENT, RowStore
+from unseen.support.row_store import ABSENT, RowStore
 
 IMAGES, LABELS, DOMAINS = toy_arrays(domains=2, classes=2, per_class=3)
 ALL = np.arange(len(IMAGES))

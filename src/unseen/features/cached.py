@@ -15,11 +15,11 @@ from unseen.backbones.load import Backbone
 from unseen.data.dataset import Dataset
 from unseen.data.images.decode import resize
 from unseen.features.engines import Engine, exact_engine, fast_engine, has_fast_engine
-from unseen.features.row_store import ABSENT, RowStore
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
 from unseen.support.progress import duration, log, progress
+from unseen.support.row_store import ABSENT, RowStore
 
 FORMAT = 1
 """Raise this whenever an engine's results change."""
