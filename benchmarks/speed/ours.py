@@ -48,7 +48,7 @@ def step(
 
 def features(model: str, data: str, size: int) -> float:
     """Decoding, encoding and storing a folder, with the engine's preparation."""
-    dataset, backbone = load_data(data), load_backbone(model, image_size=size, frozen=True)
+    dataset, backbone = load_data(data), load_backbone(model, image_size=size, pooling="own+mean")
     started, cpu = time.perf_counter(), torch.device("cpu")
     frozen_rows(dataset, backbone, stage=None, image_size=size, device=cpu, exact=False)
     return time.perf_counter() - started

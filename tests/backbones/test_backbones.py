@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from safetensors.torch import save_file
 from tiny_models import normalized, save_timm, save_transformers
 
+from unseen.backbones import load
 from unseen.backbones.load import load_backbone, rebuild_backbone, starts_pretrained
 from unseen.support.errors import UserError
 
@@ -58,7 +59,7 @@ def test_transformers_vits_give_the_librarys_tokens(tmp_path, kind, prefix, side
     resized = {"interpolate_pos_encoding": True} if kind == "vit" else {}
     tokens = reference(normalized(images(side)), **resized).last_hidden_state
     trained = load_backbone(str(tmp_path), image_size=side)
-    frozen = load_backbone(str(tmp_path), image_size=side, frozen=True)
+    frozen = load_backbone(str(tmp_path), image_size=side, pooling="own+mean")
     shutil.rmtree(tmp_path)
     assert list(trained.encoder.stages) == TOKENS and trained.encoder.layout == "tokens"
     assert_computes(trained, images(side), tokens[:, 0])
@@ -93,9 +94,9 @@ def test_timm_models_give_the_librarys_features(tmp_path, name, arguments, stage
     assert_computes(backbone, images(32), expected)
 
 
-def test_a_timm_vit_takes_another_size_and_doubles_when_frozen(tmp_path):
+def test_a_timm_vit_takes_another_size_and_doubles_with_its_mean_patch(tmp_path):
     save_timm("test_vit", tmp_path, depth=1)
-    encoder = load_backbone(str(tmp_path), image_size=48, frozen=True).encoder
+    encoder = load_backbone(str(tmp_path), image_size=48, pooling="own+mean").encoder
     assert encoder(images(48)).shape == (2, 128)
     twin = copy.deepcopy(encoder)
     twin(images(48)).square().sum().backward()
@@ -140,8 +141,10 @@ def test_random_weights_need_no_download_and_follow_the_seed():
 def test_the_default_backbones_need_no_model_library(tmp_path, monkeypatch):
     save_transformers("dinov2", tmp_path)
     for module in list(sys.modules):
-        if module.startswith(("timm", "transformers", "torchvision", "unseen.backbones.families.from_")):
+        if module.startswith(("timm", "transformers", "torchvision")):
             monkeypatch.setitem(sys.modules, module, None)  # importing it now raises
+        elif module.startswith("unseen.backbones.families.from_"):
+            monkeypatch.delitem(sys.modules, module)
     for name in ("small-cnn", str(tmp_path)):
         assert load_backbone(name, image_size=16).encoder(images(16)).shape[0] == 2
 
@@ -158,7 +161,7 @@ def test_a_stored_description_keeps_its_weight_names():
         *(f"stages.{name}" for name in loose),
     }
     with pytest.raises(UserError, match="Upgrade unseen"):
-        rebuild_backbone({**stored, "format": 2})
+        rebuild_backbone({**stored, "format": 3})
 
 
 @pytest.mark.parametrize(
@@ -178,6 +181,29 @@ def test_a_stored_description_keeps_its_weight_names():
 def test_a_mistake_names_its_way_out(name, more, message):
     with pytest.raises(UserError, match=message):
         load_backbone(name, image_size=8, **more)
+
+
+NEW_FAMILY = """
+from torch import nn
+from unseen.backbones.encoder import Encoder
+
+def recognize(repository, image_size):
+    if repository.owner == "mosaic":
+        return {"cells": int(repository.model), "mean": [0.5] * 3, "std": [2] * 3}, lambda: None
+
+def build(architecture, weights):
+    cells = architecture["cells"]
+    stages = {"cells": nn.AdaptiveAvgPool2d(cells)}
+    return Encoder(stages, nn.Flatten(), 3 * cells**2, layout="maps")
+"""
+
+
+def test_a_new_family_is_one_file_and_a_line_that_lists_it(tmp_path, monkeypatch):
+    (tmp_path / "mosaic_family.py").write_text(NEW_FAMILY)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(load, "FAMILIES", {"mosaic": "mosaic_family", **load.FAMILIES})
+    expected = (F.avg_pool2d(images(8), 4).flatten(1) - 0.5) / 2
+    assert_computes(load_backbone("mosaic/2", image_size=8), images(8), expected)
 
 
 def test_a_text_model_is_refused(tmp_path):

@@ -92,8 +92,7 @@ def test_a_model_that_cannot_be_downloaded_says_what_to_do(monkeypatch):
         raise ConnectionError("no route")
 
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_: pytest.fail("would retry"))
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     for name in ("facebook/dinov2-small", "timm/resnet18.a1_in1k"):
         with pytest.raises(UserError, match=f"(?s){name}.*no route.*--backbone FOLDER"):
             load_backbone(name, image_size=32)
@@ -108,5 +107,5 @@ def test_a_cached_model_loads_offline_even_without_its_preprocessor(tmp_path, mo
 
     save_transformers("vit", tmp_path)
     monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", cached)
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", unreachable)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
     assert load_backbone("someone/vit", image_size=16).architecture["mean"] == [0.5] * 3

@@ -73,7 +73,7 @@ def vit_folder(tmp_path_factory):
 
 @pytest.fixture
 def vit(vit_folder):
-    return load_backbone(vit_folder, image_size=56, frozen=True)  # enough patches to merge
+    return load_backbone(vit_folder, image_size=56, pooling="own+mean")  # enough patches to merge
 
 
 @pytest.mark.parametrize(("stage", "tolerance"), [(None, 1e-5), ("conv1", 2e-3)])
@@ -160,7 +160,7 @@ def test_features_do_not_depend_on_other_images_or_on_threads(vit, tmp_path, mon
 
 @pytest.mark.parametrize("size", [16, 56])
 def test_fast_features_are_close_to_exact_ones_and_kept_apart(vit_folder, size):
-    vit = load_backbone(vit_folder, image_size=size, frozen=True)
+    vit = load_backbone(vit_folder, image_size=size, pooling="own+mean")
     fast, exact = (rows_of(data_of(), vit, exact=exact)[ALL] for exact in (False, True))
     np.testing.assert_allclose(exact, direct(vit), atol=1e-5)
     assert 0 < np.linalg.norm(fast - exact) < 0.15 * np.linalg.norm(exact - exact.mean(0))

@@ -80,7 +80,7 @@ def test_frozen_stages_are_left_out(pretrained, augment):
 
 def test_a_transformer_is_regularised_at_five_depths_by_channel():
     sizes = {"hidden_size": 8, "num_attention_heads": 2, "patch_size": 8, "model_type": "dinov2"}
-    encoder = vit.build(vit.describe(sizes) | {"image_size": SIDE, "frozen": False}, None)
+    encoder = vit.build(vit.describe(sizes) | {"image_size": SIDE, "pooling": "own"}, None)
     method = Miro()
     method.build(Setup(None, Network(encoder, None), (3, SIDE, SIDE), lambda: encoder, None))
     (variances,) = method.variances

@@ -1,11 +1,11 @@
 """A model's files, from a local folder or the Hugging Face hub."""
 
 import json
-from contextlib import suppress
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from unseen.backbones.layers import IMAGENET
 from unseen.support.errors import UserError
 from unseen.support.progress import log
 
@@ -16,9 +16,18 @@ class Unreachable(UserError):
     """A file that is not in the cache cannot be fetched."""
 
 
-@dataclass(frozen=True)
 class Repository:
-    name: str
+    """What a backbone's name points to. Nothing is fetched until a file is asked for."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.path = Path(name).expanduser()
+        self.is_folder = (self.path / "config.json").is_file()
+        self.owner, _, self.model = name.rpartition("/")
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.settings("config.json")
 
     def weights(self) -> Path:
         if path := self._find(*_WEIGHTS_FILES):
@@ -28,19 +37,32 @@ class Repository:
             "Name its weights with --set weights=FILE."
         )
 
+    def scaling(self) -> dict[str, list[float]]:
+        """The `mean` and `std` that the model's images were normalised with."""
+        is_vit = self.config["model_type"] == "vit"
+        usual = {"mean": [0.5] * 3, "std": [0.5] * 3} if is_vit else IMAGENET
+        try:
+            processor = self.settings("preprocessor_config.json")
+        except Unreachable:  # loading a model with transformers leaves this file out of the cache
+            log.warning("Cannot fetch %s's normalisation, so %s is assumed.", self.name, usual)
+            return usual
+        if not processor.get("do_normalize", True):
+            return {"mean": [0.0] * 3, "std": [1.0] * 3}
+        given = {name: processor.get(f"image_{name}") or usual[name] for name in usual}
+        return {name: v if isinstance(v, list) else [v] * 3 for name, v in given.items()}
+
     def settings(self, filename: str) -> dict[str, Any]:
         """A JSON file's content; empty if the model has no such file."""
         path = self._find(filename)
         try:
-            return dict(json.loads(path.read_text(encoding="utf-8-sig"))) if path else {}
+            return dict(json.loads(path.read_bytes())) if path else {}
         except (OSError, ValueError, TypeError) as error:
             raise UserError(f"Cannot read {path} ({error}). Fetch the model again.") from error
 
     def _find(self, *filenames: str) -> Path | None:
         """The first of these files that exists. The network is a last resort."""
-        folder = Path(self.name).expanduser()
-        if folder.is_dir():
-            return next((folder / name for name in filenames if (folder / name).is_file()), None)
+        if self.is_folder:
+            return next(filter(Path.is_file, map(self.path.joinpath, filenames)), None)
 
         import huggingface_hub as hub
         from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
@@ -51,7 +73,7 @@ class Repository:
                 return Path(paths[0])
             for name in (name for name in filenames if cached[name] is None):
                 try:
-                    return self._download(name)
+                    return Path(hub.hf_hub_download(self.name, name))
                 except EntryNotFoundError as error:
                     if isinstance(error, LocalEntryNotFoundError):
                         raise
@@ -64,14 +86,3 @@ class Repository:
                 "needs no download."
             ) from error
         return None
-
-    def _download(self, filename: str) -> Path:
-        import huggingface_hub as hub
-        from huggingface_hub.errors import EntryNotFoundError
-
-        # Asked once, this fails at once; a download would keep retrying a dead connection.
-        with suppress(EntryNotFoundError):  # the download notes an absence for offline use
-            hub.get_hf_file_metadata(hub.hf_hub_url(self.name, filename), timeout=15)
-            if filename in _WEIGHTS_FILES:
-                log.info("Downloading %s, once.", self.name)
-        return Path(hub.hf_hub_download(self.name, filename))

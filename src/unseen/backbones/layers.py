@@ -25,16 +25,16 @@ class Normalize(nn.Module):
 
 
 class TokenPool(nn.Module):
-    """The first token, or that `beside_mean` of the patches, which follow `prefix` tokens."""
+    """The first token ("own"), or that and the mean of those after `prefix` ("own+mean")."""
 
-    def __init__(self, norm: nn.Module, prefix: int, beside_mean: bool) -> None:
+    def __init__(self, norm: nn.Module, prefix: int, pooling: str) -> None:
         super().__init__()
         self.norm = norm
         self.prefix = prefix
-        self.beside_mean = beside_mean
+        self.vectors = 2 if "mean" in pooling.split("+") else 1
 
     def forward(self, tokens: Tensor) -> Tensor:
-        if not self.beside_mean:
+        if self.vectors == 1:
             return self.norm(tokens[:, 0])
         tokens = self.norm(tokens)
         return torch.cat([tokens[:, 0], tokens[:, self.prefix :].mean(1)], dim=1)

@@ -12,25 +12,17 @@ from typing import Any
 import torch
 
 from unseen.backbones.encoder import Encoder
-from unseen.backbones.families import small_cnn
+from unseen.backbones.families import FAMILIES, Found
+from unseen.backbones.families.small_cnn import SMALL_CNN
+from unseen.backbones.hub import Repository
 from unseen.backbones.layers import Normalize
-from unseen.backbones.names import look_up
 from unseen.backbones.staging import WHOLE
-from unseen.backbones.weights import load_fully, read_weights
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
 
-FORMAT = 1
-SMALL_CNN = "small-cnn"
+FORMAT = 2
 RANDOM = "random"
-
-# Imported on use, because each library takes seconds.
-_BUILDERS = {
-    "vit": "unseen.backbones.families.vit",
-    "timm": "unseen.backbones.families.from_timm",
-    "torchvision": "unseen.backbones.families.from_torchvision",
-    "transformers": "unseen.backbones.families.from_transformers",
-}
+_WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 
 
 @dataclass(frozen=True)
@@ -52,21 +44,17 @@ def load_backbone(
     weights: str | None = None,
     image_size: int,
     channels: int = 3,
-    frozen: bool = False,
+    pooling: str = "own",
 ) -> Backbone:
     """A new encoder on the CPU. Only random weights draw from torch's global generator."""
-    architecture: dict[str, Any] = {"format": FORMAT, "image_size": image_size}
     path = None if weights in (None, RANDOM) else Path(str(weights)).expanduser()
     if path is not None and not path.is_file():
         raise UserError(f"There is no weights file {path}. Give a file, or {RANDOM!r}.")
-    if name == SMALL_CNN:
-        architecture |= {"family": SMALL_CNN, "channels": channels}
-    elif channels != 3:
+    if channels != 3 and name != SMALL_CNN:
         raise UserError(f"{name} takes colour images; only {SMALL_CNN} works with channels=1.")
-    else:
-        described, published_weights = look_up(name, image_size)
-        architecture |= {**described, "frozen": frozen}
-        path = published_weights() if weights is None else path
+    architecture, published_weights = _recognize(Repository(name), image_size)
+    architecture |= {"image_size": image_size, "channels": channels, "pooling": pooling}
+    path = published_weights() if weights is None else path
     if path is None:
         return _create(architecture, None)
     stamp = path.stat()
@@ -76,9 +64,29 @@ def load_backbone(
 
 def rebuild_backbone(architecture: dict[str, Any]) -> Encoder:
     """The network of `Backbone.architecture` with random weights, ready for stored ones."""
-    if architecture["format"] > FORMAT or architecture["family"] not in (SMALL_CNN, *_BUILDERS):
+    if architecture["format"] > FORMAT or architecture["family"] not in FAMILIES:
         raise UserError("This model's backbone was stored by a later release. Upgrade unseen.")
-    return _build(architecture, None)
+    first_formats = {"pooling": "own+mean" if architecture.get("frozen") else "own"}
+    return _build(first_formats | architecture, None)
+
+
+def _recognize(repository: Repository, image_size: int) -> Found:
+    name, path = repository.name, repository.path
+    if name != SMALL_CNN and not repository.is_folder:
+        if path.is_file() or name.endswith(_WEIGHTS_SUFFIXES):
+            raise UserError(
+                f"A weights file does not say which network it is for. Name both, as in: "
+                f"--backbone resnet50 --set weights={name}"
+            )
+        if not name.strip() or name[0] in ".~" or path.is_absolute() or "/" in repository.owner:
+            raise UserError(f"{name!r} is not a model's folder, which would hold a config.json.")
+    for family, module in FAMILIES.items():
+        if found := import_module(module).recognize(repository, image_size):
+            return {"format": FORMAT, "family": family, **found[0]}, found[1]
+    raise UserError(
+        f"{name} has no config.json of timm or transformers. "
+        "Name the architecture in --backbone, and its file in --set weights=FILE."
+    )
 
 
 @lru_cache(maxsize=1)
@@ -105,12 +113,8 @@ def _create(architecture: dict[str, Any], weights: Path | None) -> Backbone:
 
 
 def _build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
-    if architecture["family"] == SMALL_CNN:
-        encoder = small_cnn.build(architecture)
-        if weights is not None:
-            load_fully(encoder, read_weights(weights), weights)
-    else:
-        encoder = import_module(_BUILDERS[architecture["family"]]).build(architecture, weights)
+    encoder = import_module(FAMILIES[architecture["family"]]).build(architecture, weights)
+    if "mean" in architecture:
         encoder.normalize = Normalize(architecture["mean"], architecture["std"])
     encoder.pretrained = architecture.get("pretrained", False)
     return encoder.train()

@@ -131,7 +131,7 @@ class _VitGraph(Graph):
         weighted = self.op("Mul", self._normed(tokens, pool.norm), self.sizes)
         picks = np.zeros((2, self.count))
         picks[0, 0], picks[1, 1:] = 1, 1 / patches
-        pooled = self.op("MatMul", picks[: 1 + pool.beside_mean], weighted)
+        pooled = self.op("MatMul", picks[: pool.vectors], weighted)
         unrotate = self.rotation.T * _array(pool.norm.weight)
         return self.op("Flatten", self.op("Gemm", pooled, unrotate, _array(pool.norm.bias)), axis=0)
 

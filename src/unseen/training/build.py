@@ -90,7 +90,7 @@ def backbone_for(task: Task) -> Backbone:
         weights=settings.weights,
         image_size=settings.image_size,
         channels=settings.channels,
-        frozen=settings.frozen,
+        pooling="own+mean" if settings.frozen else "own",
     )
     if not (settings.frozen or settings.train_from):
         return load()

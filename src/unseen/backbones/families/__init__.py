@@ -1,1 +1,22 @@
-"""One file for each family of backbone."""
+"""One file for each family of backbone, with two functions.
+
+`recognize(repository, image_size)` gives a `Found` if the name is of that family, or else None.
+`build(architecture, weights)` gives the `Encoder`, with random weights if there is no file.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+Found = tuple[dict[str, Any], Callable[[], Path | None]]
+"""JSON values for `build` (`mean` and `std` normalise images), and what fetches the weights."""
+
+# Asked in this order, by the names that models store. Those before the last import their
+# libraries only once they know the name, because each takes seconds.
+FAMILIES = {
+    "small-cnn": "unseen.backbones.families.small_cnn",
+    "torchvision": "unseen.backbones.families.from_torchvision",
+    "timm": "unseen.backbones.families.from_timm",
+    "vit": "unseen.backbones.families.vit",
+    "transformers": "unseen.backbones.families.from_transformers",
+}

@@ -5,34 +5,50 @@ import sys
 from pathlib import Path
 from typing import Any
 
-import timm
-from timm.models import ResNet, VisionTransformer
 from torch import Tensor, nn
 
 from unseen.backbones.encoder import Encoder
+from unseen.backbones.families import Found
+from unseen.backbones.hub import Repository
 from unseen.backbones.layers import IMAGENET, TokenPool
 from unseen.backbones.staging import chain, resnet_stages, staged_or_whole
 from unseen.backbones.weights import load_fully, misfit, read_weights, without_prefix
 from unseen.support.errors import UserError, unknown_name
 
 
-def published(name: str) -> tuple[dict[str, Any], str | None]:
-    """The configuration of a name that timm knows, and the repository with its weights."""
+def recognize(repository: Repository, image_size: int) -> Found | None:
+    if repository.is_folder or repository.owner not in ("", "timm"):
+        is_timms = "architecture" in repository.config
+        return (_describe(repository.config, image_size), repository.weights) if is_timms else None
+    config = _published(repository.model)
+
+    def weights() -> Path:
+        if not (name := config["pretrained_cfg"].get("hf_hub_id")):
+            raise UserError(
+                f"timm has no weights for {repository.model}. Pass --set weights=FILE or random."
+            )
+        return Repository(name).weights()
+
+    return _describe(config, image_size), weights
+
+
+def _published(name: str) -> dict[str, Any]:
+    """The configuration of a name that timm knows."""
+    import timm
+
     model = name.partition(".")[0]
     if not timm.is_model(model):
         raise unknown_name("backbone", name, ["small-cnn", *timm.list_models()])
     try:
         found = timm.models.get_pretrained_cfg(name)
     except RuntimeError:
-        known = timm.list_pretrained(f"{model}.*")
-        raise unknown_name("backbone", name, known) from None
-    details = found.to_dict() if found else {}
-    if tag := details.get("tag"):
-        model = f"{model}.{tag}"
-    return {"architecture": model, "pretrained_cfg": details}, details.get("hf_hub_id")
+        raise unknown_name("backbone", name, timm.list_pretrained(f"{model}.*")) from None
+    return {"architecture": model, "pretrained_cfg": found.to_dict() if found else {}}
 
 
-def describe(config: dict[str, Any], image_size: int) -> dict[str, Any]:
+def _describe(config: dict[str, Any], image_size: int) -> dict[str, Any]:
+    import timm
+
     if not timm.is_model(config["architecture"]):
         raise UserError(f"This timm has no {config['architecture']!r}. Upgrade timm.")
     details = {**IMAGENET, **config.get("pretrained_cfg", config)}
@@ -48,15 +64,17 @@ def describe(config: dict[str, Any], image_size: int) -> dict[str, Any]:
 
 
 def build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
+    import timm
+
     arguments = {**architecture["arguments"], "num_classes": 0}
     model = timm.create_model(architecture["model"], **arguments)
     if weights is not None:
         _load(model, weights)
 
     def cut(width: int) -> Encoder:
-        if isinstance(model, VisionTransformer):
-            return _cut_transformer(model, width, architecture["frozen"])
-        if isinstance(model, ResNet):
+        if isinstance(model, timm.models.VisionTransformer):
+            return _cut_transformer(model, width, architecture["pooling"])
+        if isinstance(model, timm.models.ResNet):
             return chain(resnet_stages(model, "act1"), model.global_pool, width)
         return _cut_at_feature_levels(model, width)
 
@@ -98,13 +116,13 @@ class _MeanPatch(nn.Module):
         return tokens[:, self.prefix :].mean(1)
 
 
-def _cut_transformer(model: Any, width: int, frozen: bool) -> Encoder:
+def _cut_transformer(model: Any, width: int, pooling: str) -> Encoder:
     stages: dict[str, nn.Module] = {"embed": _Embed(model)}
     stages |= {f"block{i + 1}": block for i, block in enumerate(model.blocks)}
     pool: nn.Module
     if model.global_pool == "token":
-        pool = TokenPool(model.norm, model.num_prefix_tokens, beside_mean=frozen)
-        width *= 2 if frozen else 1
+        pool = TokenPool(model.norm, model.num_prefix_tokens, pooling)
+        width *= pool.vectors
     else:
         gather = model.attn_pool or _MeanPatch(model.num_prefix_tokens)
         pool = nn.Sequential(model.norm, gather, model.fc_norm)

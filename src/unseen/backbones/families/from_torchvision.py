@@ -1,42 +1,41 @@
 """torchvision's ResNets with their first ImageNet weights, which the papers fine-tune."""
 
-import socket
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
-from torchvision import models
 
 from unseen.backbones.encoder import Encoder
+from unseen.backbones.families import Found
+from unseen.backbones.hub import Repository
+from unseen.backbones.layers import IMAGENET
 from unseen.backbones.staging import chain, resnet_stages
 from unseen.backbones.weights import load_fully, read_weights
 from unseen.support.errors import UserError, unknown_name
-from unseen.support.progress import log
 
 MODELS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 
 
-def describe(model: str) -> dict[str, Any]:
-    if model not in MODELS:
-        known = [f"torchvision/{name}" for name in MODELS]
-        raise unknown_name("backbone", f"torchvision/{model}", known)
-    return {"model": model}
+def recognize(repository: Repository, image_size: int) -> Found | None:
+    if repository.is_folder or repository.owner != "torchvision":
+        return None
+    if repository.model not in MODELS:
+        raise unknown_name("backbone", repository.name, [f"torchvision/{name}" for name in MODELS])
+    return {"model": repository.model, **IMAGENET}, lambda: _published_weights(repository.model)
 
 
-def published_weights(model: str) -> Path:
+def _published_weights(model: str) -> Path:
     """The file in PyTorch's own cache, which is downloaded and verified if it is not there."""
+    from torchvision import models
+
     url = models.get_model_weights(model)["IMAGENET1K_V1"].url
     path = Path(torch.hub.get_dir()) / "checkpoints" / url.rpartition("/")[2]
     if path.is_file():
         return path
-    log.info("Downloading %s, once.", url)
-    patience = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(20)  # PyTorch's downloader would wait for ever
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        checksum = path.stem.rpartition("-")[2]
-        torch.hub.download_url_to_file(url, str(path), checksum, progress=False)
+        torch.hub.download_url_to_file(url, str(path), hash_prefix=path.stem.rpartition("-")[2])
     except (OSError, RuntimeError) as error:
         raise UserError(
             f"Cannot download torchvision's ImageNet V1 weights for {model} ({error}), and other "
@@ -44,12 +43,12 @@ def published_weights(model: str) -> Path:
             f"{path} or pass --set weights=FILE. To use other weights knowingly, pass "
             f"--backbone timm/{model}.a1_in1k."
         ) from error
-    finally:
-        socket.setdefaulttimeout(patience)
     return path
 
 
 def build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
+    from torchvision import models
+
     model = models.get_model(architecture["model"])
     width, model.fc = model.fc.in_features, nn.Identity()
     if weights is not None:

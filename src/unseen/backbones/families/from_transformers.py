@@ -11,6 +11,8 @@ import transformers
 from torch import Tensor, nn
 
 from unseen.backbones.encoder import Encoder
+from unseen.backbones.families import Found
+from unseen.backbones.hub import Repository
 from unseen.backbones.layers import TokenPool
 from unseen.backbones.staging import chain, staged_or_whole
 from unseen.backbones.weights import misfit, read_weights
@@ -50,6 +52,15 @@ class _First(nn.Module):
         return output if isinstance(output, Tensor) else output[0]
 
 
+def recognize(repository: Repository, image_size: int) -> Found | None:
+    config = repository.config
+    if "model_type" not in config:
+        return None
+    # Label names are not needed, and a private path is not ours to store.
+    kept = {k: v for k, v in config.items() if k not in ("id2label", "label2id", "_name_or_path")}
+    return {"config": kept, **repository.scaling()}, repository.weights
+
+
 def build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
     with _quietly():
         model = _create(architecture["config"], weights)
@@ -65,10 +76,9 @@ def build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
         stages = {"embed": _First(model.embeddings, **whole.arguments)}
         blocks = body.layer if hasattr(body, "layer") else body.layers
         stages |= {f"block{i + 1}": _First(block) for i, block in enumerate(blocks)}
-        frozen = architecture["frozen"]
         prefix = 1 + getattr(model.config, "num_register_tokens", 0)
-        tokens = TokenPool(model.layernorm, prefix, beside_mean=frozen)
-        return Encoder(stages, tokens, 2 * width if frozen else width, layout="tokens")
+        tokens = TokenPool(model.layernorm, prefix, architecture["pooling"])
+        return Encoder(stages, tokens, tokens.vectors * width, layout="tokens")
 
     return staged_or_whole(whole, cut, architecture["image_size"], architecture.get("staged"))
 

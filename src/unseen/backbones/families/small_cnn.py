@@ -1,12 +1,17 @@
 """The digit classifier of Nguyen et al. (2021), exact at 28 px and extended to other sizes."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from unseen.backbones.encoder import Encoder
+from unseen.backbones.families import Found
+from unseen.backbones.hub import Repository
+from unseen.backbones.weights import load_fully, read_weights
 
+SMALL_CNN = "small-cnn"
 WIDTH = 64
 _LARGEST_FLATTENED_SIDE = 7
 
@@ -25,7 +30,11 @@ class ConvStage(nn.Module):
         return torch.relu(nn.functional.max_pool2d(self.norm(self.conv(maps)), 2))
 
 
-def build(architecture: dict[str, Any]) -> Encoder:
+def recognize(repository: Repository, image_size: int) -> Found | None:
+    return ({}, lambda: None) if repository.name == SMALL_CNN else None
+
+
+def build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
     """Small images are padded, large ones strided, and stages are added until the map is small."""
     side, channels = architecture["image_size"], architecture["channels"]
     padded = side < 24
@@ -40,4 +49,7 @@ def build(architecture: dict[str, Any]) -> Encoder:
     linear = nn.Linear(channels * side * side, WIDTH)
     nn.init.xavier_uniform_(linear.weight)
     nn.init.zeros_(linear.bias)
-    return Encoder(stages, nn.Sequential(nn.Flatten(), linear), WIDTH, layout="maps")
+    encoder = Encoder(stages, nn.Sequential(nn.Flatten(), linear), WIDTH, layout="maps")
+    if weights is not None:
+        load_fully(encoder, read_weights(weights), weights)
+    return encoder

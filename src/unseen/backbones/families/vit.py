@@ -14,6 +14,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from unseen.backbones.encoder import Encoder
+from unseen.backbones.families import Found
+from unseen.backbones.hub import Repository
 from unseen.backbones.layers import TokenPool
 from unseen.backbones.weights import State, load_fully, read_weights, without_prefix
 
@@ -70,6 +72,11 @@ class Block(nn.Module):
         return tokens + self.scale2 * self.contract(F.gelu(self.expand(self.norm2(tokens))))
 
 
+def recognize(repository: Repository, image_size: int) -> Found | None:
+    sizes = describe(repository.config)
+    return (sizes | repository.scaling(), repository.weights) if sizes else None
+
+
 def describe(config: dict[str, Any]) -> dict[str, Any] | None:
     """The sizes in a transformers configuration, or None if it is not one of these models."""
     dino = config.get("model_type") == "dinov2"
@@ -105,7 +112,7 @@ def build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
 
 
 def _assemble(architecture: dict[str, Any]) -> Encoder:
-    width, patch, frozen = (architecture[name] for name in ("width", "patch", "frozen"))
+    width, patch = architecture["width"], architecture["patch"]
     if architecture["image_size"] < patch:
         raise ValueError(f"its patches are {patch} px wide")
     stages: dict[str, nn.Module] = {
@@ -113,8 +120,8 @@ def _assemble(architecture: dict[str, Any]) -> Encoder:
     }
     sizes = [architecture[name] for name in ("width", "hidden", "heads", "eps", "scaled")]
     stages |= {f"block{i + 1}": Block(*sizes) for i in range(architecture["depth"])}
-    pool = TokenPool(nn.LayerNorm(width, architecture["eps"]), 1, beside_mean=frozen)
-    return Encoder(stages, pool, 2 * width if frozen else width, layout="tokens")
+    pool = TokenPool(nn.LayerNorm(width, architecture["eps"]), 1, architecture["pooling"])
+    return Encoder(stages, pool, pool.vectors * width, layout="tokens")
 
 
 def _renamed(state: State) -> State:
