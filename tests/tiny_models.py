@@ -41,6 +41,34 @@ def save_transformers(kind, folder):
     return model.base_model
 
 
+def save_tiny_vit(folder, width=32, depth=2):
+    """A DINOv2 for 16 px images, written without transformers, which takes seconds to import."""
+    shapes = {
+        "embeddings.cls_token": (1, 1, width),
+        "embeddings.position_embeddings": (1, 17, width),
+    }
+    layers = {"embeddings.patch_embeddings.projection": (width, 3, 4, 4), "layernorm": (width,)}
+    for block in (f"encoder.layer.{index}" for index in range(depth)):
+        squares = [f"attention.attention.{part}" for part in ("query", "key", "value")]
+        for name in (*squares, "attention.output.dense", "mlp.fc1", "mlp.fc2"):
+            layers[f"{block}.{name}"] = (width, width)
+        for number in (1, 2):
+            layers[f"{block}.norm{number}"] = (width,)
+            shapes[f"{block}.layer_scale{number}.lambda1"] = (width,)
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": (width,)}
+    random = torch.Generator().manual_seed(0)
+    state = {name: 0.2 * torch.randn(shape, generator=random) for name, shape in shapes.items()}
+    for name, value in state.items():
+        if value.ndim == 1 and not name.endswith("bias"):
+            value += 1
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file(state, folder / "model.safetensors")
+    sizes = {"hidden_size": width, "num_hidden_layers": depth, "patch_size": 4, "mlp_ratio": 1}
+    (folder / "config.json").write_text(json.dumps({"model_type": "dinov2", **_TOKENS, **sizes}))
+    return folder
+
+
 def save_timm(name, folder, **arguments):
     """Save a classifier, and return it without its head."""
     import timm
