@@ -9,7 +9,7 @@ import itertools
 import numpy as np
 
 from unseen.report.intervals import Sample, gain_interval
-from unseen.report.table_formats import Grid, percent, render
+from unseen.support.tables import Grid, percent, render
 
 IMAGES = 400
 DOMAINS = (1, 2, 3, 4, 6, 10)

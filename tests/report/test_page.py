@@ -8,9 +8,9 @@ from PIL import Image
 
 from unseen.report import page
 from unseen.report.comparison import summarize
-from unseen.report.files import write_report
 from unseen.report.mistakes import errors_of
-from unseen.report.table_formats import Grid, render
+from unseen.report.page import write_report
+from unseen.support.tables import Grid, render
 
 MARKUP = '"><script>alert(1)</script>{{7*7}}'
 
@@ -75,7 +75,7 @@ def test_hundreds_of_classes_give_a_list_and_a_small_page(tmp_path):
     ("form", "name", "expected"),
     [
         ("latex", r"\input{x}_50%&", r"\textbackslash{}input\{x\}\_50\%\& & 1.0 $\pm$ 0.1 \\"),
-        ("markdown", "a|<b>\n*c*", r"| a\|\<b\> \*c\* | 1.0 ± 0.1 |"),
+        ("markdown", "a|<b>\n*c*", r"| a\|&lt;b> \*c\* | 1.0 ± 0.1 |"),
         ("csv", "=cmd,1", 'Title,"\'=cmd,1",1.0 ± 0.1'),
         ("text", "a\x1b[2J\nb", "a [2J b  1.0 ± 0.1"),
     ],

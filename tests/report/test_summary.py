@@ -8,7 +8,7 @@ from fake_runs import DOMAINS, fake_comparison, fake_run
 from unseen.data.benchmarks.catalogue import BENCHMARKS
 from unseen.presets import preset_defaults
 from unseen.report.comparison import summarize
-from unseen.report.files import write_report
+from unseen.report.page import write_report
 from unseen.support.errors import UserError
 
 

@@ -5,18 +5,13 @@ from itertools import combinations, permutations
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 from scipy.spatial.distance import cdist, pdist
-from sklearn.decomposition import PCA
-from sklearn.preprocessing import scale
 
-from unseen.support.files import atomic
+from unseen.analysis.figures import draw_pca
 
 _MOST_DOMAINS = 12
 _ROWS_PER_DOMAIN = 300
-_PANELS_PER_ROW = 4
 
 
 def alignment(
@@ -40,7 +35,9 @@ def alignment(
     )
     if not groups:
         return measures
-    _draw(folder / figure, features, labels, {names[code]: rows for code, rows in groups.items()})
+    draw_pca(
+        folder / figure, features, labels, {names[code]: rows for code, rows in groups.items()}
+    )
     if len(groups) < 2:
         return measures
 
@@ -72,31 +69,3 @@ def _energy_share(first: np.ndarray, second: np.ndarray) -> float:
     between = cdist(first, second).mean()
     within = (pdist(first).mean() + pdist(second).mean()) / 2
     return float(1 - within / between) if between else 0.0
-
-
-def _draw(
-    path: Path, features: np.ndarray, labels: np.ndarray, panels: dict[str, np.ndarray]
-) -> None:
-    """One PCA of the pooled, standardised features, and a panel of it for each domain."""
-    shown = np.concatenate(list(panels.values()))
-    pooled = scale(features[shown].astype(np.float64))
-    points = np.zeros((len(features), 2))
-    if pooled.any():
-        components = min(2, features.shape[1])
-        points[shown, :components] = PCA(components, random_state=0).fit_transform(pooled)
-    classes = np.unique(labels, return_inverse=True)[1]
-    palette = matplotlib.colormaps["tab10" if classes.max() < 10 else "tab20"]
-
-    columns = min(len(panels), _PANELS_PER_ROW)
-    rows = -(-len(panels) // columns)
-    figure = Figure(figsize=(3 * columns + 1, 3 * rows), layout="constrained")
-    figure.suptitle("Features, coloured by class. Aligned domains look alike.", fontsize=10)
-    axes = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False).ravel()
-    for axis, (name, members) in zip(axes, panels.items(), strict=False):
-        axis.scatter(*points[members].T, c=palette(classes[members] % palette.N), s=8, lw=0)
-        axis.set_title(name[:30], parse_math=False, usetex=False, fontsize=10)
-        axis.set(xticks=[], yticks=[])
-    for axis in axes[len(panels) :]:
-        axis.set_axis_off()
-    with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=110)

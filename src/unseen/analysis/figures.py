@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 from sklearn.neighbors import NearestNeighbors
-from sklearn.preprocessing import normalize
+from sklearn.preprocessing import normalize, scale
 
 from unseen.support.files import atomic
 
@@ -75,17 +75,37 @@ def draw_curves(path: Path, models: Mapping[str, Sequence[Mapping[str, Any]]]) -
                     axis.plot(*np.transpose(curve), ".-", color=f"C{position}", label=model)
             axis.set(title=name, xlabel="step")
             axis.legend()
-        for axis in axes.flat[len(logged) :]:
-            axis.set_axis_off()
+
+
+def draw_pca(
+    path: Path, features: np.ndarray, labels: np.ndarray, panels: Mapping[str, np.ndarray]
+) -> None:
+    """One PCA of the pooled, standardised features, and a panel of it for each domain."""
+    shown = np.concatenate(list(panels.values()))
+    pooled = scale(features[shown].astype(np.float64))
+    points = np.zeros((len(features), 2))
+    if pooled.any():
+        components = min(2, features.shape[1])
+        points[shown, :components] = PCA(components, random_state=0).fit_transform(pooled)
+    classes = np.unique(labels, return_inverse=True)[1]
+    palette = matplotlib.colormaps["tab10" if classes.max() < 10 else "tab20"]
+    columns = min(len(panels), 4)
+    with _figure(path, -(-len(panels) // columns), columns, (3.25, 3), shared=True) as axes:
+        axes[0, 0].figure.suptitle("Features, coloured by class. Aligned domains look alike.")
+        for axis, (name, members) in zip(axes.flat, panels.items(), strict=False):
+            axis.scatter(*points[members].T, c=palette(classes[members] % palette.N), s=8, lw=0)
+            axis.set(title=name[:30], xticks=[], yticks=[])
 
 
 @contextmanager
 def _figure(
-    path: Path, rows: int, columns: int, panel: tuple[float, float]
+    path: Path, rows: int, columns: int, panel: tuple[float, float], shared: bool = False
 ) -> Iterator[np.ndarray]:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(panel[0] * columns, panel[1] * rows), layout="constrained")
-        yield figure.subplots(rows, columns, squeeze=False)
+        yield figure.subplots(rows, columns, sharex=shared, sharey=shared, squeeze=False)
+        for axis in figure.axes:
+            axis.set_visible(axis.has_data())
         with atomic(path) as scratch:
             figure.savefig(scratch, dpi=110)
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from unseen.cli.flags import Device, Json, ModelFolder
-from unseen.support.columns import aligned, percent
+from unseen.support.tables import aligned, percent
 
 
 def analyze(
@@ -47,4 +47,4 @@ def _cells(scores: dict[str, Any]) -> dict[str, str]:
             "t-SNE separation, %": percent(scores["tsne_separation"]),
         }
     tasks = scores["source_accuracy"].items()
-    return cells | {f"Source accuracy on {task}, %": percent(value) for task, value in tasks}
+    return cells | {f"Source accuracy on {task}, %": percent(value, "-") for task, value in tasks}

@@ -17,7 +17,7 @@ def ensemble(
 ) -> None:
     """Score the mean logits of runs on their held-out domain. Of sma runs, this is EoA."""
     from unseen.comparisons.ensemble import ensemble_grids, score_ensembles
-    from unseen.report.table_formats import render
+    from unseen.support.tables import render
 
     scores = score_ensembles(folders, data, device)
     if as_json:

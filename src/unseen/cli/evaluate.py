@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from unseen.cli.flags import Data, DataFlags, Device, Json, ModelFolder
-from unseen.support.columns import aligned, percent
+from unseen.support.tables import aligned, percent
 
 _COLUMNS = {
     "accuracy": "accuracy",
@@ -46,7 +46,9 @@ def evaluate(
 def _sections(scores: dict[str, Any]) -> list[str]:
     named = [(name + " *" * one["source"], one) for name, one in scores["domains"].items()]
     named += [("all", scores), (f"worst ({scores['worst']['domain']})", scores["worst"])]
-    rows = [[name, one["images"], *(percent(one[key]) for key in _COLUMNS)] for name, one in named]
+    rows = [
+        [name, one["images"], *(percent(one[key], "-") for key in _COLUMNS)] for name, one in named
+    ]
     sections = [aligned([["In percent", "images", *_COLUMNS.values()], *rows])]
     if any(one["source"] for one in scores["domains"].values()):
         sections.append("* A training domain. Images that the model was trained on flatter it.")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from unseen.cli.flags import Data, DataFlags, Json
-from unseen.support.columns import aligned
+from unseen.support.tables import aligned
 
 Counts = dict[str, dict[str, int]]
 

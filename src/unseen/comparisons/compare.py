@@ -13,7 +13,7 @@ from unseen.core.registry import AUTO
 from unseen.core.settings import MACHINE_SETTINGS
 from unseen.data.dataset import Dataset
 from unseen.report.comparison import Comparison, summarize
-from unseen.report.files import write_report
+from unseen.report.page import write_report
 from unseen.runs.claim import claimed, config_of, require_same_run
 from unseen.runs.stored import CONFIG, StoredRun, find_runs
 from unseen.support.errors import UnseenError, Unsuitable, UserError

@@ -9,10 +9,10 @@ import numpy as np
 from unseen.data.dataset import Dataset
 from unseen.report.ranking import title_of
 from unseen.report.scores import mean_of
-from unseen.report.table_formats import Grid, percent
 from unseen.runs.stored import StoredRun, find_runs
 from unseen.support.errors import UserError, listing
 from unseen.support.progress import log, progress
+from unseen.support.tables import Grid, percent
 from unseen.training.heldout import balanced_accuracy
 from unseen.training.rebuild import reopen, stored_data
 from unseen.training.scoring import outputs_for

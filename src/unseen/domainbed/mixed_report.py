@@ -9,13 +9,12 @@ from unseen.domainbed.results_jsonl import TAG, find_records, read_records, reco
 from unseen.domainbed.selection import RULES
 from unseen.domainbed.tables import Sweep, sweep_grids, sweeps_of
 from unseen.report.comparison import Comparison, summarize
-from unseen.report.files import PAGE, RESULTS, write_csv, write_report
-from unseen.report.page import tables_page
-from unseen.report.table_formats import Grid, render
+from unseen.report.page import PAGE, RESULTS, fill_page, write_report
 from unseen.runs.stored import find_runs
 from unseen.support.errors import UserError, listing, unknown_name
-from unseen.support.files import write_text
+from unseen.support.files import write_csv, write_text
 from unseen.support.progress import log
+from unseen.support.tables import Grid, render
 
 SELECTED = "selected.csv"
 _COLUMNS = ("selection", "data", "method", "holdout", "trial", "configuration", "step")
@@ -40,7 +39,8 @@ class Findings:
         if self.sweeps:
             header = (*_COLUMNS, "validation_accuracy", "accuracy", "run")
             write_csv(out / SELECTED, [header, *self._selected()])
-            page = tables_page("Results under the DomainBed protocol", self._sweep_grids())
+            title = "Results under the DomainBed protocol"
+            page = fill_page("tables.html", title=title, grids=self._sweep_grids())
             write_text(out / ("search.html" if self.comparison else PAGE), page)
         if self.comparison:
             write_report(self.comparison, out)

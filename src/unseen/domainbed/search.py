@@ -24,7 +24,7 @@ from unseen.domainbed.selection import (
     select,
 )
 from unseen.presets import PAPER_PRESETS, default_preset
-from unseen.report.files import PAGE
+from unseen.report.page import PAGE
 from unseen.report.scores import described, mean_of
 from unseen.report.train_command import train_command, write_rename_file
 from unseen.runs.claim import claimed, require_same_run

@@ -20,8 +20,8 @@ from unseen.domainbed.selection import (
 )
 from unseen.report.published import published_grids
 from unseen.report.scores import described, mean_of
-from unseen.report.table_formats import EMPTY, Grid, percent, with_error
 from unseen.support.errors import listing
+from unseen.support.tables import EMPTY, Grid, percent, with_error
 
 DATASETS = {
     "RotatedMNIST": FULL_MNIST,

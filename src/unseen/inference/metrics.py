@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import confusion_matrix, f1_score, recall_score, roc_auc_score
 
 CALIBRATION_BINS = 15
 
@@ -23,8 +23,7 @@ def score(
     """
     known = probabilities.shape[1]
     predicted = probabilities.argmax(1)
-    confusion = np.zeros((len(names), known), dtype=int)
-    np.add.at(confusion, (truth, predicted), 1)
+    confusion = confusion_matrix(truth, predicted, labels=range(len(names)))[:, :known]
     classes: dict[str, dict[str, Any]] = {
         names[index]: _score_class(truth == index, predicted == index)
         | {"auroc": _auroc(truth == index, probabilities[:, index]) if index < known else None}
@@ -62,14 +61,13 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
 
 
 def _score_class(actual: np.ndarray, called: np.ndarray) -> dict[str, Any]:
-    f1 = 2 * np.sum(actual & called) / (actual.sum() + called.sum())
-    return {"images": int(actual.sum()), **_rates(actual, called), "f1": float(f1)}
+    return {"images": int(actual.sum()), **_rates(actual, called), "f1": f1_score(actual, called)}
 
 
 def _rates(actual: np.ndarray, called: np.ndarray) -> dict[str, float | None]:
     return {
-        "sensitivity": float(called[actual].mean()) if actual.any() else None,
-        "specificity": None if actual.all() else float((~called[~actual]).mean()),
+        "sensitivity": recall_score(actual, called) if actual.any() else None,
+        "specificity": None if actual.all() else recall_score(~actual, ~called),
     }
 
 

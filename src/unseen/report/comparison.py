@@ -6,12 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from unseen.report.ranking import Standings, standings_of
-from unseen.report.table_formats import Grid, render, wrap
 from unseen.report.tables import grids_of
 from unseen.report.train_command import train_command
 from unseen.report.verdict import verdict_of
 from unseen.runs.stored import StoredRun
 from unseen.support.errors import UserError, listing
+from unseen.support.tables import Grid, render, wrap
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,28 +1,38 @@
-"""`report.html`: one file, with no script and nothing to fetch."""
+"""A comparison's files: `results.csv`, and `report.html` with no script and nothing to fetch."""
 
 import shlex
-from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from unseen.report.comparison import Comparison
+from unseen.report.comparison import COLUMNS, Comparison
 from unseen.report.curves import charts_of
 from unseen.report.mistakes import Picture, errors_of, pictures_of
 from unseen.report.ranking import Standings
-from unseen.report.table_formats import Grid, percent, points
 from unseen.report.tables import counted, grids_of
-from unseen.report.train_command import train_command
+from unseen.report.train_command import train_command, write_rename_file
 from unseen.report.verdict import chance_level, verdict_of
+from unseen.support.files import write_csv, write_text
+from unseen.support.tables import percent, points
 from unseen.support.version import __version__
 
+RESULTS = "results.csv"
+PAGE = "report.html"
 _PICTURE_BUDGET = 6_000_000
 _PROBLEMS_PER_KIND = 10
 
 
+def write_report(comparison: Comparison, out: Path) -> None:
+    write_csv(out / RESULTS, [COLUMNS, *comparison.records()])
+    for table in comparison.standings:
+        write_rename_file(table.best.runs[0])
+    write_text(out / PAGE, comparison_page(comparison))
+
+
 def comparison_page(comparison: Comparison) -> str:
     tables = sorted(comparison.standings, key=lambda table: table is not comparison.leading)
-    return _fill(
+    return fill_page(
         "comparison.html",
         title=tables[0].config["data"]["name"],
         sections=[_section(table, _PICTURE_BUDGET // len(tables)) for table in tables],
@@ -30,11 +40,7 @@ def comparison_page(comparison: Comparison) -> str:
     )
 
 
-def tables_page(title: str, grids: Sequence[Grid]) -> str:
-    return _fill("tables.html", title=title, grids=grids)
-
-
-def _fill(template: str, **content: Any) -> str:
+def fill_page(template: str, **content: Any) -> str:
     pages = Environment(
         loader=PackageLoader("unseen.report"),
         autoescape=True,

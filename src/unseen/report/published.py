@@ -9,8 +9,8 @@ from importlib import resources
 
 from unseen.data.benchmarks.catalogue import BENCHMARKS, canonical_name
 from unseen.presets import preset_defaults
-from unseen.report.table_formats import EMPTY, Grid
 from unseen.runs.stored import Config
+from unseen.support.tables import EMPTY, Grid
 
 PAPERS = {
     "POEM": "Jo and Yoon, POEM (AAAI 2023)",

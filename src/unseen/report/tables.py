@@ -6,8 +6,8 @@ from unseen.report.intervals import ASSUMED_LUCK, ASSUMED_SPREAD, ENOUGH_DOMAINS
 from unseen.report.published import paper_of, published_grids
 from unseen.report.ranking import Standings
 from unseen.report.scores import Row, mean_of
-from unseen.report.table_formats import EMPTY, Grid, percent, points, with_error
 from unseen.support.errors import listing
+from unseen.support.tables import EMPTY, Grid, percent, points, with_error
 
 _MOST_DOMAIN_COLUMNS = 8
 

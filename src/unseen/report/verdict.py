@@ -6,9 +6,9 @@ from unseen.core.registry import AUTO
 from unseen.report.intervals import new_domain_interval, score_interval
 from unseen.report.ranking import Standings
 from unseen.report.scores import Row, mean_of
-from unseen.report.table_formats import percent, points
 from unseen.report.tables import counted
 from unseen.support.errors import listing
+from unseen.support.tables import percent, points
 
 _LEAST_SKILL = 0.2
 """The share of the way from guessing to a perfect score below which a model is of no use."""

@@ -1,7 +1,6 @@
 """The model card: what someone who is handed a run's folder should know."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from unseen.core.registry import method_class
@@ -9,6 +8,7 @@ from unseen.inference.calibration import FALSE_ALARMS, Calibration
 from unseen.runs.stored import Config, Result, StoredRun
 from unseen.support.errors import listing
 from unseen.support.files import write_text
+from unseen.support.tables import Grid, markdown_text, render
 
 CARD = "README.md"
 _MOST_NAMES = 40
@@ -21,9 +21,9 @@ def write_card(
 ) -> None:
     config, classes = StoredRun(folder).config, result["classes"]
     sections = [
-        f"# Image classifier for {_text(config['data']['name'])}",
+        f"# Image classifier for {markdown_text(config['data']['name'])}",
         f"Trained by unseen {config['versions']['unseen']} to tell {len(classes)} classes apart: "
-        f"{_text(listing(classes, _MOST_NAMES))}. This folder is all that prediction needs.",
+        f"{markdown_text(listing(classes, _MOST_NAMES))}. This folder is all that prediction needs.",
         "```sh\nunseen predict THIS_FOLDER IMAGES --out predictions.csv\n"
         "unseen evaluate THIS_FOLDER LABELLED_DATA\n"
         "unseen export THIS_FOLDER --out model.onnx\n```",
@@ -41,10 +41,10 @@ def write_card(
 
 def _data(config: Config) -> str:
     rows = [
-        (name, "held out" if name in config["holdout"] else "source", sum(counts.values()))
+        [name, "held out" if name in config["holdout"] else "source", str(sum(counts.values()))]
         for name, counts in config["data"]["counts"].items()
     ]
-    return _table(("Domain", "Role", "Images"), rows)
+    return render([Grid("", ["Domain", "Role", "Images"], rows)], "markdown")
 
 
 def _settings(config: Config, result: Result) -> str:
@@ -53,18 +53,21 @@ def _settings(config: Config, result: Result) -> str:
     names = _MODEL_SETTINGS + (_DESCENT_SETTINGS if descends else ())
     shown = {"method": config["recipe"] + chosen, "seed": config["seed"]}
     shown |= {name: config["settings"][name] for name in names} | config["overrides"]
-    rows = [(name, value) for name, value in shown.items() if value is not None]
-    return _table(("Setting", "Value"), rows) + "\n\n`config.json` holds them all."
+    rows = [[name, str(value)] for name, value in shown.items() if value is not None]
+    return render(
+        [Grid("", ["Setting", "Value"], rows, ["config.json holds them all."])], "markdown"
+    )
 
 
 def _accuracy(result: Result) -> str:
     rows = [
-        (f"{name} (held out)", f"{score['accuracy']:.1%}", f"{score['balanced_accuracy']:.1%}")
+        [f"{name} (held out)", f"{score['accuracy']:.1%}", f"{score['balanced_accuracy']:.1%}"]
         for name, score in result["domains"].items()
     ]
     if (source := result["source_accuracy"]) is not None:
-        rows.insert(0, ("The sources' validation images", f"{source:.1%}", ""))
-    return _table(("On", "Accuracy", "Balanced"), rows) if rows else "None was measured."
+        rows.insert(0, ["The sources' validation images", f"{source:.1%}", ""])
+    grid = Grid("", ["On", "Accuracy", "Balanced"], rows)
+    return render([grid], "markdown") if rows else "None was measured."
 
 
 def _limits(
@@ -86,7 +89,7 @@ def _limits(
     if calibration.threshold is not None:
         yield (
             "The label is the likelier class. On source validation, sensitivity + specificity was "
-            f"highest calling {_text(result['classes'][1])} from a probability of "
+            f"highest calling {markdown_text(result['classes'][1])} from a probability of "
             f"{calibration.threshold:.3f}."
         )
     if calibration.familiarity:
@@ -100,16 +103,5 @@ def _limits(
         yield "An image's label depends on the others in its batch: give it one site at a time."
     if problems := config["data"]["problems"]:
         kinds = listing(sorted({problem["kind"] for problem in problems}), _MOST_NAMES)
-        yield f"The data had problems, listed in `config.json`: {_text(kinds)}."
-    yield from map(_text, result["notes"])
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    lines = [header, ["---"] * len(header), *([_text(cell) for cell in row] for row in rows)]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
-
-
-def _text(value: object) -> str:
-    """Users' words, with nothing left that Markdown or HTML would act on."""
-    plain = " ".join(str(value).split()).replace("&", "&amp;").replace("<", "&lt;")
-    return re.sub(r"[\\`*\[\]|#$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)
+        yield f"The data had problems, listed in `config.json`: {markdown_text(kinds)}."
+    yield from map(markdown_text, result["notes"])

@@ -94,3 +94,11 @@ def inert_cell(cell: object) -> object:
 def write_rows(stream: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """Write CSV rows in which users' text stays text."""
     csv.writer(stream, lineterminator="\n").writerows(map(inert_cell, row) for row in rows)
+
+
+def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
+    with (
+        atomic(path) as scratch,
+        scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as stream,
+    ):
+        write_rows(stream, rows)

@@ -1,6 +1,7 @@
 """Scoring a finished network on the held-out domains. Nothing here feeds back into training."""
 
 import numpy as np
+from sklearn.metrics import recall_score
 
 from unseen.data.images.decode import resize
 from unseen.runs.stored import DomainScore, Heldout
@@ -38,7 +39,7 @@ def accuracy_by_domain(built: Built, rows: np.ndarray) -> dict[str, float]:
 
 def balanced_accuracy(labels: np.ndarray, predicted: np.ndarray) -> float:
     """The mean recall of the classes that occur."""
-    return float(np.mean([(predicted[labels == c] == c).mean() for c in np.unique(labels)]))
+    return recall_score(labels, predicted, labels=np.unique(labels), average="macro")
 
 
 def score_heldout(

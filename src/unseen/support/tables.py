@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 
 from rich.cells import cell_len
 
-from unseen.support import columns
 from unseen.support.errors import unknown_name
 from unseen.support.files import write_rows
 
@@ -30,8 +29,8 @@ class Grid:
         return Grid(self.title, [corner, *header[1:]], rows, self.notes)
 
 
-def percent(fraction: float | None) -> str:
-    return columns.percent(fraction, EMPTY)
+def percent(fraction: float | None, unknown: str = EMPTY) -> str:
+    return unknown if fraction is None else f"{100 * fraction:.1f}"
 
 
 def with_error(trials: Sequence[float]) -> str:
@@ -56,9 +55,27 @@ def wrap(text: str) -> str:
     return textwrap.fill(_printable(text), WIDTH, break_long_words=False, break_on_hyphens=False)
 
 
+def aligned(rows: Sequence[Sequence[object]]) -> str:
+    """Plain columns: the first to the left, and the others to the right."""
+    cells = [[_printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    lines = []
+    for row in cells:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)]
+        others = (gap + cell for gap, cell in zip(gaps[1:], row[1:], strict=True))
+        lines.append("  ".join([row[0] + gaps[0], *others]).rstrip())
+    return "\n".join(lines)
+
+
+def markdown_text(value: object) -> str:
+    """Users' words, with nothing left that Markdown or HTML would act on."""
+    plain = _printable(str(value)).replace("&", "&amp;").replace("<", "&lt;")
+    return re.sub(r"[\\`*\[\]|#$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)
+
+
 def _printable(text: str) -> str:
     """A name cannot break a line or steer the terminal."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text)
+    return "".join(sign if sign.isprintable() else " " for sign in text)
 
 
 def _text(grid: Grid) -> str:
@@ -74,22 +91,19 @@ def _text(grid: Grid) -> str:
         blocks[-1].append(column)
 
     body = "\n\n".join(
-        columns.aligned([[line[column] for column in [0, *block]] for line in lines])
-        for block in blocks
+        aligned([[line[column] for column in [0, *block]] for line in lines]) for block in blocks
     )
     notes = "\n".join(map(wrap, grid.notes))
     return "\n\n".join(filter(None, [wrap(grid.title), body, notes]))
 
 
 def _markdown(grid: Grid) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&~$#])", r"\\\1", _printable(text))
-
-    lines = [[escape(cell) for cell in line] for line in [grid.header, *grid.rows]]
+    lines = [[markdown_text(cell) for cell in line] for line in [grid.header, *grid.rows]]
     lines.insert(1, ["---", *["---:"] * (len(grid.header) - 1)])
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    notes = "\n".join(f"- {escape(note)}" for note in grid.notes)
-    return "\n\n".join(filter(None, [f"### {escape(grid.title)}", table, notes]))
+    notes = "\n".join(f"- {markdown_text(note)}" for note in grid.notes)
+    title = grid.title and f"### {markdown_text(grid.title)}"
+    return "\n\n".join(filter(None, [title, table, notes]))
 
 
 def _csv(grid: Grid) -> str:
