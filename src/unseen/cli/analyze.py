@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from unseen.cli.flags import Device, Json, ModelFolder
-from unseen.support.tables import aligned, percent
+from unseen.support.tables import EMPTY, aligned, percent
 
 
 def analyze(
@@ -26,7 +26,7 @@ def analyze(
         "Domain probe, %": percent(chance["domain_probe"]),
     }
     rows = [
-        [name, own.get(name, "-"), baseline.get(name, "-"), ideal.get(name, "")]
+        [name, own.get(name, EMPTY), baseline.get(name, EMPTY), ideal.get(name, "")]
         for name in baseline | own
     ]
     print(aligned([["", found["method"], analyses.BASELINE, "chance"], *rows]))
@@ -47,4 +47,4 @@ def _cells(scores: dict[str, Any]) -> dict[str, str]:
             "t-SNE separation, %": percent(scores["tsne_separation"]),
         }
     tasks = scores["source_accuracy"].items()
-    return cells | {f"Source accuracy on {task}, %": percent(value, "-") for task, value in tasks}
+    return cells | {f"Source accuracy on {task}, %": percent(value) for task, value in tasks}

@@ -46,9 +46,7 @@ def evaluate(
 def _sections(scores: dict[str, Any]) -> list[str]:
     named = [(name + " *" * one["source"], one) for name, one in scores["domains"].items()]
     named += [("all", scores), (f"worst ({scores['worst']['domain']})", scores["worst"])]
-    rows = [
-        [name, one["images"], *(percent(one[key], "-") for key in _COLUMNS)] for name, one in named
-    ]
+    rows = [[name, one["images"], *(percent(one[key]) for key in _COLUMNS)] for name, one in named]
     sections = [aligned([["In percent", "images", *_COLUMNS.values()], *rows])]
     if any(one["source"] for one in scores["domains"].values()):
         sections.append("* A training domain. Images that the model was trained on flatter it.")

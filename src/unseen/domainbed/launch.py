@@ -17,9 +17,8 @@ from unseen.data.load import load_data
 from unseen.data.splits import domainbed_seed
 from unseen.domainbed.hparams import given_hparams, translate
 from unseen.domainbed.ranges import draw
-from unseen.domainbed.results_jsonl import DONE, RECORDS
+from unseen.domainbed.results_jsonl import DATASETS, DONE, RECORDS
 from unseen.domainbed.search import run_jobs, tagged
-from unseen.domainbed.tables import DATASETS
 from unseen.report.scores import described
 from unseen.runs.claim import claimed
 from unseen.runs.stored import CONFIG, StoredRun

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
-from unseen.domainbed.results_jsonl import TAG, find_records, read_records, records_of
+from unseen.domainbed.results_jsonl import TAG, entry_of, find_records, read_entries
 from unseen.domainbed.selection import RULES
 from unseen.domainbed.tables import Sweep, sweep_grids, sweeps_of
 from unseen.report.comparison import Comparison, summarize
@@ -87,12 +87,7 @@ def gather(folders: Sequence[Path], selection: Sequence[str] = ()) -> Findings:
             f"--selection needs every domain's score at every checkpoint, which these runs did "
             f"not log: {listing(unscored)}. Leave it out, or train with `unseen search`."
         )
-    sweeps = sweeps_of(
-        chain(
-            ((run.folder, records_of(run)) for run in searched),
-            ((path.parent, read_records(path)) for path in foreign),
-        )
-    )
+    sweeps = sweeps_of(chain(map(entry_of, searched), *map(read_entries, foreign)))
     plain = [run for run in scored if not selection and TAG not in run.config["tags"]]
     if plain or not sweeps:
         return Findings(summarize(plain, failures=unfinished), sweeps, rules)

@@ -1,79 +1,130 @@
-"""DomainBed's `results.jsonl`: one record per evaluation. Read from its runs, made from ours."""
+"""DomainBed's `results.jsonl`: one record per evaluation. Read from its runs, written for ours."""
 
+import itertools
 import json
 from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from unseen.data.benchmarks.catalogue import BENCHMARKS, FULL_MNIST
+from unseen.domainbed.selection import Checkpoint
 from unseen.report.published import paper_of
-from unseen.report.ranking import title_of
+from unseen.report.ranking import model_of
 from unseen.report.scores import chosen_values, described
 from unseen.runs.stored import CONFIG, StoredRun
 from unseen.support.errors import UserError
 from unseen.support.files import require_format, write_text
 from unseen.support.progress import log
 
-FORMAT = 1
+FORMAT = 2
 RECORDS = "results.jsonl"
 DONE = "done"
 TAG = "protocol"
 """The run's tag that holds its `args`, `hparams`, row `label` and the search's `targets`."""
+DATASETS = {
+    "RotatedMNIST": FULL_MNIST,
+    "VLCS": "vlcs",
+    "PACS": "pacs",
+    "OfficeHome": "office-home",
+    "TerraIncognita": "terra-incognita",
+    "DomainNet": "domainnet",
+}
+"""Our name for each of DomainBed's data sets."""
 
 Record = dict[str, Any]
 
 
-def records_of(run: StoredRun) -> list[Record]:
-    """The checkpoints that selection may choose from, for a run with `score_all_domains`."""
-    config, metrics = run.config, run.metrics()
-    settings, counts = config["settings"], config["data"]["counts"]
-    if "accuracies" in run.result:
-        # Averaged weights stand in for every checkpoint. They count as the last step even if
-        # training stopped early, so that leave-one-domain-out can line runs up.
-        final = {"step": settings["steps"] - 1, "accuracies": run.result["accuracies"]}
-        metrics = [metrics[-1] | final]
-    elif settings["selection"] == "last":
-        metrics = metrics[-1:]
+@dataclass(frozen=True)
+class About:
+    """What places a run in a table, beyond DomainBed's `args`."""
 
-    tag = config["tags"].get(TAG, {})
+    data: str
+    model: str
+    fingerprint: str
+    benchmark: str | None
+    domains: list[str]
+    recipe: str
+    given: str
+    paper: str | None
+    targets: list[int] | None = None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Some checkpoints of one run."""
+
+    about: About
+    args: dict[str, Any]
+    checkpoints: list[Checkpoint]
+
+
+def entry_of(run: StoredRun) -> Entry:
+    """For a run with `score_all_domains`."""
+    config = run.config
+    tag, domains = config["tags"].get(TAG, {}), list(config["data"]["counts"])
+    trial = config["settings"]["trial"]
     args = {
         "dataset": config["data"]["name"],
         "algorithm": config["method"],
-        "test_envs": [list(counts).index(domain) for domain in config["holdout"]],
+        "test_envs": [domains.index(domain) for domain in config["holdout"]],
         "hparams_seed": 0,
-        "trial_seed": config["seed"] if settings["trial"] is None else settings["trial"],
+        "trial_seed": config["seed"] if trial is None else trial,
         "seed": config["seed"],
         **tag.get("args", {}),
     }
-    ours = {
-        "format": FORMAT,
-        "title": title_of(config),
-        "fingerprint": config["data"]["fingerprint"],
-        "benchmark": config["data"]["benchmark"],
-        "domains": list(counts),
-        "targets": tag.get("targets"),
-        "recipe": config["method"],
-        "given": tag.get("label", described(chosen_values(run))),
-        "paper": paper_of(config),
-        "notes": run.result["notes"],
-    }
-    smallest = min(sum(classes.values()) for classes in counts.values())
-    steps_per_epoch = (smallest - smallest // 5) / settings["batch_size"]
-    records = []
-    for logged in metrics:
-        record = dict(logged)
-        accuracies = record.pop("accuracies")
-        for index, domain in enumerate(counts):
-            for part, accuracy in accuracies.get(domain, {}).items():
-                record[f"env{index}_{part}_acc"] = accuracy
-        record["step_time"] = record.pop("step_seconds")
-        record |= {"epoch": record["step"] / steps_per_epoch, "mem_gb": None}
-        records.append(record | {"args": args, "hparams": tag.get("hparams", {}), "unseen": ours})
-    return records
+    about = About(
+        data=config["data"]["name"],
+        model=model_of(config),
+        fingerprint=config["data"]["fingerprint"],
+        benchmark=config["data"]["benchmark"],
+        domains=domains,
+        recipe=config["method"],
+        given=tag.get("label", described(chosen_values(run))),
+        paper=paper_of(config),
+        targets=tag.get("targets"),
+        notes=run.result["notes"],
+    )
+    checkpoints = []
+    for logged in _selectable(run):
+        scores = [logged["accuracies"].get(domain, {}) for domain in domains]
+        inside, outside = ([score.get(part) for score in scores] for part in ("in", "out"))
+        checkpoints.append(Checkpoint(run.folder, logged["step"], inside, outside))
+    return Entry(about, args, checkpoints)
+
+
+def _selectable(run: StoredRun) -> list[Record]:
+    """The evaluations that selection may choose from."""
+    metrics, settings = run.metrics(), run.config["settings"]
+    if "accuracies" in run.result:
+        # Averaged weights stand in for every checkpoint. They count as the last step even if
+        # training stopped early, so that leave-one-domain-out can line runs up.
+        return [
+            metrics[-1] | {"step": settings["steps"] - 1, "accuracies": run.result["accuracies"]}
+        ]
+    return metrics[-1:] if settings["selection"] == "last" else metrics
 
 
 def write_records(run: StoredRun) -> None:
     """Make a finished run's folder one that DomainBed's tools accept."""
-    lines = (json.dumps(record, sort_keys=True) + "\n" for record in records_of(run))
+    entry, config = entry_of(run), run.config
+    smallest = min(sum(classes.values()) for classes in config["data"]["counts"].values())
+    steps_per_epoch = (smallest - smallest // 5) / config["settings"]["batch_size"]
+    shared = {
+        "args": entry.args,
+        "hparams": config["tags"].get(TAG, {}).get("hparams", {}),
+        "unseen": {"format": FORMAT, **asdict(entry.about)},
+        "mem_gb": None,
+    }
+    lines = []
+    for record in _selectable(run):
+        for domain, scores in record.pop("accuracies").items():
+            index = entry.about.domains.index(domain)
+            record |= {f"env{index}_{part}_acc": score for part, score in scores.items()}
+        record["step_time"] = record.pop("step_seconds")
+        record["epoch"] = record["step"] / steps_per_epoch
+        lines.append(json.dumps(record | shared, sort_keys=True) + "\n")
     write_text(run.folder / RECORDS, "".join(lines))
     write_text(run.folder / DONE, "done")
 
@@ -84,23 +135,23 @@ def find_records(folders: Iterable[Path]) -> list[Path]:
     return [path for path in found.values() if not path.with_name(CONFIG).exists()]
 
 
-def read_records(path: Path) -> list[Record]:
+def read_entries(path: Path) -> list[Entry]:
     try:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
         raise UserError(f"Cannot read {path}: {error}. Restore it, or move it away.") from error
-    records = []
+    entries = []
     for number, line in enumerate(lines, 1):
         try:
             if line.strip():
-                records.append(_checked(json.loads(line), path, number))
+                entries.append(_entry(_checked(json.loads(line), path, number), path.parent))
         except json.JSONDecodeError as error:
             if number < len(lines):
                 raise UserError(
                     f"Line {number} of {path} is not JSON. Mend it, or move that run away."
                 ) from error
             log.warning("The last line of %s is cut short, and is left out.", path)
-    return records
+    return entries
 
 
 def _checked(record: Any, path: Path, number: int) -> Record:
@@ -116,10 +167,52 @@ def _checked(record: Any, path: Path, number: int) -> Record:
                 "trial_seed": int(),
             },
         }:
-            require_format(path, record.get("unseen", {}).get("format", FORMAT), FORMAT)
+            require_format(path, record.get("unseen", {}).pop("format", FORMAT), FORMAT)
             return record
     raise UserError(
         f"Line {number} of {path} is not a DomainBed record, which has step, env0_in_acc, and "
         "args with dataset, algorithm, test_envs, hparams_seed and trial_seed. (SWAD's fork "
         "writes other names.) Move that run away, or name other folders."
+    )
+
+
+def _entry(record: Record, folder: Path) -> Entry:
+    ours = record.get("unseen", {})
+    if "title" in ours:  # format 1 joined the two
+        ours["data"], _, ours["model"] = ours.pop("title").partition(": ")
+    about = About(**ours) if ours else _about_foreign(record, folder)
+    numbers = range(len(about.domains))
+    inside, outside = ([record.get(f"env{n}_{p}_acc") for n in numbers] for p in ("in", "out"))
+    return Entry(about, record["args"], [Checkpoint(folder, record["step"], inside, outside)])
+
+
+def _about_foreign(record: Record, folder: Path) -> About:
+    """What our own records say of themselves, worked out for one of DomainBed's."""
+    args, hparams = record["args"], record.get("hparams") or {}
+    count = next(n for n in itertools.count() if f"env{n}_in_acc" not in record)
+    benchmark = DATASETS.get(args["dataset"], args["dataset"])
+    domains = list(BENCHMARKS[benchmark].images) if benchmark in BENCHMARKS else []
+    if len(domains) != count:
+        domains = [f"env{number}" for number in range(count)]
+    others = [name for name in ("dinov2", "vit", "resnet18") if hparams.get(name)]
+    if "MNIST" in args["dataset"]:
+        others = ["its digit network"]
+    elif hparams.get("resnet50_augmix"):
+        others.append("resnet50.ram_in1k")
+    backbone = others[0] if others else "torchvision/resnet50"
+    if not hparams.get("freeze_bn", True) and "resnet" in backbone:
+        backbone += " with live BatchNorm"
+    given = args.get("hparams") or {}
+    whole = (args.get("steps") or 5001) >= 5000 and args.get("holdout_fraction", 0.2) == 0.2
+    unfinished = "Some runs have no `done` file. They count as far as they have come."
+    return About(
+        data=args["dataset"],
+        model=f"run by DomainBed, {backbone}",
+        fingerprint=str(count),
+        benchmark=benchmark,
+        domains=domains,
+        recipe=args["algorithm"],
+        given=described(json.loads(given) if isinstance(given, str) else given),
+        paper="POEM" if whole and backbone == "torchvision/resnet50" else None,
+        notes=[] if (folder / DONE).exists() else [unfinished],
     )

@@ -17,8 +17,8 @@ class Checkpoint:
 
     folder: Path
     step: int
-    inside: tuple[float | None, ...]
-    outside: tuple[float | None, ...]
+    inside: list[float | None]
+    outside: list[float | None]
 
 
 Runs = Mapping[frozenset[int], Sequence[Checkpoint]]

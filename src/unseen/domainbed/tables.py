@@ -1,14 +1,10 @@
 """Searches, ours and DomainBed's, as the protocol's tables: mean ± standard error over trials."""
 
 import itertools
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
-from unseen.data.benchmarks.catalogue import BENCHMARKS, FULL_MNIST
-from unseen.domainbed.results_jsonl import DONE, Record
+from unseen.domainbed.results_jsonl import Entry
 from unseen.domainbed.selection import (
     ORACLE,
     RULES,
@@ -19,19 +15,9 @@ from unseen.domainbed.selection import (
     select,
 )
 from unseen.report.published import published_grids
-from unseen.report.scores import described, mean_of
+from unseen.report.scores import mean_of
 from unseen.support.errors import listing
 from unseen.support.tables import EMPTY, Grid, percent, with_error
-
-DATASETS = {
-    "RotatedMNIST": FULL_MNIST,
-    "VLCS": "vlcs",
-    "PACS": "pacs",
-    "OfficeHome": "office-home",
-    "TerraIncognita": "terra-incognita",
-    "DomainNet": "domainnet",
-}
-"""Our name for each of DomainBed's data sets."""
 
 Configurations = dict[int, dict[frozenset[int], list[Checkpoint]]]
 
@@ -40,7 +26,8 @@ Configurations = dict[int, dict[frozenset[int], list[Checkpoint]]]
 class Sweep:
     """The runs on one data set with one backbone."""
 
-    title: str
+    data: str
+    model: str
     benchmark: str | None
     domains: list[str]
     papers: set[str | None] = field(default_factory=set)
@@ -49,6 +36,10 @@ class Sweep:
     notes: dict[str, None] = field(default_factory=dict)
     rows: dict[tuple[str, str], dict[int, Configurations]] = field(default_factory=dict)
     """By algorithm and the values given for it, then by trial."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.data}: {self.model}"
 
     def label(self, row: tuple[str, str]) -> str:
         algorithm, given = row
@@ -92,31 +83,22 @@ class Sweep:
         return [f"{listing(names, 10)} ({which})" for which, names in gaps.items()]
 
 
-def sweeps_of(runs: Iterable[tuple[Path, list[Record]]]) -> list[Sweep]:
-    """Sort each folder's records by data set, backbone, algorithm, trial and configuration."""
-    sweeps: dict[tuple[str, str], Sweep] = {}
-    for folder, records in runs:
-        for record in records:
-            args, about = record["args"], record.get("unseen") or _about_foreign(record)
-            sweep = sweeps.setdefault(
-                (about["title"], about["fingerprint"]),
-                Sweep(about["title"], about["benchmark"], about["domains"]),
-            )
-            numbers = range(len(sweep.domains))
-            sweep.targets.update(about["targets"] or numbers)
-            sweep.papers.add(about["paper"])
-            sweep.recipes.add(about["recipe"])
-            sweep.notes |= dict.fromkeys(about["notes"])
-            trials = sweep.rows.setdefault((args["algorithm"], about["given"]), {})
-            found = trials.setdefault(args["trial_seed"], {}).setdefault(args["hparams_seed"], {})
-            inside = tuple(record.get(f"env{number}_in_acc") for number in numbers)
-            outside = tuple(record.get(f"env{number}_out_acc") for number in numbers)
-            checkpoint = Checkpoint(folder, record["step"], inside, outside)
-            found.setdefault(frozenset(args["test_envs"]), []).append(checkpoint)
-        if records and "unseen" not in records[0] and not (folder / DONE).exists():
-            sweep.notes["Some runs have no `done` file. They count as far as they have come."] = (
-                None
-            )
+def sweeps_of(entries: Iterable[Entry]) -> list[Sweep]:
+    """Sort checkpoints by data set, backbone, algorithm, trial and configuration."""
+    sweeps: dict[tuple[str, ...], Sweep] = {}
+    for entry in entries:
+        about, args = entry.about, entry.args
+        sweep = sweeps.setdefault(
+            (about.data, about.model, about.fingerprint),
+            Sweep(about.data, about.model, about.benchmark, about.domains),
+        )
+        sweep.targets.update(about.targets or range(len(sweep.domains)))
+        sweep.papers.add(about.paper)
+        sweep.recipes.add(about.recipe)
+        sweep.notes |= dict.fromkeys(about.notes)
+        trials = sweep.rows.setdefault((args["algorithm"], about.given), {})
+        found = trials.setdefault(args["trial_seed"], {}).setdefault(args["hparams_seed"], {})
+        found.setdefault(frozenset(args["test_envs"]), []).extend(entry.checkpoints)
     for sweep in sweeps.values():
         order = sorted(sweep.rows, key=lambda row: (row[0].lower() != "erm", row))
         sweep.rows = {row: sweep.rows[row] for row in order}
@@ -156,14 +138,14 @@ def _grid(sweep: Sweep, rule: str, first: bool) -> Grid:
 def _across_benchmarks(sweeps: Sequence[Sweep], rule: str) -> list[Grid]:
     """The overall table, unless the data sets were run with different models."""
     photographs = [sweep for sweep in sweeps if "mnist" not in (sweep.benchmark or "")]
-    if len({sweep.title.partition(": ")[2] for sweep in photographs}) > 1:
+    if len({sweep.model for sweep in photographs}) > 1:
         return []
     lines = []
     for row, label in {row: s.label(row) for s in sweeps for row in s.rows}.items():
         means = [_trial_means(s.picks(row, rule)) if row in s.rows else [] for s in sweeps]
         overall = mean_of(map(mean_of, means)) if all(means) else None
         lines.append([_marked(label, rule), *map(with_error, means), percent(overall)])
-    header = ["Method", *(sweep.title.partition(": ")[0] for sweep in sweeps), "Mean"]
+    header = ["Method", *(sweep.data for sweep in sweeps), "Mean"]
     return [Grid(f"All benchmarks, {RULES[rule].title}", header, lines)]
 
 
@@ -175,34 +157,3 @@ def _trial_means(picks: dict[int, dict[int, Pick]]) -> list[float]:
     """The mean over targets in each trial that has them all."""
     whole = set.intersection(*map(set, picks.values()))
     return [mean_of(trials[trial].accuracy for trials in picks.values()) for trial in sorted(whole)]
-
-
-def _about_foreign(record: Record) -> dict[str, Any]:
-    """What our own records say of themselves, worked out for one of DomainBed's."""
-    args, hparams = record["args"], record.get("hparams") or {}
-    count = next(n for n in itertools.count() if f"env{n}_in_acc" not in record)
-    benchmark = DATASETS.get(args["dataset"], args["dataset"])
-    domains = list(BENCHMARKS[benchmark].images) if benchmark in BENCHMARKS else []
-    if len(domains) != count:
-        domains = [f"env{number}" for number in range(count)]
-    others = [name for name in ("dinov2", "vit", "resnet18") if hparams.get(name)]
-    if "MNIST" in args["dataset"]:
-        others = ["its digit network"]
-    elif hparams.get("resnet50_augmix"):
-        others.append("resnet50.ram_in1k")
-    backbone = others[0] if others else "torchvision/resnet50"
-    if not hparams.get("freeze_bn", True) and "resnet" in backbone:
-        backbone += " with live BatchNorm"
-    given = args.get("hparams") or {}
-    whole = (args.get("steps") or 5001) >= 5000 and args.get("holdout_fraction", 0.2) == 0.2
-    return {
-        "title": f"{args['dataset']}: run by DomainBed, {backbone}",
-        "fingerprint": str(count),
-        "benchmark": benchmark,
-        "domains": domains,
-        "targets": None,
-        "recipe": args["algorithm"],
-        "given": described(json.loads(given) if isinstance(given, str) else given),
-        "paper": "POEM" if whole and backbone == "torchvision/resnet50" else None,
-        "notes": [],
-    }

@@ -3,7 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+import pandas as pd
 
 from unseen.report.ranking import Standings, standings_of
 from unseen.report.tables import grids_of
@@ -12,9 +14,6 @@ from unseen.report.verdict import verdict_of
 from unseen.runs.stored import StoredRun
 from unseen.support.errors import UserError, listing
 from unseen.support.tables import Grid, render, wrap
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 COLUMNS = (
     "method",
@@ -40,10 +39,8 @@ class Comparison:
     """Why each run that was started has no result."""
 
     @cached_property
-    def table(self) -> "pd.DataFrame":
+    def table(self) -> pd.DataFrame:
         """The content of `results.csv`: a row per run and held-out domain."""
-        import pandas as pd
-
         return pd.DataFrame(self.records(), columns=list(COLUMNS))
 
     @property

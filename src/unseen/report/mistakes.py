@@ -2,13 +2,13 @@
 
 import base64
 import io
-from collections import Counter
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-import numpy as np
+import pandas as pd
 from PIL import Image
+from sklearn.metrics import confusion_matrix
 
 from unseen.report.scores import Row
 from unseen.support.progress import log
@@ -54,43 +54,35 @@ class Picture:
 
 
 def errors_of(row: Row) -> Errors:
-    pairs: dict[str, Counter[tuple[str, str]]] = {domain: Counter() for domain in row.cells}
     mistakes: dict[str, list[Mistake]] = {}
-    scores = row.scores()
+    scores, tables = row.scores(), []
     worst = sorted(scores, key=scores.__getitem__)
-    for run in row.runs:
-        if (heldout := run.heldout()) is None:
-            continue
-        classes, domains = heldout.classes.tolist(), heldout.domains.tolist()
-        shape = (len(domains), len(classes), len(classes))
-        codes = np.ravel_multi_index((heldout.domain, heldout.label, heldout.predicted), shape)
-        found, counts = np.unique(codes, return_counts=True)
-        for domain, label, answer, count in zip(
-            *np.unravel_index(found, shape), counts, strict=True
-        ):
-            pairs[domains[domain]][classes[label], classes[answer]] += int(count)
+    for heldout in filter(None, (run.heldout() for run in row.runs)):
+        domain = heldout.domains[heldout.domain]
+        label, answer = heldout.classes[heldout.label], heldout.classes[heldout.predicted]
+        tables.append(pd.DataFrame({"domain": domain, "label": label, "answer": answer}))
         # One run for each domain, as seeds mostly repeat each other's mistakes.
         fresh = set(worst[:_MOST_MISTAKES]) - set(mistakes)
         shown = zip(heldout.mistakes, heldout.mistake_paths, heldout.thumbnails, strict=True)
         for at, path, pixels in shown:
-            if (name := domains[heldout.domain[at]]) in fresh:
-                answers = classes[heldout.label[at]], classes[heldout.predicted[at]]
+            if domain[at] in fresh:
                 source = _data_address(Image.fromarray(pixels), "jpeg")
-                mistake = Mistake(source, str(path), name, *answers, float(heldout.confidence[at]))
-                mistakes.setdefault(name, []).append(mistake)
+                about = path, domain[at], label[at], answer[at], heldout.confidence[at]
+                mistakes.setdefault(domain[at], []).append(Mistake(source, *about))
 
-    overall: Counter[tuple[str, str]] = Counter()
-    for counter in pairs.values():
-        overall.update(counter)
-    names = sorted({name for pair in overall for name in pair})
+    answers = pd.concat(tables)
+    names = sorted({*answers.label, *answers.answer})
     matrices = []
     if len(names) <= _MOST_CLASSES:
-        matrices = [_confusion(domain, pairs[domain], names) for domain in worst[:_MOST_DOMAINS]]
-        if len(worst) > 1:
-            matrices.insert(0, _confusion("All held-out domains", overall, names))
+        parts = [("All held-out domains", answers)] if len(worst) > 1 else []
+        parts += [(name, answers[answers.domain == name]) for name in worst[:_MOST_DOMAINS]]
+        matrices = [_confusion(title, part, names) for title, part in parts]
+    pairs = answers.value_counts(["label", "answer"]).items()
+    sizes = answers.label.value_counts()
+    commonest = [(label, taken, n / sizes[label]) for (label, taken), n in pairs if label != taken]
     in_turn = [m for rank in zip_longest(*(mistakes.get(d, []) for d in worst)) for m in rank if m]
     surest = sorted(in_turn[:_MOST_MISTAKES], key=lambda mistake: -mistake.confidence)
-    return Errors(matrices, _commonest(overall), surest)
+    return Errors(matrices, commonest[:10], surest)
 
 
 def pictures_of(row: Row) -> list[Picture]:
@@ -125,15 +117,6 @@ def _data_address(image: Image.Image, form: str) -> str:
     return f"data:image/{form};base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
-def _confusion(title: str, pairs: Counter[tuple[str, str]], classes: list[str]) -> Confusion:
-    counts = [[pairs[label, answer] for answer in classes] for label in classes]
-    shares = [[count / sum(line) for count in line] if any(line) else None for line in counts]
-    return Confusion(title, classes, shares)
-
-
-def _commonest(pairs: Counter[tuple[str, str]], most: int = 10) -> list[tuple[str, str, float]]:
-    totals: Counter[str] = Counter()
-    for (label, _), count in pairs.items():
-        totals[label] += count
-    wrong = [(pair, count) for pair, count in pairs.most_common() if pair[0] != pair[1]]
-    return [(label, answer, count / totals[label]) for (label, answer), count in wrong[:most]]
+def _confusion(title: str, answers: pd.DataFrame, classes: list[str]) -> Confusion:
+    shares = confusion_matrix(answers.label, answers.answer, labels=classes, normalize="true")
+    return Confusion(title, classes, [line.tolist() if line.any() else None for line in shares])

@@ -125,17 +125,19 @@ class Standings:
         return twins[0] if twins else self.baseline
 
 
-def title_of(config: Config) -> str:
+def model_of(config: Config) -> str:
     settings = config["settings"]
     weights = f" (weights: {settings['weights']})" if settings["weights"] else ""
-    return f"{config['data']['name']}: preset {settings['preset']}, {settings['backbone']}{weights}"
+    return f"preset {settings['preset']}, {settings['backbone']}{weights}"
+
+
+def title_of(config: Config) -> str:
+    return f"{config['data']['name']}: {model_of(config)}"
 
 
 def standings_of(runs: Sequence[StoredRun]) -> list[Standings]:
     """One table for each data set, preset and backbone among these finished runs."""
     groups: dict[tuple[object, ...], list[StoredRun]] = {}
     for run in runs:
-        settings = run.config["settings"]
-        model = (settings["preset"], settings["backbone"], settings["weights"])
-        groups.setdefault((run.config["data"]["fingerprint"], *model), []).append(run)
+        groups.setdefault((run.config["data"]["fingerprint"], model_of(run.config)), []).append(run)
     return [Standings(rows) for group in groups.values() if (rows := rows_of(group))]

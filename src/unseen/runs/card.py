@@ -8,7 +8,7 @@ from unseen.inference.calibration import FALSE_ALARMS, Calibration
 from unseen.runs.stored import Config, Result, StoredRun
 from unseen.support.errors import listing
 from unseen.support.files import write_text
-from unseen.support.tables import Grid, markdown_text, render
+from unseen.support.tables import Grid, inert, markdown
 
 CARD = "README.md"
 _MOST_NAMES = 40
@@ -21,9 +21,9 @@ def write_card(
 ) -> None:
     config, classes = StoredRun(folder).config, result["classes"]
     sections = [
-        f"# Image classifier for {markdown_text(config['data']['name'])}",
+        f"# Image classifier for {inert(config['data']['name'])}",
         f"Trained by unseen {config['versions']['unseen']} to tell {len(classes)} classes apart: "
-        f"{markdown_text(listing(classes, _MOST_NAMES))}. This folder is all that prediction needs.",
+        f"{inert(listing(classes, _MOST_NAMES))}. This folder is all that prediction needs.",
         "```sh\nunseen predict THIS_FOLDER IMAGES --out predictions.csv\n"
         "unseen evaluate THIS_FOLDER LABELLED_DATA\n"
         "unseen export THIS_FOLDER --out model.onnx\n```",
@@ -44,7 +44,7 @@ def _data(config: Config) -> str:
         [name, "held out" if name in config["holdout"] else "source", str(sum(counts.values()))]
         for name, counts in config["data"]["counts"].items()
     ]
-    return render([Grid("", ["Domain", "Role", "Images"], rows)], "markdown")
+    return markdown(Grid("", ["Domain", "Role", "Images"], rows))
 
 
 def _settings(config: Config, result: Result) -> str:
@@ -54,9 +54,7 @@ def _settings(config: Config, result: Result) -> str:
     shown = {"method": config["recipe"] + chosen, "seed": config["seed"]}
     shown |= {name: config["settings"][name] for name in names} | config["overrides"]
     rows = [[name, str(value)] for name, value in shown.items() if value is not None]
-    return render(
-        [Grid("", ["Setting", "Value"], rows, ["config.json holds them all."])], "markdown"
-    )
+    return markdown(Grid("", ["Setting", "Value"], rows)) + "\n\n`config.json` holds them all."
 
 
 def _accuracy(result: Result) -> str:
@@ -66,8 +64,9 @@ def _accuracy(result: Result) -> str:
     ]
     if (source := result["source_accuracy"]) is not None:
         rows.insert(0, ["The sources' validation images", f"{source:.1%}", ""])
-    grid = Grid("", ["On", "Accuracy", "Balanced"], rows)
-    return render([grid], "markdown") if rows else "None was measured."
+    return (
+        markdown(Grid("", ["On", "Accuracy", "Balanced"], rows)) if rows else "None was measured."
+    )
 
 
 def _limits(
@@ -89,7 +88,7 @@ def _limits(
     if calibration.threshold is not None:
         yield (
             "The label is the likelier class. On source validation, sensitivity + specificity was "
-            f"highest calling {markdown_text(result['classes'][1])} from a probability of "
+            f"highest calling {inert(result['classes'][1])} from a probability of "
             f"{calibration.threshold:.3f}."
         )
     if calibration.familiarity:
@@ -103,5 +102,5 @@ def _limits(
         yield "An image's label depends on the others in its batch: give it one site at a time."
     if problems := config["data"]["problems"]:
         kinds = listing(sorted({problem["kind"] for problem in problems}), _MOST_NAMES)
-        yield f"The data had problems, listed in `config.json`: {markdown_text(kinds)}."
-    yield from map(markdown_text, result["notes"])
+        yield f"The data had problems, listed in `config.json`: {inert(kinds)}."
+    yield from map(inert, result["notes"])

@@ -29,8 +29,8 @@ class Grid:
         return Grid(self.title, [corner, *header[1:]], rows, self.notes)
 
 
-def percent(fraction: float | None, unknown: str = EMPTY) -> str:
-    return unknown if fraction is None else f"{100 * fraction:.1f}"
+def percent(fraction: float | None) -> str:
+    return EMPTY if fraction is None else f"{100 * fraction:.1f}"
 
 
 def with_error(trials: Sequence[float]) -> str:
@@ -67,7 +67,7 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
     return "\n".join(lines)
 
 
-def markdown_text(value: object) -> str:
+def inert(value: object) -> str:
     """Users' words, with nothing left that Markdown or HTML would act on."""
     plain = _printable(str(value)).replace("&", "&amp;").replace("<", "&lt;")
     return re.sub(r"[\\`*\[\]|#$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)
@@ -97,12 +97,12 @@ def _text(grid: Grid) -> str:
     return "\n\n".join(filter(None, [wrap(grid.title), body, notes]))
 
 
-def _markdown(grid: Grid) -> str:
-    lines = [[markdown_text(cell) for cell in line] for line in [grid.header, *grid.rows]]
+def markdown(grid: Grid) -> str:
+    lines = [[inert(cell) for cell in line] for line in [grid.header, *grid.rows]]
     lines.insert(1, ["---", *["---:"] * (len(grid.header) - 1)])
     table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    notes = "\n".join(f"- {markdown_text(note)}" for note in grid.notes)
-    title = grid.title and f"### {markdown_text(grid.title)}"
+    notes = "\n".join(f"- {inert(note)}" for note in grid.notes)
+    title = grid.title and f"### {inert(grid.title)}"
     return "\n\n".join(filter(None, [title, table, notes]))
 
 
@@ -141,7 +141,7 @@ def _latex(grid: Grid) -> str:
 
 _FORMS: dict[str, Callable[[Grid], str]] = {
     "text": _text,
-    "markdown": _markdown,
+    "markdown": markdown,
     "csv": _csv,
     "latex": _latex,
 }
