@@ -49,7 +49,7 @@ def test_links_are_copied_only_from_within_the_archive(root, tmp_path, pictures)
     data = load_data(packed(root, "tar"))
     assert [problem.kind for problem in data.problems] == ["duplicate"]
     (root / "north/cat/out.png").symlink_to(pictures.write(tmp_path / "private.png"))
-    with pytest.raises(UserError, match=r"out\.png.*no file in the archive"):
+    with pytest.raises(UserError, match=r"out\.png.*points outside"):
         load_data(packed(root, "gztar"))
 
 

@@ -2,6 +2,7 @@ import gzip
 import json
 import shutil
 import threading
+from contextlib import suppress
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -16,8 +17,7 @@ from unseen.data.benchmarks.catalogue import (
     benchmark_folder,
     canonical_name,
 )
-from unseen.data.benchmarks.download import download
-from unseen.data.benchmarks.fetch import fetch
+from unseen.data.benchmarks.download import download, fetch
 from unseen.data.load import load_data
 from unseen.support.errors import UserError
 
@@ -40,9 +40,13 @@ def server(tmp_path, monkeypatch):
             content = file.read_bytes()[start:]
             self.send_response(206 if start else 200)
             self.send_header("Content-Length", str(len(content)))
+            self.send_header("ETag", str(hash(file.read_bytes())))
+            if start:
+                size = start + len(content)
+                self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
             self.end_headers()
-            self.wfile.write(content[: served.cut])
-            served.cut = None
+            with suppress(ConnectionError):
+                self.wfile.write(content[: served.cut])
 
         def log_message(self, *_):
             pass
@@ -93,23 +97,33 @@ def test_published_totals_and_spellings():
     ("name", "wrapper"),
     [("pacs", "kfold"), ("vlcs", "VLCS"), ("office-home", "OfficeHomeDataset_10072016")],
 )
-def test_a_download_resumes_and_is_then_found_by_name(server, look_alike, command, name, wrapper):
+def test_a_download_is_then_found_by_name(server, look_alike, command, name, wrapper):
     (file,) = BENCHMARKS[name].links
     pack(look_alike(name, wrapper), server.folder / file)
-    server.cut = 500
     folder = Path(command("download", name, "--mirror", server.url).strip())
-    assert server.starts == [0, 500]
     assert {path.name for path in folder.iterdir()} == BENCHMARKS[name].images.keys()
     data = load_data(name.upper())
     assert (len(data), data.benchmark, data.origin) == (8, name, {"source": name})
     assert download(name, server.url + "/absent") == folder
 
 
-def test_a_server_that_ignores_ranges_starts_again(server, tmp_path):
-    (server.folder / "a").write_bytes(bytes(range(200)))
-    server.cut, server.ranges = 50, False
+@pytest.mark.parametrize(("ranges", "changed"), [(True, False), (False, False), (True, True)])
+def test_a_cut_download_continues_only_the_same_file(
+    server, tmp_path, monkeypatch, ranges, changed
+):
+    monkeypatch.setattr("unseen.data.benchmarks.download._RETRIES", 0)
+    first, second = np.random.default_rng(0).integers(0, 256, (2, 2**21), np.uint8)
+    first.tofile(server.folder / "a")
+    server.cut, server.ranges = 2**20, ranges
+    with pytest.raises(Exception, match="incomplete"):
+        fetch(f"{server.url}/a", tmp_path / "a")
+    assert not (tmp_path / "a").exists()
+    server.cut = None
+    if changed:
+        second.tofile(server.folder / "a")
     fetch(f"{server.url}/a", tmp_path / "a")
-    assert (tmp_path / "a").read_bytes() == bytes(range(200))
+    assert (tmp_path / "a").read_bytes() == (server.folder / "a").read_bytes()
+    assert (server.starts[-1] > 0) == (ranges and not changed)
 
 
 def test_a_dead_link_says_what_to_fetch_and_where_to_put_it(server, look_alike, cache):

@@ -193,7 +193,7 @@ def test_a_second_load_decodes_only_what_changed(root, pictures, cache, monkeypa
     assert len(decoded) == 1
     assert second.fingerprint != first.fingerprint
 
-    (entry,) = (cache / "scans").iterdir()
+    (entry,) = cache.glob("scans/*/values")
     entry.write_bytes(entry.read_bytes().replace(second.digests[3], b"0" * 32))
     assert load_data(root).fingerprint == second.fingerprint
 

@@ -1,5 +1,4 @@
 import pickle
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -50,32 +49,20 @@ def test_records_and_frames_that_hold_images(pictures, columns):
     assert pictures.are_in(load_data(pd.DataFrame(records).set_index("site")))
 
 
-class HubDataset:
-    """The part of `datasets.Dataset` that the reader uses."""
-
-    def __init__(self, columns, features):
-        self.columns, self.features, self.column_names = columns, features, list(columns)
-
-    def __len__(self):
-        return len(next(iter(self.columns.values())))
-
-    def __getitem__(self, key):
-        if isinstance(key, str):
-            return self.columns[key]
-        return {name: values[key] for name, values in self.columns.items()}
-
-    def select_columns(self, names):
-        return HubDataset({name: self.columns[name] for name in names}, self.features)
-
-
 def test_hugging_face_class_labels_become_names(pictures, columns):
+    import datasets
+
     images, labels, domains = columns
-    codes = [int(label == "cat") for label in labels]
-    source = HubDataset(
-        {"image": list(map(Image.fromarray, images)), "label": codes, "domain": domains},
-        {"image": None, "label": SimpleNamespace(names=["dog", "cat"]), "domain": None},
+    features = {"image": datasets.Image(), "label": datasets.ClassLabel(names=["dog", "cat"])}
+    source = datasets.Dataset.from_dict(
+        {"image": list(map(Image.fromarray, images)), "label": labels, "domain": domains},
+        datasets.Features(features | {"domain": datasets.Value("string")}),
     )
-    assert pictures.are_in(load_data(source))
+    undecoded = source.cast_column("image", datasets.Image(decode=False))
+    for form in (source, source.shuffle(seed=0), source.with_format("torch"), undecoded):
+        assert pictures.are_in(load_data(form))
+    with pytest.raises(UserError, match=r"'train'.*one of its values"):
+        load_data(datasets.DatasetDict(train=source))
 
 
 def test_skipped_rows_leave_images_beside_their_labels(pictures, columns):

@@ -13,7 +13,7 @@ from unseen.data.load import load_data
 from unseen.support.errors import UserError
 
 ROWS = np.array([11, 0, 3, 3, 7, 1, 2, 4, 5, 6, 8, 9, 10])
-RECORD = 4 + 3 * 4 * 4
+RECORD = 3 * 4 * 4
 
 
 @pytest.fixture
@@ -44,21 +44,23 @@ def test_rows_are_decoded_once_and_shared_by_threads(data, expected, monkeypatch
 def test_a_damaged_entry_is_rebuilt(data, expected, cache, damage):
     rows = pixel_rows(data, 4)
     rows[ROWS]
-    (entry,) = cache.rglob("*.rows")
+    (entry,) = cache.glob("pixels/*/values")
     whole = entry.read_bytes()
     entry.write_bytes(damage(whole))
     assert (rows[ROWS] == expected).all()
-    assert entry.read_bytes() == whole
+    for path in data.paths:
+        Path(path).unlink()
+    assert (rows[ROWS] == expected).all()
 
 
 def test_rows_beyond_the_cap_stream_and_old_entries_make_way(data, expected, cache, monkeypatch):
     monkeypatch.setenv("UNSEEN_PIXEL_CACHE_GB", str(5.5 * RECORD / 1e9))
     pixel_rows(data, 2)[ROWS]
     assert (pixel_rows(data, 4)[ROWS] == expected).all()
-    assert sum(entry.stat().st_size for entry in cache.rglob("*.rows")) <= 5.5 * RECORD
-    Path(data.paths[4]).unlink()
+    assert sum(entry.stat().st_size for entry in cache.glob("pixels/*/values")) <= 5.5 * RECORD
+    Path(data.paths[0]).unlink()
     Path(data.paths[5]).unlink()
-    assert pixel_rows(data, 4)[np.array([4])].any()
+    assert pixel_rows(data, 4)[np.array([0])].any()
     with pytest.raises(UserError, match="no such file"):
         pixel_rows(data, 4)[np.array([5])]
 

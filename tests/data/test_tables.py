@@ -123,21 +123,33 @@ def test_paths_from_other_systems_are_found(root, pictures, spell):
     assert pictures.are_in(load_data(path, image_root=root))
 
 
-def test_notes_around_the_rows_are_reported_and_passed_over(root, pictures):
-    rows = [["```csv"], HEADER, ["", "(kind)", ""], *pictures.rows, ["Total", "12", ""], ["```"]]
-    data = load_data(pictures.table(root / "a.csv", rows))
-    assert pictures.are_in(data)
-    assert [problem.message[:10] for problem in data.problems] == ["Rows 3, 16"]
+def test_no_row_is_dropped_on_a_guess(root, pictures):
+    rows = [HEADER, ["", "(kind)", ""], *pictures.rows, ["Total", "12", ""]]
+    with pytest.raises(UserError, match=r"(?s)2 of 14.*row 2.*row 15.*--skip-bad"):
+        load_data(pictures.table(root / "a.csv", rows))
+    assert pictures.are_in(load_data(root / "a.csv", skip_bad=True))
 
 
-def test_json_edited_by_hand(root):
-    (root / "a.jsonl").write_text(
-        '{"path": "north/cat/0.png", "label": "a,}", "site": "St Mary\'s",}\n\n'
-        '{"Path": "north/cat/1.png", "label": 1.10, "site": "St Mary’s"},\n',
-        "utf-8",
-    )
-    data = load_data(root / "a.jsonl")
-    assert (data.classes, len(data.domains)) == (("1.10", "a,}"), 1)
+def test_json_numbers_stay_as_written(root):
+    (root / "a.jsonl").write_text('{"path": "north/cat/0.png", "label": 1.10}\n\n' * 2)
+    assert load_data(root / "a.jsonl").classes == ("1.10",)
+
+
+def test_another_code_page_is_refused_until_it_is_named(root, pictures):
+    names = {"cat": "кот", "dog": "собака"}
+    rows = [(path, names[label]) for path, label, _ in pictures.rows[:6]]
+    path = pictures.table(root / "a.csv", [HEADER[:2], *rows], "cp1251")
+    with pytest.raises(UserError, match="--encoding"):
+        load_data(path)
+    assert load_data(path, encoding="cp1251").classes == ("кот", "собака")
+
+
+@pytest.mark.parametrize("notes", [{1: '"', 3: '"'}, {7: '"blurry'}])
+def test_a_stray_quote_never_swallows_rows(root, pictures, notes):
+    rows = [f"{p[:-4]},{y},{d},{notes.get(n, 'ok')}" for n, (p, y, d) in enumerate(pictures.rows)]
+    (root / "a.csv").write_text("\n".join(["image_id,label,site,notes", *rows]), "utf-8")
+    with pytest.raises(UserError, match=f"row {min(notes) + 2}.*never closed"):
+        load_data(root / "a.csv")
 
 
 def test_values_stay_text(root, pictures):
@@ -157,12 +169,11 @@ def test_a_workbook_is_read_as_it_is_shown(root, pictures):
     for number, (path, _, _) in enumerate(pictures.rows):
         sheet.append([path, (1, 2.0, "2")[number % 3], 7])
         sheet.cell(number + 2, 3).number_format = "000"
-    sheet.append(["Total", 12])
     book.copy_worksheet(sheet)
     book.save(root / "a.xlsx")
     data = load_data(root / "a.xlsx")
     assert (len(data), data.classes, data.domains) == (12, ("1", "2"), ("007",))
-    assert {problem.kind for problem in data.problems} == {"table_notes", "other_sheets"}
+    assert {problem.kind for problem in data.problems} == {"other_sheets"}
 
 
 def test_bad_rows_are_named_or_dropped_and_recorded(root, pictures):
@@ -199,6 +210,7 @@ def test_groups_and_factors_follow_their_rows(root, frame):
         ("a.json", '{"a": {"cat": ["1"], "cat": ["2"]}}', "'cat' twice"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.json", "3", "layout"),
+        ("a.json", '[{"path": "a.png",}]', "line 1, column 19"),
         ("a.xlsx", "text", "Cannot read the workbook"),
         ("a.parquet", "text", "Cannot read the Parquet"),
         ("a.xls", "text", "Save it as .xlsx"),

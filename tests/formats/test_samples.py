@@ -9,7 +9,7 @@ import pytest
 from toys import toy_data
 
 import unseen
-from unseen.cli.config_values import ConfigFile
+from unseen.cli.config_file import ConfigFile
 from unseen.report.comparison import summarize
 from unseen.runs.stored import StoredRun, find_runs
 from unseen.training.rebuild import reopen, stored_plan

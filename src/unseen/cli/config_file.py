@@ -1,89 +1,146 @@
-"""Reading a YAML file with every value left as the text that was typed."""
+"""The --config file: YAML whose keys are a command's flags, settings, or maps of names."""
 
-import re
+from dataclasses import dataclass, field, fields
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import typer
 import yaml
+from yaml.composer import Composer
+from yaml.constructor import ConstructorError
 
 from unseen.data.readers.text import read_text
 from unseen.support.errors import UserError
 
 MAX_BYTES = 10**6
 MAX_VALUES = 100_000
+_MAPS = ("rename",)
+_SECTIONS = ("settings", "set", "options")
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    """What the file holds besides flags."""
+
+    data: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    def flags(self, **given: Any) -> dict[str, Any]:
+        """Those of these flags that the command line or the file has set."""
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def apply_config(ctx: typer.Context, path: Path | None) -> ConfigFile:
+    """Make the file's values the defaults of the command's flags, and return the rest."""
+    file, own = ConfigFile(), _flags_of(ctx.command)
+    commands = ctx.find_root().command.commands.values()  # type: ignore[attr-defined]
+    known = {name for command in commands for name in _flags_of(command)}
+    ctx.default_map = {}
+    for key, value in (read_config(path) if path else {}).items():
+        name = key.replace("-", "_").replace("factor_columns", "factor_column")
+        if name in _MAPS:
+            file.data[name] = _checked(value, dict[str, str], key, path)
+        elif "set" in own and _is_setting(name):  # even if it has a flag, so that --set wins
+            file.settings[name] = value
+        elif name in own:
+            ctx.default_map[own[name].name] = _flag_value(ctx, own[name], value, path)
+        elif isinstance(value, dict) and name not in known:  # a method's options
+            file.settings.update({f"{key}.{option}": given for option, given in value.items()})
+        elif name not in known:
+            file.settings[key if "." in key else name] = value
+    return file
+
+
+def _flags_of(command: Any) -> dict[str, Any]:
+    flags = {flag.opts[0].lstrip("-").replace("-", "_"): flag for flag in command.params}
+    reads_config = flags.pop("config", None)
+    return {n: f for n, f in flags.items() if reads_config and f.param_type_name == "option"}
+
+
+def _is_setting(name: str) -> bool:
+    from unseen.core.settings import Settings
+
+    return name != "preset" and name in {setting.name for setting in fields(Settings)}
+
+
+def _checked(value: Any, kind: Any, key: str, path: Any) -> Any:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"]
+        raise UserError(f"In {path}, {key} cannot be {value!r:.80}. {cause}.") from None
+
+
+def _flag_value(ctx: typer.Context, flag: Any, value: Any, path: Any) -> Any:
+    """Typed as the command declares it. Paths start from the file's folder."""
+    if flag.multiple and isinstance(value, str):
+        value = [value]
+    elif flag.name == "methods" and isinstance(value, list):
+        value = ",".join(map(str, value))
+    value = _checked(value, ctx.command.callback.__annotations__[flag.name], flag.name, path)
+    values = [
+        str(path.parent / one.expanduser()) if isinstance(one, Path) else one
+        for one in (value if flag.multiple else [value])
+    ]
+    return values if flag.multiple else values[0]
 
 
 def read_config(path: Path) -> dict[str, Any]:
-    """Nested maps and lists of text, so that `007`, `no` and `5e-5` are not misread.
-
-    Whoever uses a value converts it. A key with no value gives empty text.
-    """
-    # Text copied from a page is often indented with no-break spaces.
-    text = read_text(Path(path), MAX_BYTES).replace("\xa0", " ")
-    text = re.sub(r"(?m)[ \t]+$", "", text)
-    text = re.sub(r"(?<=[^\s])[ \t]*\t[ \t]*", " ", text)  # YAML allows these; PyYAML does not.
+    """Nested maps and lists of text, less the keys that have no value."""
     try:
-        nodes = yaml.compose_all(text, yaml.BaseLoader)
-        documents = [node for node in nodes if node.value != ""]
-        if not documents:
-            return {}
-        if len(documents) > 1:
-            raise UserError(f"{path} holds several YAML documents. Remove the --- between them.")
-        content = _Converter(path).convert(documents[0])
+        documents = list(filter(None, yaml.load_all(read_text(path, limit=MAX_BYTES), _TextLoader)))
     except yaml.YAMLError as error:
-        raise UserError(_explain(error, text, path)) from error
+        mark = getattr(error, "problem_mark", None)
+        raise UserError(
+            f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}: "
+            f"{getattr(error, 'problem', error)}. Indent with spaces, not tabs, and put a path "
+            "that has backslashes in single quotes."
+        ) from error
     except RecursionError:
-        raise UserError(f"{path} is nested too deeply, or refers to itself. Flatten it.") from None
-    if not isinstance(content, dict):
-        raise UserError(f"{path} must hold lines of `key: value`, with a space after the colon.")
-    return content
+        raise UserError(f"{path} is nested too deeply. Flatten it.") from None
+    if len(documents) > 1 or not all(isinstance(content, dict) for content in documents):
+        raise UserError(f"{path} must be one document of `key: value` lines. Note the space.")
+    content = documents[0] if documents else {}
+    for section in _SECTIONS:
+        if isinstance(content.get(section), dict):
+            content |= content.pop(section)
+    return {key: value for key, value in content.items() if value != ""}
 
 
-def _explain(error: yaml.YAMLError, text: str, path: Path) -> str:
-    if not isinstance(error, yaml.MarkedYAMLError) or error.problem_mark is None:
-        return f"{path} is not valid YAML: {str(error).splitlines()[0]}. Save it again as text."
-    number = error.problem_mark.line
-    line = text.split("\n")[number]
-    if "\t" in line:
-        return f"Line {number + 1} of {path} is indented with a tab. YAML needs spaces there."
-    way_out = "Check its indentation and quotes, and those of the line before."
-    if "\\" in line and '"' in line:
-        way_out = "Put a path that has backslashes in single quotes."
-    return f"{path} is not valid YAML at line {number + 1}: {error.problem}. {way_out}"
+class _TextLoader(Composer, yaml.CSafeLoader):  # type: ignore[misc]
+    """libyaml's parser, under Python's composer, which survives any depth of nesting."""
+
+    def __init__(self, text: str) -> None:
+        yaml.CSafeLoader.__init__(self, text)
+        Composer.__init__(self)
+        self.values = count()
+
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
+        """`007`, `no` and `5e-5` stay text, for whoever uses them to convert."""
+        return super().resolve(kind, value, implicit if value == "<<" else (False, False))
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        self.constructed_objects.clear()  # so that an alias counts as all that it stands for
+        if next(self.values) > MAX_VALUES:
+            raise _fault(f"it holds over {MAX_VALUES:,} values, which is the limit", node)
+        # YAML would keep these in the value.
+        is_bare = isinstance(node, yaml.ScalarNode) and not node.style
+        if is_bare and node.value.startswith(("“", "„", "‘", "\xa0")):
+            raise _fault("a word processor has left curly quotes or no-break spaces", node)
+        return super().construct_object(node, deep=True)
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        seen = set()
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode) or key.value in seen:
+                raise _fault("a key is given a second time, or is not text", key)
+            seen.add(key.value)
+        super().flatten_mapping(node)
+        node.value = list({key.value: (key, value) for key, value in node.value}.values())
 
 
-class _Converter:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.seen = count()
-
-    def convert(self, node: yaml.Node) -> Any:
-        # Aliases let a small file stand for a vast one.
-        if next(self.seen) > MAX_VALUES:
-            raise UserError(f"{self.path} holds over {MAX_VALUES:,} values. Shorten it.")
-        if isinstance(node, yaml.SequenceNode):
-            return [self.convert(item) for item in node.value]
-        if isinstance(node, yaml.MappingNode):
-            return self._mapping(node)
-        # Word processors curl the quotes, which YAML would keep as part of the value.
-        curled = getattr(node, "style", None) is None and re.fullmatch("[“„‘](.*)[”“’]", node.value)
-        return curled[1] if curled else node.value
-
-    def _mapping(self, node: yaml.MappingNode) -> dict[str, Any]:
-        inherited: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        for key_node, value_node in node.value:
-            key, value = self.convert(key_node), self.convert(value_node)
-            place = f"Line {key_node.start_mark.line + 1} of {self.path}"
-            if not isinstance(key, str):
-                raise UserError(f"{place} has a list or map for a key. Put the key in quotes.")
-            if key in own:
-                raise UserError(f"{place} gives {key!r} a second time. Keep only one of the two.")
-            bases = value if isinstance(value, list) else [value]
-            if key == "<<" and all(isinstance(base, dict) for base in bases):
-                for base in bases:
-                    inherited = base | inherited
-            else:
-                own[key] = value
-        return inherited | own
+def _fault(problem: str, node: yaml.Node) -> ConstructorError:
+    return ConstructorError(None, None, problem, node.start_mark)

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
-from unseen.cli.config_values import ConfigFile
+from unseen.cli.config_file import ConfigFile, apply_config
 from unseen.support.errors import UserError
 
 Data = Annotated[
@@ -47,7 +47,10 @@ class DataFlags:
         list[str] | None, typer.Option(help="A further nuisance factor for POEM. Repeatable.")
     ] = None
     image_root: Annotated[
-        str | None, typer.Option(metavar="DIR", help="What the table's paths are relative to.")
+        Path | None, typer.Option(metavar="DIR", help="What the table's paths are relative to.")
+    ] = None
+    encoding: Annotated[
+        str | None, typer.Option(help="The table's, if not UTF-8, UTF-16 or Windows-1252.")
     ] = None
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Drop and record unreadable files and empty cells.")
@@ -55,23 +58,23 @@ class DataFlags:
     estimate_domains: Annotated[
         int | None, typer.Option(metavar="K", help="No domains? Cluster images into K styles.")
     ] = None
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE.yaml", help="Flags and settings from a file.")
-    ] = None
-
-    @functools.cached_property
-    def file(self) -> ConfigFile:
-        return ConfigFile.read(self.config)
+    file: Annotated[
+        ConfigFile,
+        typer.Option(
+            "--config",
+            metavar="FILE.yaml",
+            help="Flags and settings from a file.",
+            parser=Path,
+            callback=apply_config,
+            is_eager=True,
+        ),
+    ] = None  # type: ignore[assignment]
 
     def arguments(self) -> dict[str, Any]:
-        """The keyword arguments of `load_data`. A flag wins over the config file."""
-        given = dataclasses.asdict(self)
+        """The keyword arguments of `load_data`."""
+        given = dict(vars(self))
         given["factor_columns"] = given.pop("factor_column")
-        del given["config"]
-        flags = {name: value for name, value in given.items() if value}
-        if self.estimate_domains is not None:  # 0 is a mistake to name, not an absent flag
-            flags["estimate_domains"] = self.estimate_domains
-        return self.file.data | flags
+        return given.pop("file").data | given
 
 
 @dataclass(frozen=True)
@@ -102,8 +105,7 @@ class RunFlags:
         for name in ("backbone", "image_size", "steps", "device"):
             if getattr(self, name) is not None:
                 settings[name] = getattr(self, name)
-        preset = self.preset or file.command.get("preset")
-        return {"preset": preset and preset.lower(), "settings": settings}
+        return {"preset": self.preset and self.preset.lower(), "settings": settings}
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

@@ -42,11 +42,8 @@ def summarise(problems: Iterable[Problem], examples: int = 3) -> list[str]:
     """A paragraph for each sort of problem: how many there are, and the first few."""
     by_sort = defaultdict(list)
     for problem in problems:
-        sort, message = problem.kind.replace("_", " "), problem.message
-        if problem.kind == "duplicate":
-            where, message = message.split(": ", 1)
-            sort = where.lower()
-        by_sort[sort].append(message)
+        sort = f"{problem.kind.replace('_', ' ')} {problem.scope}".strip()
+        by_sort[sort].append(problem.message)
     paragraphs = []
     for sort, messages in by_sort.items():
         more = [f"and {len(messages) - examples} more"] if len(messages) > examples else []
@@ -65,6 +62,14 @@ def warn_of(problems: Iterable[Problem]) -> None:
         log.warning("%d more findings like these; `unseen inspect` lists them all.", hidden)
 
 
+def beyond_chance(counts: np.ndarray, level: float) -> bool:
+    """Whether the rows' shares differ by a chi-squared test. Small domains differ by chance."""
+    from scipy.stats import chi2_contingency
+
+    filled = counts[counts.any(1)][:, counts.any(0)]
+    return bool(chi2_contingency(filled, correction=False).pvalue < level)
+
+
 def _duplicates(data: Dataset) -> Iterator[Problem]:
     _, firsts, sets = np.unique(data.digests, return_index=True, return_inverse=True)
     originals = firsts[sets]
@@ -78,7 +83,7 @@ def _duplicates(data: Dataset) -> Iterator[Problem]:
                 details += f", in {plural} {second!r} and {first!r}"
         where = f"across {' and '.join(across)}" if across else "within a class"
         message = f"{data.paths[row]} has the same pixels as {data.paths[pair[0]]}{details}."
-        yield Problem("duplicate", data.paths[row], f"Duplicate {where}: {message}")
+        yield Problem("duplicate", data.paths[row], f"Duplicate {where}: {message}", where)
 
 
 def _tiny(data: Dataset, counts: np.ndarray) -> Iterator[Problem]:
@@ -149,15 +154,11 @@ def _missing_classes(data: Dataset, counts: np.ndarray) -> Iterator[Problem]:
 
 def _label_shift(data: Dataset, counts: np.ndarray) -> Iterator[Problem]:
     totals = counts.sum(0)
-    pooled = totals / totals.sum()
     for domain, own in zip(data.domains, counts, strict=True):
         rest = totals - own
         here, there = own / own.sum(), rest / rest.sum()
         gaps = here - there
-        # Small domains differ by chance, so the gap must also pass a chi-squared test.
-        chi_squared = (gaps**2 / pooled).sum() / (1 / own.sum() + 1 / rest.sum())
-        freedom = len(totals) - 1
-        if abs(gaps).sum() / 2 > LABEL_SHIFT and chi_squared > freedom + 2 * (2 * freedom) ** 0.5:
+        if abs(gaps).sum() / 2 > LABEL_SHIFT and beyond_chance(np.stack([own, rest]), 0.05):
             code = abs(gaps).argmax()
             yield Problem(
                 "label_shift",

@@ -40,6 +40,8 @@ class Problem:
     kind: str
     path: str
     message: str
+    scope: str = ""
+    """What a duplicate crosses, such as "across domains"."""
 
 
 @dataclass(frozen=True, eq=False)

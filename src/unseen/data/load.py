@@ -23,7 +23,7 @@ from unseen.support.errors import UserError, listing
 _BAD_ROWS_SHOWN = 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Request:
     """How to read some data: the arguments of `load_data`."""
 
@@ -40,11 +40,17 @@ class Request:
     rename: Mapping[str, str] = field(default_factory=dict)
     skip_bad: bool = False
     estimate_domains: int | None = None
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        factors = self.factor_columns or ()
+        self.factor_columns = [factors] if isinstance(factors, str) else list(factors)
+        self.rename = {str(old): str(new) for old, new in (self.rename or {}).items()}
 
     @property
     def columns(self) -> Columns:
         named = (self.path_column, self.label_column, self.domain_column, self.group_column)
-        return Columns(*named, tuple(self.factor_columns))
+        return Columns(*named, tuple(self.factor_columns), self.encoding)
 
     def given(self) -> list[str]:
         """The arguments that would change the data. `skip_bad` only permits something."""
@@ -58,11 +64,7 @@ class Request:
 
     def origin(self, source: str) -> dict[str, Any]:
         """The JSON arguments that read `source` again, from any working folder."""
-        arguments = vars(self) | {
-            "factor_columns": list(self.factor_columns),
-            "image_root": self.image_root and str(_absolute(self.image_root)),
-            "rename": {str(old): str(new) for old, new in self.rename.items()},
-        }
+        arguments = vars(self) | {"image_root": self.image_root and str(_absolute(self.image_root))}
         return {"source": source} | {name: value for name, value in arguments.items() if value}
 
 
@@ -82,6 +84,7 @@ def load_data(
     rename: Mapping[str, str] | None = None,
     skip_bad: bool = False,
     estimate_domains: int | None = None,
+    encoding: str | None = None,
 ) -> Dataset:
     """Read labelled images, decode each once, and check them.
 
@@ -92,21 +95,7 @@ def load_data(
     drops them. `estimate_domains` clusters data that has no domains into that many styles.
     What the checks find is kept in the result's `problems`.
     """
-    request = Request(
-        labels,
-        domains,
-        groups,
-        factors,
-        path_column,
-        label_column,
-        domain_column,
-        group_column,
-        [factor_columns] if isinstance(factor_columns, str) else factor_columns or (),
-        image_root,
-        rename or {},
-        skip_bad,
-        estimate_domains,
-    )
+    request = Request(**{name: value for name, value in locals().items() if name != "source"})
     if isinstance(source, Dataset):
         if given := request.given():
             raise UserError(

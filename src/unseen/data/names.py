@@ -1,9 +1,11 @@
-"""One name for each class, domain or group, however it was typed."""
+"""One name for each class, domain or group, however it was typed or stored."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any
 
 import numpy as np
 
@@ -51,3 +53,26 @@ def column_of(values: Sequence[str]) -> Column:
     names = tuple(sorted(set(values)))
     codes = {name: code for code, name in enumerate(names)}
     return Column(names, np.fromiter(map(codes.__getitem__, values), np.int64, len(values)))
+
+
+def cell_text(value: Any) -> str:
+    """Empty for a missing value. Several values are joined by commas."""
+    if isinstance(value, str):
+        return str(value).strip()
+    if type(value).__name__ in ("NoneType", "NAType", "NaTType"):
+        return ""
+    if hasattr(value, "tolist"):  # NumPy's and PyTorch's scalars and vectors
+        return cell_text(value.tolist())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(cell_text, value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
+    if isinstance(value, float):
+        return "" if value != value else str(value).removesuffix(".0")
+    if isinstance(value, datetime):
+        return str(value).removesuffix(" 00:00:00")
+    return str(value)
+
+
+def column_text(values: Iterable[Any]) -> list[str]:
+    return [cell_text(value) for value in values]

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 
 from unseen.data.images.decode import Unreadable, resize
-from unseen.data.images.threads import map_rows
+from unseen.data.images.sequences import map_rows
 from unseen.inference.model import Model
 
 T = TypeVar("T")

@@ -44,13 +44,13 @@ class RowStore:
         self.dtype = np.dtype(dtype)
         self.row_bytes = math.prod(shape) * self.dtype.itemsize
         self._index, self._values = folder / "index", folder / "values"
+        self._latest: dict[bytes, int] = {}
+        self._listed = 0
 
     def find(self, digests: np.ndarray) -> Found:
         positions = np.full(len(digests), ABSENT)
         try:
-            entries = self._index.read_bytes()
-            with self._values.open("rb") as stream:
-                mapping = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+            entries, mapping = _mapped(self._index), _mapped(self._values)
         except (OSError, ValueError):  # absent, or empty
             return Found(positions, np.empty((0, *self.shape), self.dtype))
         count = min(len(entries) // _ENTRY.itemsize, len(mapping) // self.row_bytes)
@@ -58,8 +58,11 @@ class RowStore:
         values = np.frombuffer(mapping, self.dtype, count * math.prod(self.shape))
         found = Found(positions, values.reshape(count, *self.shape), mapping)
         # A digest's last entry wins, because a damaged row is mended by adding it again.
-        latest = {digest: position for position, digest in enumerate(index["digest"].tolist())}
-        positions[:] = [latest.get(digest, ABSENT) for digest in digests.tolist()]
+        start = self._listed if self._listed <= count else 0  # or the store was begun afresh
+        self._latest.update(zip(index["digest"][start:].tolist(), range(start, count), strict=True))
+        self._listed = count
+        positions[:] = [self._latest.get(digest, ABSENT) for digest in digests.tolist()]
+        positions[positions >= count] = ABSENT
         listed = np.flatnonzero(positions != ABSENT)
         for piece in np.array_split(listed, 1 + len(listed) * self.row_bytes // _CHECKED_AT_ONCE):
             actual = _entries(digests[piece], found.read(positions[piece]))
@@ -67,6 +70,8 @@ class RowStore:
         return found
 
     def add(self, digests: np.ndarray, rows: np.ndarray) -> None:
+        if not len(rows):
+            return
         rows = np.ascontiguousarray(rows, self.dtype)
         self.folder.mkdir(exist_ok=True)
         with entry_lock(self._index):
@@ -95,6 +100,11 @@ class RowStore:
 def _entries(digests: np.ndarray, rows: np.ndarray) -> np.ndarray:
     pairs = zip(digests.tolist(), rows, strict=True)
     return np.array([(d, zlib.crc32(row.data, zlib.crc32(d))) for d, row in pairs], _ENTRY)
+
+
+def _mapped(path: Path) -> mmap.mmap:
+    with path.open("rb") as stream:
+        return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _size(path: Path) -> int:

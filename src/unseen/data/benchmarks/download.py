@@ -4,7 +4,11 @@ import json
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
+
+import gdown
+import requests
 
 from unseen.data.benchmarks.catalogue import (
     DUPLICATES_FILE,
@@ -14,14 +18,17 @@ from unseen.data.benchmarks.catalogue import (
     benchmark_named,
     domain_counts,
 )
-from unseen.data.benchmarks.fetch import DeadLink, fetch
 from unseen.data.benchmarks.mnist import full_mnist_counts
 from unseen.data.readers.archives import is_archive, unpack
 from unseen.data.readers.folders import list_folder
 from unseen.data.readers.text import read_text
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError, listing
+from unseen.support.files import fingerprint
 from unseen.support.progress import log
+
+_RETRIES = 3
+_TIMEOUT_SECONDS = 30
 
 
 def download(name: str, mirror: str | None = None, archives: Sequence[Path] = ()) -> Path:
@@ -82,12 +89,35 @@ def _fetched(benchmark: Benchmark, target: Path, mirror: str | None) -> Path:
         url = mirror if names_the_file else f"{mirror.rstrip('/')}/{target.name}"
     try:
         fetch(url, target)
-    except DeadLink as error:
+    except Exception as error:  # gdown's own errors, and those of the libraries beneath it
+        reason = " ".join(str(error).split()).rstrip(".")
         raise UserError(
-            f"Cannot download {url}: {error}. Run this again to continue, try --mirror URL, or "
+            f"Cannot download {url}: {reason}. Run this again to continue, try --mirror URL, or "
             f"fetch {benchmark.links[target.name]} by hand, save it as {target}, and run again."
         ) from error
     return target
+
+
+def fetch(url: str, target: Path) -> None:
+    """`target` appears only once it is complete. Until then the bytes lie in a folder beside it."""
+    on_drive = "drive.google.com/" in url  # It shows a page first, which gdown gets past.
+    probe = {"Range": "bytes=1-"}
+    with requests.get(url, headers=probe, stream=True, timeout=_TIMEOUT_SECONDS) as answer:
+        answer.raise_for_status()
+    if "text/html" in answer.headers.get("Content-Type", "") and not on_drive:
+        raise ValueError("the server sent a web page in place of the file")
+    # Bytes are added only to those of the same version of the same file.
+    version = answer.headers.get("ETag") or answer.headers.get("Last-Modified")
+    part = target.with_name(f"{target.name}.partial") / fingerprint(url, version) / target.name
+    resumable = on_drive or (version and answer.status_code == HTTPStatus.PARTIAL_CONTENT)
+    if not (resumable and part.parent.exists()):
+        shutil.rmtree(part.parents[1], ignore_errors=True)
+    part.parent.mkdir(parents=True, exist_ok=True)
+    gdown.download(
+        url, str(part), resume=True, retries=_RETRIES, timeout=_TIMEOUT_SECONDS, use_cookies=False
+    )
+    part.replace(target)
+    shutil.rmtree(part.parents[1])
 
 
 def _arrange(benchmark: Benchmark, files: dict[str, Path], stage: Path) -> Path:

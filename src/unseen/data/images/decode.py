@@ -2,6 +2,7 @@
 
 import io
 import os
+import threading
 import warnings
 from contextlib import suppress
 from functools import cache
@@ -9,7 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from unseen.data.images import bit_depth as depth
 from unseen.data.images.dicom import dicom_size, read_dicom
@@ -32,15 +33,7 @@ DECODER: dict[str, Any] = {
 # Not all that Pillow knows: some of its readers start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_TRUNCATION_SWITCH = threading.Lock()
 
 # MAX_PIXELS takes the place of this warning.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -82,7 +75,7 @@ def as_image(source: Any) -> Image.Image:
         return as_image(source["bytes"] or source["path"])
     if isinstance(source, Image.Image):
         try:
-            return _upright_rgb(source)
+            return _upright_rgb(source.copy())
         except (OSError, ValueError) as error:
             raise Unreadable("the PIL image given", str(error)) from error
     if hasattr(source, "detach"):
@@ -124,21 +117,21 @@ def _decode(stream: BinaryIO, accept_truncated: bool) -> Image.Image:
     if head[4:8] == b"ftyp" and head[8:12] in _HEIC_BRANDS and b"avif" not in head[:40]:
         _register_heic()
         formats = ("HEIF",)
-    if accept_truncated and head.startswith(b"\xff\xd8"):
-        # Pillow's own switch for this is global, so it would reach other threads' strict reads.
-        stream = io.BytesIO(head + stream.read() + b"\xff\xd9")
-
     image = Image.open(stream, formats=formats)
     _require_size(image.size)
-    deep_colour = _has_deep_colour(image)
+    if image.mode in ("RGB", "RGBA") and _has_deep_colour(image, head):
+        return _upright_rgb(_deep_colour(image, stream))
     try:
         image.load()
     except OSError as error:
         if not (accept_truncated and "truncated" in str(error).lower()):
             raise
-        image.tile = []  # Keep the rows that were decoded.
-    if deep_colour:
-        _restore_low_bytes(image, stream)
+        with _TRUNCATION_SWITCH:  # It is global, so it is on only for a file that needs it.
+            before, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, True
+            try:
+                return _upright_rgb(Image.open(stream, formats=formats))
+            finally:
+                ImageFile.LOAD_TRUNCATED_IMAGES = before
     return _upright_rgb(image)
 
 
@@ -156,42 +149,36 @@ def _require_size(size: tuple[int, int]) -> None:
         raise _too_large()
 
 
-def _raw_mode(tile: Any) -> str:
-    return str(tile.args[0] if isinstance(tile.args, tuple) and tile.args else tile.args)
+def _has_deep_colour(image: Any, head: bytes) -> bool:
+    if image.format == "TIFF":
+        return 16 in image.tag_v2.get(ExifTags.Base.BitsPerSample, ())
+    return image.format == "PNG" and head[24:26] in (b"\x10\x02", b"\x10\x06")
 
 
-def _has_deep_colour(image: ImageFile.ImageFile) -> bool:
-    return bool(image.tile) and _raw_mode(image.tile[0])[:-1] in ("RGB;16", "RGBA;16", "RGBX;16")
+def _deep_colour(image: Any, stream: BinaryIO) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data nearly black."""
+    import imagecodecs
 
-
-def _restore_low_bytes(image: Image.Image, stream: BinaryIO) -> None:
-    """Pillow keeps the high byte of 16-bit colour, which leaves 12-bit data nearly black.
-
-    Decoding again with the byte order swapped yields the low bytes.
-    """
-    again = Image.open(stream, formats=_FORMATS)
-    mode = _raw_mode(again.tile[0])
-    swapped = mode[:-1] + ("L" if mode.endswith("B") else "B")
-    again.tile = [
-        tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
-        for tile in again.tile
-    ]
-    pixels = np.array(image)
-    values = pixels[..., :3].astype(np.uint16) << 8 | np.asarray(again)[..., :3]
-    pixels[..., :3] = depth.to_eight_bits(values)
-    if (clear := image.info.pop("transparency", None)) is not None:
-        pixels[(values == clear).all(axis=-1)] = 255
-    image.paste(Image.fromarray(pixels))
+    turn = image.getexif().get(ExifTags.Base.Orientation, 1)
+    stream.seek(0)
+    decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.tiff_decode
+    values = decode(stream.read())
+    if image.format == "TIFF" and image.tag_v2.get(ExifTags.Base.PlanarConfiguration) == 2:
+        values = values.transpose(1, 2, 0)
+    picture = Image.fromarray(depth.to_eight_bits(values[..., :3]))
+    if image.has_transparency_data:
+        picture.putalpha(Image.fromarray((values[..., 3] >> 8).astype(np.uint8)))
+    picture.getexif()[ExifTags.Base.Orientation] = turn
+    return picture
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
-    image.load()  # TIFF turns itself upright as it loads, and then drops the tag.
-    turn = None
+    image.load()
     with suppress(Exception):  # Viewers show a picture whose EXIF block is damaged.
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        ImageOps.exif_transpose(image, in_place=True)
     rgb = _rgb(image)
-    rgb.info = {}  # or the orientation would be applied again when it is passed back in
-    return rgb if turn is None else rgb.transpose(turn)
+    rgb.info = {}  # or a damaged block's orientation would be applied again when it is passed in
+    return rgb
 
 
 def _rgb(image: Image.Image) -> Image.Image:

@@ -1,27 +1,22 @@
 """Decoding every image once, to learn its size, a hash of its pixels, and whether it reads."""
 
 import hashlib
-import zipfile
-from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from unseen.data.dataset import Images
 from unseen.data.images.decode import DECODER, Unreadable
-from unseen.data.images.sequences import FileImages
-from unseen.data.images.threads import map_rows
+from unseen.data.images.sequences import FileImages, map_images
 from unseen.support.cache import cache_folder
-from unseen.support.files import atomic, fingerprint
+from unseen.support.files import fingerprint
 from unseen.support.progress import progress
+from unseen.support.row_store import ABSENT, RowStore
 
-FORMAT = 1
-_RECORD = np.dtype([("file", "S32"), ("digest", "S32"), ("size", np.int32, 2)])
-
-Outcome = tuple[str, tuple[int, int]] | Unreadable
+FORMAT = 2
+_RECORD = np.dtype([("digest", "S32"), ("size", np.int32, 2)])
 
 
 @dataclass(frozen=True)
@@ -39,68 +34,40 @@ def digest_of(image: Image.Image) -> str:
 
 
 def scan_memory(images: Images) -> Scan:
-    records = np.zeros(len(images), _RECORD)
-    # In one thread, since a user's data set need not be safe to share.
-    failures = _decode_into(records, images, range(len(images)), map)
-    return Scan(records["digest"].copy(), records["size"].astype(np.int64), failures)
+    return _scan(images, np.zeros(len(images), _RECORD))
 
 
 def scan_files(images: FileImages, source: str) -> Scan:
-    """Scan the files that the last scan of `source` did not see with this size and time."""
+    """Scan the files that no earlier scan of `source` saw with this size and time."""
     key = fingerprint(FORMAT, DECODER, source, images.accept_truncated)
-    entry = cache_folder("scans") / f"{key}.zip"
-    records = np.zeros(len(images), _RECORD)
-    for row, path in enumerate(images.paths):
-        identity = ascii((path, images.stamps[row].tolist())).encode()
-        records["file"][row] = hashlib.sha256(identity).hexdigest()[:32]
-
-    remembered = _recall(entry)
-    if len(remembered):
-        at = np.searchsorted(remembered["file"], records["file"]).clip(max=len(remembered) - 1)
-        known = remembered["file"][at] == records["file"]
-        records[known] = remembered[at[known]]
-    pending = np.flatnonzero(records["digest"] == b"").tolist()
+    store = RowStore(cache_folder("scans") / key, (_RECORD.itemsize,), np.uint8)
+    identities = zip(images.paths, images.stamps.tolist(), strict=True)
+    files = np.array([fingerprint(*identity) for identity in identities], "S32")
+    rows = np.zeros((len(images), _RECORD.itemsize), np.uint8)
+    found = store.find(files)
+    known = found.positions != ABSENT
+    rows[known] = found.read(found.positions[known])
     try:
-        failures = _decode_into(records, images, pending, map_rows)
+        return _scan(images, rows.view(_RECORD)[:, 0])
     finally:  # An interrupted scan keeps what it has learned.
-        if (records["digest"][pending] != b"").any():
-            _remember(entry, records[records["digest"] != b""])
-    return Scan(records["digest"].copy(), records["size"].astype(np.int64), failures)
+        learned = ~known & (rows[:, 0] != 0)
+        with suppress(OSError):  # On a full disk the next load is merely slower.
+            store.add(files[learned], rows[learned])
 
 
-def _decode_into(
-    records: np.ndarray,
-    images: Images,
-    rows: Sequence[int],
-    mapper: Callable[[Callable[[int], Outcome], Sequence[int]], Iterator[Outcome]],
-) -> dict[int, str]:
-    def describe(row: int) -> Outcome:
+def _scan(images: Images, records: np.ndarray) -> Scan:
+    """Fill in the records that have no digest yet."""
+    failures = {}
+
+    def describe(row: int) -> None:
         try:
             image = images[row]
+            records[row] = digest_of(image), image.size
         except Unreadable as error:
-            return error
-        return digest_of(image), image.size
+            failures[row] = error.reason
 
-    failures = {}
-    with progress("Checking images", len(rows)) as advance:
-        for row, outcome in zip(rows, mapper(describe, rows), strict=True):
-            if isinstance(outcome, Unreadable):
-                failures[row] = outcome.reason
-            else:
-                records["size"][row], records["digest"][row] = outcome[1], outcome[0]
+    pending = np.flatnonzero(records["digest"] == b"").tolist()
+    with progress("Checking images", len(pending)) as advance:
+        for _ in map_images(images, describe, pending):
             advance(1)
-    return failures
-
-
-def _recall(entry: Path) -> np.ndarray:
-    # The zip's checksum shows damage, and then every file is scanned again.
-    damage = (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile)
-    with suppress(*damage), zipfile.ZipFile(entry) as stored:
-        return np.frombuffer(stored.read("records"), _RECORD)
-    return np.zeros(0, _RECORD)
-
-
-def _remember(entry: Path, records: np.ndarray) -> None:
-    # On a full disk the next load is merely slower.
-    with suppress(OSError), atomic(entry) as scratch, zipfile.ZipFile(scratch, "w") as stored:
-        stored.writestr("records", records[np.argsort(records["file"])].tobytes())
+    return Scan(records["digest"].copy(), records["size"].astype(np.int64), failures)

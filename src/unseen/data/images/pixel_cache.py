@@ -2,10 +2,6 @@
 
 import hashlib
 import os
-import shutil
-import zlib
-from contextlib import suppress
-from pathlib import Path
 from typing import Protocol
 from weakref import WeakKeyDictionary
 
@@ -13,18 +9,17 @@ import numpy as np
 
 from unseen.data.dataset import Dataset, Images
 from unseen.data.images.decode import DECODER, resize
-from unseen.data.images.sequences import FileImages
-from unseen.data.images.threads import map_rows
-from unseen.support.cache import cache_folder, entry_lock
+from unseen.data.images.sequences import FileImages, map_images
+from unseen.support.cache import cache_folder
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
 from unseen.support.progress import log
+from unseen.support.row_store import ABSENT, RowStore
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT_CAP_GB = 20.0
 MOST_BYTES_IN_MEMORY = 64 * 2**20
 _FEW_FILES = 256
-_SEAL_BYTES = 4
 
 
 class PixelRows(Protocol):
@@ -50,9 +45,7 @@ def pixel_rows(data: Dataset, size: int) -> PixelRows:
 
 
 def _decode_into(pixels: np.ndarray, at: np.ndarray, images: Images, rows: np.ndarray) -> None:
-    mapper = map_rows if isinstance(images, FileImages) else map
-    size = pixels.shape[-1]
-    decoded = mapper(lambda row: resize(images[row], size), rows.tolist())
+    decoded = map_images(images, lambda row: resize(images[row], pixels.shape[-1]), rows.tolist())
     for position, picture in zip(at, decoded, strict=True):
         pixels[position] = picture
 
@@ -76,92 +69,35 @@ class _RowsInMemory:
 
 
 class _RowsOnDisk:
-    """One file of fixed-size records, each a checksum and an image, filled as rows are asked for.
-
-    A record that is absent, half written or damaged fails its checksum and is decoded again.
-    All processes write the same bytes to the same place, so they need no lock. The file is read
-    and not mapped: a mapping counts as the process's memory, and crashes it if the disk fills.
-    """
+    """Rows are stored as they are first asked for. Those that do not fit are decoded each time."""
 
     def __init__(self, images: Images, digests: np.ndarray, size: int) -> None:
-        self._images = images
-        self._digests = digests
-        self._size = size
-        self._record_bytes = _SEAL_BYTES + 3 * size * size
+        self._images, self._digests = images, digests
         key = fingerprint(FORMAT, DECODER, size, hashlib.sha256(digests.tobytes()).hexdigest())
-        self._path = cache_folder("pixels") / f"{key}.rows"
-        reserved = _reserve(self._path, len(images) * self._record_bytes)
-        self._capacity = reserved // self._record_bytes
-        self._writable = True
+        self._store = RowStore(cache_folder("pixels") / key, (3, size, size), np.uint8)
+        self._cap = _cap_bytes()
+        for entry in self._store.folder.parent.glob("*.rows"):  # format 1, which no cap now counts
+            entry.unlink(missing_ok=True)
 
     def __len__(self) -> int:
         return len(self._images)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         rows = np.asarray(rows, np.int64)
-        pixels = np.empty((len(rows), 3, self._size, self._size), np.uint8)
-        absent = np.flatnonzero(~self._read(rows, pixels))
-        if absent.size:
-            _decode_into(pixels, absent, self._images, rows[absent])
-            self._write(rows, pixels, absent[rows[absent] < self._capacity])
+        found = self._store.find(self._digests[rows])
+        present = found.positions != ABSENT
+        pixels = np.empty((len(rows), *self._store.shape), np.uint8)
+        pixels[present] = found.read(found.positions[present])
+        absent = np.flatnonzero(~present)
+        _decode_into(pixels, absent, self._images, rows[absent])
+        if absent.size and self._cap:
+            try:
+                fitting = absent[: self._store.make_room(len(absent), self._cap)]
+                self._store.add(self._digests[rows[fitting]], pixels[fitting])
+            except OSError as error:
+                self._cap = 0
+                log.warning("Cannot cache images (%s), so each use decodes them again.", error)
         return pixels
-
-    def _seal(self, row: int, picture: np.ndarray) -> bytes:
-        checksum = zlib.crc32(picture.data, zlib.crc32(self._digests[row]))
-        return (checksum or 1).to_bytes(_SEAL_BYTES, "little")  # Unwritten records hold zeros.
-
-    def _read(self, rows: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-        found = np.zeros(len(rows), bool)
-        with suppress(OSError), self._path.open("rb", buffering=0) as stored:
-            for position in np.flatnonzero(rows < self._capacity):
-                row, picture = int(rows[position]), pixels[position]
-                stored.seek(row * self._record_bytes)
-                seal = stored.read(_SEAL_BYTES)
-                complete = stored.readinto(picture.data) == picture.nbytes
-                found[position] = complete and seal == self._seal(row, picture)
-        return found
-
-    def _write(self, rows: np.ndarray, pixels: np.ndarray, positions: np.ndarray) -> None:
-        if not (self._writable and positions.size):
-            return
-        try:
-            with self._path.open("rb+") as stored:
-                for position in positions:
-                    row, picture = int(rows[position]), pixels[position]
-                    stored.seek(row * self._record_bytes)
-                    stored.write(self._seal(row, picture) + picture.tobytes())
-        except OSError as error:
-            self._writable = False
-            _warn_of_streaming(self._path, error)
-
-
-def _reserve(entry: Path, wanted: int) -> int:
-    """Make `entry` as long as the cap and the disk allow, removing the longest unused entries."""
-    cap = _cap_bytes()
-    try:
-        with entry_lock(entry.with_name("reserve")):
-            entry.touch()
-            held = entry.stat().st_size
-            granted = min(wanted, cap, held + shutil.disk_usage(entry.parent).free // 2)
-            others = [path for path in entry.parent.glob("*.rows") if path != entry]
-            room = cap - granted
-            for other in sorted(others, key=lambda path: path.stat().st_mtime, reverse=True):
-                room -= other.stat().st_size
-                if room < 0:
-                    other.unlink()
-            os.truncate(entry, granted)
-    except OSError as error:
-        _warn_of_streaming(entry, error)
-        return 0
-    return granted
-
-
-def _warn_of_streaming(entry: Path, error: OSError) -> None:
-    log.warning(
-        "Cannot write to %s (%s), so images are decoded each time they are used, which is slower.",
-        entry.parent,
-        error.strerror,
-    )
 
 
 def _cap_bytes() -> int:

@@ -1,9 +1,10 @@
-"""Where a data set's pictures come from: files, or objects in memory."""
+"""Where a data set's pictures come from (files, or objects in memory), and reading many."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -11,7 +12,11 @@ from PIL import Image
 from unseen.data.dataset import Images
 from unseen.data.images.decode import Unreadable, as_image, read_file
 
+Result = TypeVar("Result")
+
 MISSING = (-1, -1)
+_MOST_THREADS = 8
+_PENDING = 256
 
 
 def file_stamp(path: str) -> tuple[int, int]:
@@ -69,3 +74,22 @@ class ChosenImages:
 
     def __getitem__(self, index: int) -> Image.Image:
         return self.images[int(self.rows[index])]
+
+
+def map_images(
+    images: Images, work: Callable[[int], Result], rows: Sequence[int]
+) -> Iterator[Result]:
+    """Files are decoded on several cores. A user's own data set need not be safe to share."""
+    return map_rows(work, rows) if isinstance(images, FileImages) else map(work, rows)
+
+
+def map_rows(work: Callable[[int], Result], rows: Sequence[int]) -> Iterator[Result]:
+    """`work(row)` for each row in order, with a bounded number of results waiting."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = min(cores or 1, _MOST_THREADS, len(rows) // 4)
+    if threads < 2:
+        yield from map(work, rows)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(rows), _PENDING):
+            yield from pool.map(work, rows[start : start + _PENDING])

@@ -24,9 +24,9 @@ def list_path(path: Path, columns: Columns, image_root: Path | None) -> Listing:
             return _list_any_folder(folder, archive_stem(path), columns, image_root)
         except UserError as error:
             raise UserError(str(error).replace(str(folder), str(path))) from error
-    if is_split_list(path):
+    if is_split_list(path, columns.encoding):
         refuse_columns(columns, f"{path} is a list of paths and class numbers")
-        return read_split_lists([path], path.stem, image_root)
+        return read_split_lists([path], path.stem, image_root, columns.encoding)
     return list_table(read_table(path, columns), columns, path.stem, path.parent, image_root)
 
 
@@ -54,8 +54,9 @@ def _list_any_folder(root: Path, name: str, columns: Columns, image_root: Path |
             found.problems += [_unread(t) for t in tables if t.suffix.lower() in _SPREADSHEETS]
             return found
 
-    if not columns.named and (lists := list(filter(is_split_list, files))):
-        return read_split_lists(lists, name, image_root)
+    lists = [file for file in files if is_split_list(file, columns.encoding)]
+    if lists and not columns.named:
+        return read_split_lists(lists, name, image_root, columns.encoding)
     if len(tables) == 1:
         table = read_table(tables[0], columns)
         return list_table(table, columns, name, tables[0].parent, image_root)

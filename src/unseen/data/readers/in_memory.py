@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unseen.data.images.sequences import MemoryImages
-from unseen.data.readers.cell_text import cell_text, column_text
+from unseen.data.names import cell_text, column_text
 from unseen.data.readers.listing import ONE_DOMAIN, Listing
 from unseen.support.errors import UserError
 

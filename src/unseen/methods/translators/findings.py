@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from scipy.special import chdtrc
 from torch import Tensor
 
 from unseen.core import Sources, Task
+from unseen.data.checks import beyond_chance
 from unseen.methods.translators.pictures import feature_scatter, translation_grid
 from unseen.methods.translators.sample import Cells, read, shrink
 from unseen.methods.translators.translator import Translate
@@ -78,10 +78,7 @@ def warn_of_label_shift(sources: Sources, task: Task) -> None:
     counts = counts[domains][:, counts.any(0)]
     frequencies = counts / counts.sum(1, keepdims=True)
     distances = np.abs(frequencies - frequencies.mean(0)).sum(1) / 2
-    expected = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
-    freedom = (counts.shape[0] - 1) * (counts.shape[1] - 1)
-    chance = chdtrc(freedom, ((counts - expected) ** 2 / expected).sum())
-    if distances.max() >= _LABEL_SHIFT and chance < 0.01:
+    if distances.max() >= _LABEL_SHIFT and beyond_chance(counts, 0.01):
         sources.warn(
             "Class frequencies differ between the source domains, most in "
             f"{task.domains[domains[distances.argmax()]]}. No representation can then be fully "

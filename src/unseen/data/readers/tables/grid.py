@@ -1,13 +1,12 @@
-"""Rows of cells as people lay them out: with titles, blank rows, margins and notes."""
+"""Rows of cells as people lay them out: with titles, blank rows and margins."""
 
 import re
 from collections.abc import Iterable
 from itertools import chain, islice
 
-from unseen.data.dataset import Problem
 from unseen.data.readers.image_files import IMAGE_SUFFIXES
-from unseen.data.readers.tables.table import Columns, Table, header_key, require_rows
-from unseen.support.errors import UserError, listing
+from unseen.data.readers.tables.table import Columns, Table, require_rows
+from unseen.support.errors import UserError
 
 Row = tuple[int, list[str]]
 """A row's number and its cells."""
@@ -46,31 +45,19 @@ def grid_table(name: str, rows: Iterable[Row], columns: Columns) -> Table:
             "Add a first row that names the columns, such as path,label,domain."
         )
 
-    body: list[Row] = []
-    keys = list(map(header_key, header))
-    for line, cells in chain(top[at + 1 :], remaining):
-        # The header comes again where files were joined.
-        is_header = header_key(cells[0]) == keys[0] and list(map(header_key, cells)) == keys
-        if is_header or (cells[0].startswith("#") and _is_note(cells, header)):
-            continue
-        body.append((line, cells))
-        require_rows(name, len(body))
-    notes = _take_notes(body, header)
-
+    # The header comes again where files were joined.
+    body = [(line, cells) for line, cells in chain(top[at + 1 :], remaining) if cells != header]
+    require_rows(name, len(body))
     # R leaves the header one short when it writes row names.
     if body and all(len(cells) == len(header) + 1 for _, cells in body) and _counts_up(body):
         header = ["", *header]
-    table = Table(
+    return Table(
         name,
         header,
         lambda at: [cells[at] if at < len(cells) else "" for _, cells in body],
         [line for line, _ in body],
         frozenset(row for row, (_, cells) in enumerate(body) if any(cells[len(header) :])),
     )
-    if notes:
-        message = f"Rows {listing(notes)} of {name} name no image, and are read as notes."
-        table.problems.append(Problem("table_notes", name, message))
-    return table
 
 
 def _plain(cell: str) -> str:
@@ -82,26 +69,6 @@ def _plain(cell: str) -> str:
 
 def _names_an_image(cells: list[str]) -> bool:
     return any(cell.lower().endswith(IMAGE_SUFFIXES) for cell in cells)
-
-
-def _take_notes(body: list[Row], header: list[str]) -> list[int]:
-    """Remove a row of units from the top and totals from the bottom, and give their numbers."""
-    if not any(_names_an_image(cells) for _, cells in body[:2]):
-        return []
-    notes = []
-    first = body[0][1]
-    below = (pair for _, cells in body[1:] for pair in zip(first, cells, strict=False))
-    if not _names_an_image(first) and not any(cell and cell == other for cell, other in below):
-        notes.append(body.pop(0)[0])
-    while _is_note(body[-1][1], header):
-        notes.append(body.pop()[0])
-    return sorted(notes)
-
-
-def _is_note(cells: list[str], header: list[str]) -> bool:
-    filled = [cell for cell in cells if cell]
-    is_total = filled[0].lower().startswith(("total", "sum", "count"))
-    return not _names_an_image(cells) and (is_total or len(filled) == 1 < len(header))
 
 
 def _counts_up(body: list[Row]) -> bool:

@@ -31,19 +31,21 @@ class _Entry:
         return self.path.split("/")[:-1]
 
 
-def is_split_list(file: Path) -> bool:
+def is_split_list(file: Path, encoding: str | None = None) -> bool:
     if file.suffix.lower() not in (".txt", ".lst", ".list") or not file.is_file():
         return False
     try:
-        first = _LINE.fullmatch(next((text for _, text in _lines(file)), ""))
+        first = _LINE.fullmatch(next((text for _, text in _lines(file, encoding)), ""))
     except UserError:
         return False
     return first is not None and _unquoted(first[1]).lower().endswith(IMAGE_SUFFIXES)
 
 
-def read_split_lists(files: Sequence[Path], name: str, image_root: Path | None) -> Listing:
+def read_split_lists(
+    files: Sequence[Path], name: str, image_root: Path | None, encoding: str | None
+) -> Listing:
     """Merge the lists. Classes take their folders' names where the numbers agree with those."""
-    entries = [entry for file in files for entry in _entries(file)]
+    entries = [entry for file in files for entry in _entries(file, encoding)]
     require_rows(name, len(entries))
     found = Listing(name)
     labels = _folder_labels(entries, found.problems) or _number_labels(entries, found.problems)
@@ -57,8 +59,8 @@ def read_split_lists(files: Sequence[Path], name: str, image_root: Path | None) 
     return found
 
 
-def _lines(file: Path) -> list[tuple[int, str]]:
-    numbered = enumerate(map(str.strip, read_text(file).split("\n")), 1)
+def _lines(file: Path, encoding: str | None) -> list[tuple[int, str]]:
+    numbered = enumerate(map(str.strip, read_text(file, encoding).split("\n")), 1)
     return [(line, text) for line, text in numbered if text and not text.startswith("#")]
 
 
@@ -66,14 +68,14 @@ def _unquoted(path: str) -> str:
     return path.strip('"').replace("\\", "/")
 
 
-def _entries(file: Path) -> list[_Entry]:
+def _entries(file: Path, encoding: str | None) -> list[_Entry]:
     words = re.split(r"([_. -])", file.stem)
     while words and _is_not_domain(words[-1]):
         words.pop()
     while words and _is_not_domain(words[0]):
         words.pop(0)
     entries = []
-    for line, text in _lines(file):
+    for line, text in _lines(file, encoding):
         parsed = _LINE.fullmatch(text)
         if parsed is None:
             raise UserError(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from unseen.data.images.sequences import MemoryImages
-from unseen.data.readers.cell_text import cell_text, column_text
+from unseen.data.names import cell_text, column_text
 from unseen.data.readers.image_files import IMAGE_SUFFIXES
 from unseen.data.readers.listing import ONE_DOMAIN, Listing
 from unseen.data.readers.tables.delimited import read_delimited

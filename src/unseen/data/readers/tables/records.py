@@ -7,50 +7,32 @@ from pathlib import Path
 from typing import Any
 
 from unseen.data.readers.tables.grid import grid_table
-from unseen.data.readers.tables.table import Columns, Table, header_key, require_rows
+from unseen.data.readers.tables.table import Columns, Table, require_rows
 from unseen.data.readers.text import read_text
 from unseen.support.errors import UserError
 
-_BETWEEN_VALUES = re.compile(r"(?:[\s,\x1e]+|(?:#|//).*)*")
-_TEXT_OR_LAST_COMMA = re.compile(r'("(?:[^"\\]|\\.)*+")|,(?=\s*[]}])')
+_RECORD = '{"path": ..., "label": ..., "domain": ...}'
+_RECORD_A_LINE = re.compile(r"\s*\{.*\}\s*\n\s*\{")
 
 
 def read_json(path: Path, columns: Columns) -> Table:
-    name = str(path)
-    text = read_text(path)
-    if re.search(r",\s*[]}]", text):  # A comma after the last item, as editing by hand leaves.
-        text = _TEXT_OR_LAST_COMMA.sub(lambda found: found[1] or " ", text)
-    values, lines = _json_values(text, name)
-    if not values:
-        raise UserError(f"{name} is empty. It needs a record for each image.")
-    if len(values) > 1:
-        return records_table(name, values, lines)
-    return _table_in(values[0], name, columns)
+    name, text = str(path), read_text(path, columns.encoding)
+    if not _RECORD_A_LINE.match(text):  # By content, as many programs call JSON Lines `.json`.
+        return _table_in(_parsed(text, name), name, columns)
+    require_rows(name, text.count("\n"))
+    lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
+    records = [_parsed(line, name, number) for number, line in lines.items()]
+    return records_table(name, records, list(lines))
 
 
 def records_table(name: str, records: Sequence[Any], lines: Sequence[int]) -> Table:
-    """Records whose keys may be missing, or spelled in several ways."""
+    """Records whose keys may be missing."""
     require_rows(name, len(records))
-    spellings: dict[str, None] = {}
     for line, record in zip(lines, records, strict=True):
         if not isinstance(record, dict):
-            raise UserError(
-                f"Row {line} of {name} is not a record. Write each image as "
-                '{"path": ..., "label": ..., "domain": ...}.'
-            )
-        spellings.update(dict.fromkeys(record))
-    alike: dict[str, list[str]] = {}
-    for spelling in spellings:
-        alike.setdefault(header_key(spelling), []).append(spelling)
-    keys = []
-    for group in alike.values():
-        together = len(group) > 1 and any(len(r.keys() & group) > 1 for r in records)
-        keys += [[key] for key in group] if together else [group]
-
-    def column(at: int) -> list[Any]:
-        return [next((row[key] for key in keys[at] if key in row), None) for row in records]
-
-    return Table(name, [group[0] for group in keys], column, lines)
+            raise UserError(f"Row {line} of {name} is not a record. Write each image as {_RECORD}.")
+    keys = list(dict.fromkeys(key for record in records for key in record))
+    return Table(name, keys, lambda at: [record.get(keys[at]) for record in records], lines)
 
 
 def _table_in(content: Any, name: str, columns: Columns) -> Table:
@@ -72,7 +54,7 @@ def _table_in(content: Any, name: str, columns: Columns) -> Table:
                 return _table_in(records, name, columns)
     raise UserError(
         f"{name} has a layout that cannot be read. Write it as {{domain: {{class: [paths]}}}}, "
-        'or as a list of records like {"path": ..., "label": ..., "domain": ...}.'
+        f"or as a list of records like {_RECORD}."
     )
 
 
@@ -102,45 +84,24 @@ def _is_list_of(value: Any, kind: type) -> bool:
     return isinstance(value, list) and all(isinstance(item, kind) for item in value)
 
 
-def _json_values(text: str, name: str) -> tuple[list[Any], list[int]]:
-    """Each top-level value with its line, so that JSON and JSON Lines are read alike."""
+def _parsed(text: str, name: str, line: int = 1) -> Any:
+    """Numbers stay as they were written, so that 1.10 is not 1.1."""
+    try:
+        return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        raise UserError(
+            f"{name} is not valid JSON at line {line + error.lineno - 1}, column {error.colno}: "
+            f"{error.msg}. Mend it there."
+        ) from error
+    except KeyError as error:
+        raise UserError(f"An object in {name} has the key {error} twice. Keep one.") from None
+    except RecursionError:
+        raise UserError(f"{name} is nested too deeply to list images.") from None
 
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        content: dict[str, Any] = {}
-        for key, value in pairs:
-            if content.setdefault(key, value) != value:
-                raise UserError(
-                    f"An object near line {line} of {name} has the key {key!r} twice. Keep one."
-                )
-        return content
 
-    decoder = json.JSONDecoder(
-        parse_int=str,
-        parse_float=str,
-        parse_constant=lambda _: None,
-        object_pairs_hook=without_repeats,
-        strict=False,
-    )
-    values: list[Any] = []
-    lines: list[int] = []
-    start = end = 0
-    line = 1
-    while True:
-        gap = _BETWEEN_VALUES.match(text, end)
-        previous, start = start, gap.end() if gap else end
-        if start == len(text):
-            return values, lines
-        line += text.count("\n", previous, start)
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except json.JSONDecodeError as error:
-            hint = " Write each backslash in a path twice, or as /." * ("escape" in error.msg)
-            raise UserError(
-                f"{name} is not valid JSON at line {error.lineno}, column {error.colno}: "
-                f"{error.msg}.{hint or ' Mend that line.'}"
-            ) from error
-        except RecursionError:
-            raise UserError(f"{name} is nested too deeply to list images.") from None
-        values.append(value)
-        lines.append(line)
-        require_rows(name, len(values))
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    content: dict[str, Any] = {}
+    for key, value in pairs:
+        if content.setdefault(key, value) not in [value]:
+            raise KeyError(key)
+    return content

@@ -41,13 +41,14 @@ class Table:
 
 @dataclass(frozen=True)
 class Columns:
-    """The headers that the user has named."""
+    """What the user has said of the table: which headers hold what, and its encoding."""
 
     path: str | None = None
     label: str | None = None
     domain: str | None = None
     group: str | None = None
     factors: tuple[str, ...] = ()
+    encoding: str | None = None
 
     @property
     def named(self) -> list[str]:

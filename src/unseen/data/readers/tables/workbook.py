@@ -10,29 +10,25 @@ from pathlib import Path
 from typing import Any
 
 import openpyxl
+from openpyxl.utils import range_boundaries
 
 from unseen.data.dataset import Problem
-from unseen.data.readers.cell_text import cell_text
+from unseen.data.names import cell_text
 from unseen.data.readers.tables.grid import HEADER_WITHIN, Row, best_header, filled_rows, grid_table
 from unseen.data.readers.tables.table import Columns, Table
 from unseen.data.readers.text import require_size
 from unseen.support.errors import UserError, listing
 
-# Only a workbook held in memory tells which cells are merged.
-_MOST_BYTES_IN_MEMORY = 20 * 10**6
-_MOST_MERGED_CELLS = 10**6
+_MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 
 def read_workbook(path: Path, columns: Columns) -> Table:
     try:
         with zipfile.ZipFile(path) as parts:
-            unpacked = sum(part.file_size for part in parts.infolist())
-        require_size(path, unpacked)
+            require_size(path, sum(part.file_size for part in parts.infolist()))
         with path.open("rb") as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
-            book = openpyxl.load_workbook(
-                stream, read_only=unpacked > _MOST_BYTES_IN_MEMORY, data_only=True
-            )
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             return _best_sheet(book, path, columns)
     except UserError:
         raise
@@ -63,17 +59,19 @@ def _best_sheet(book: Any, path: Path, columns: Columns) -> Table:
 
 
 def _rows(sheet: Any) -> Iterator[Row]:
-    merged: dict[tuple[int, int], str] = {}
-    if hasattr(sheet, "merged_cells"):
-        for block in sheet.merged_cells.ranges:
-            # A value merged downwards belongs to each of its rows.
-            if block.max_row - block.min_row < _MOST_MERGED_CELLS - len(merged):
-                for line in range(block.min_row + 1, block.max_row + 1):
-                    merged[line, block.min_col] = _shown(sheet.cell(block.min_row, block.min_col))
-    else:
-        sheet.reset_dimensions()  # Some programs state the wrong extent.
-    for line, cells in enumerate(sheet.iter_rows(min_row=1, min_col=1), 1):
-        yield line, [merged.get((line, at)) or _shown(cell) for at, cell in enumerate(cells, 1)]
+    """A value merged downwards belongs to each of its rows."""
+    with sheet._get_source() as source:  # A sheet that is streamed does not tell what is merged.
+        blocks = [range_boundaries(block.decode()) for block in _MERGED.findall(source.read())]
+    last_lines = {(top, left - 1): bottom for left, top, _, bottom in blocks}
+    carried: dict[int, tuple[int, str]] = {}
+    sheet.reset_dimensions()  # Some programs state the wrong extent.
+    for line, cells in enumerate(sheet.iter_rows(), 1):
+        if shown := {at: _shown(cell) for at, cell in enumerate(cells) if cell.value is not None}:
+            shown |= {at: text for at, (last, text) in carried.items() if line <= last}
+            for at in shown:
+                if (line, at) in last_lines:
+                    carried[at] = last_lines[line, at], shown[at]
+            yield line, [shown.get(at, "") for at in range(max(shown) + 1)]
 
 
 def _shown(cell: Any) -> str:
