@@ -40,7 +40,9 @@ def run_commands(page):
 def study(tmp_path, monkeypatch):
     """The files that the pages speak of, with a backbone that needs no download."""
     small = {**quick.defaults(None, []), **FROZEN, "image_size": SIDE, "steps": 20}
-    monkeypatch.setattr(quick, "defaults", lambda *_: small)
+    monkeypatch.setattr(
+        quick, "PRESET", dataclasses.replace(quick.PRESET, defaults=lambda *_: small)
+    )
     monkeypatch.chdir(tmp_path)
     book = openpyxl.Workbook()
     book.active.append(["Study export, March"])

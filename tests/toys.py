@@ -8,7 +8,9 @@ from PIL import Image
 
 from unseen.data.load import load_data
 from unseen.training.build import build
+from unseen.training.fit import fit
 from unseen.training.plan import make_plan
+from unseen.training.sources import prepare
 
 SIDE = 16
 TOY = {"image_size": SIDE, "steps": 6, "batch_size": 4, "augment": "none", "device": "cpu"}
@@ -58,8 +60,16 @@ def make_trainer(recipe, data=None, **plan):
     data = toy_data() if data is None else data
     built = build(data, toy_plan(recipe, data, **plan))
     with tempfile.TemporaryDirectory() as folder:
-        built.prepare(Path(folder), lambda note: None)
-    return built.trainer
+        prepare(built, Path(folder), lambda note: None)
+    return built.learner
+
+
+def fitted(recipe, data=None, **plan):
+    """A method or a head, built and fitted."""
+    data = toy_data() if data is None else data
+    built = build(data, toy_plan(recipe, data, **plan))
+    fit(built, recipe)
+    return built
 
 
 def method_of(trainer, name):

@@ -38,7 +38,7 @@ def step(
     pixels = pixel_rows(dataset, size)
     for rows in np.array_split(np.arange(len(dataset)), 1 + len(dataset) // 256):
         pixels[rows]
-    trainer = build(dataset, plan).trainer
+    trainer = build(dataset, plan).learner
     trainer.network.train()
     trainer.recipe.train()
     with closing(trainer.examples.batches(0, range(steps + 100))) as batches:

@@ -5,19 +5,20 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from unseen.auto.choice import plan_method
-from unseen.comparisons.argument_checks import catch_slips, listed_recipes, warn_of_idle_settings
+from unseen.auto.shortlist import carry_out, shortlist
 from unseen.comparisons.compare import run_comparison
-from unseen.comparisons.execute import Job, carry_out, checked_executor
+from unseen.comparisons.execute import checked_executor
 from unseen.core.registry import AUTO
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
 from unseen.presets import default_preset
 from unseen.report.comparison import Comparison
-from unseen.runs.stored import StoredRun
+from unseen.runs.claim import edition_begun_in
+from unseen.runs.stored import CONFIG, StoredRun
 from unseen.support.errors import UserError
 from unseen.support.progress import show_messages
+from unseen.training.argument_checks import check_arguments, listed_recipes, warn_of_idle_settings
 
 Names = str | int | Iterable[str | int]
 
@@ -50,7 +51,7 @@ def compare(
     checked_executor(executor, workers)
     recipes = listed_recipes(methods)
     overrides = _overrides(settings, backbone, image_size, steps, device)
-    catch_slips(recipes, preset, overrides)
+    check_arguments(recipes, preset, overrides)
     dataset = _loaded(data)
     return run_comparison(
         dataset,
@@ -85,12 +86,19 @@ def train(
     The arguments are those of `compare`. The result can be given to `load_model`.
     """
     overrides = _overrides(settings, backbone, image_size, steps, device)
-    catch_slips([method], preset, overrides)
+    check_arguments([method], preset, overrides)
     dataset = _loaded(data)
-    plan = plan_method(
-        dataset, method, holdout=_names(holdout), seed=seed, preset=preset, overrides=overrides
+    preset = preset or default_preset(dataset.benchmark)
+    wanted = shortlist(
+        dataset,
+        method,
+        holdout=_names(holdout),
+        seed=seed,
+        preset=preset,
+        edition=edition_begun_in(Path(out), preset) if (Path(out) / CONFIG).exists() else None,
+        overrides=overrides,
     )
-    run = carry_out(dataset, Job(plan, Path(out)))
+    run = carry_out(dataset, wanted, Path(out))
     warn_of_idle_settings(run)
     return run
 

@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from toys import FROZEN, SIDE, TOY, toy_arrays, toy_data
 
 import unseen
-from unseen.auto import choice as auto
-from unseen.auto.candidates import Candidate
+from unseen.auto import trials
+from unseen.auto.shortlist import choose, shortlist
+from unseen.presets import scratch
+from unseen.presets.preset import Candidate
 from unseen.support.errors import UserError
 from unseen.training import run as running
 
@@ -17,7 +21,10 @@ def train(data, out, **arguments):
 
 @pytest.fixture
 def offer(monkeypatch):
-    return lambda *offered: monkeypatch.setattr(auto, "candidates", lambda *_: offered)
+    def offering(*candidates):
+        monkeypatch.setattr(scratch, "PRESET", replace(scratch.PRESET, candidates=candidates))
+
+    return offering
 
 
 def test_a_later_candidate_is_chosen_only_if_it_does_better_on_source_folds(offer, tmp_path):
@@ -87,10 +94,10 @@ def test_candidates_that_the_users_settings_make_equal_are_not_tried(offer, tmp_
 def test_trials_are_short_when_the_length_is_given_in_epochs(offer, monkeypatch):
     data, lengths = toy_data(), set()
     offer(Candidate("one", "erm"), Candidate("other", "swad"))
-    monkeypatch.setattr(auto, "_score", lambda _, t, fold: lengths.add(t.settings.steps) or [1])
-    plan = auto.plan_method(data, "auto", preset="scratch", overrides={"epochs": 3000})
-    auto.choose(data, plan)
-    assert lengths == {plan.settings.steps // 10}
+    monkeypatch.setattr(trials, "_score", lambda _, t, fold: lengths.add(t.settings.steps) or [1])
+    wanted = shortlist(data, "auto", preset="scratch", overrides={"epochs": 3000})
+    choose(data, wanted)
+    assert lengths == {wanted.asked.settings.steps // 10}
 
 
 def test_settings_that_the_chosen_recipe_ignores_are_named(tmp_path, caplog):

@@ -3,7 +3,6 @@ import random
 import signal
 import sys
 import time
-from dataclasses import replace
 
 import pytest
 import torch
@@ -11,6 +10,7 @@ from commands import Command, Trouble, is_gone, results_in, toy_flags, wait_unti
 from toys import toy_data, toy_folder, toy_plan
 
 import unseen
+from unseen.auto.shortlist import Shortlist
 from unseen.comparisons.execute import Job, execute
 from unseen.comparisons.executors.base import Workload
 from unseen.comparisons.executors.on_local import environment_of
@@ -28,7 +28,8 @@ def _trouble(monkeypatch):
 
 def job(folder, recipe="trouble", **options):
     options = {f"trouble.{name}": value for name, value in options.items()}
-    return Job(toy_plan(recipe, DATA, holdout=["d0"], checkpoint_seconds=0, **options), folder)
+    plan = toy_plan(recipe, DATA, holdout=["d0"], checkpoint_seconds=0, **options)
+    return Job(Shortlist(plan), folder)
 
 
 def test_a_failed_run_is_listed_and_only_it_is_done_again(tmp_path):
@@ -44,7 +45,7 @@ def test_a_failed_run_is_listed_and_only_it_is_done_again(tmp_path):
 def test_a_mistake_that_fails_every_run_is_raised_as_one(tmp_path):
     plan = toy_plan("poem", DATA, **{"poem.trunk": "layer9"})
     with pytest.raises(UserError, match="layer9"):
-        execute(DATA, [Job(replace(plan, seed=seed), tmp_path / str(seed)) for seed in (0, 1)])
+        execute(DATA, [Job(Shortlist(plan).with_seed(n), tmp_path / str(n)) for n in (0, 1)])
 
 
 @pytest.mark.parametrize("executor", ["local", "ray"])

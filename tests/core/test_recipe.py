@@ -12,7 +12,7 @@ import unseen.training
 from unseen import Method, register
 from unseen.core import Term
 from unseen.core.recipe import Recipe, total
-from unseen.core.registry import method_names
+from unseen.core.registry import make_learner, method_names, split_recipe
 from unseen.support.errors import Unsuitable, UserError
 
 
@@ -28,7 +28,7 @@ from unseen.support.errors import Unsuitable, UserError
 )
 def test_a_recipe_that_cannot_work_is_refused_by_name(recipe, message):
     with pytest.raises(UserError, match=message):
-        Recipe.named(recipe, {})
+        Recipe(make_learner(name, {}) for name in split_recipe(recipe))
 
 
 def test_one_source_domain_is_refused_with_the_reason():

@@ -15,6 +15,8 @@ from release.interface import printed
 from toys import toy_arrays, toy_folder
 
 import unseen
+from unseen.presets import quick
+from unseen.presets.preset import Preset
 
 STUDY = Path(__file__).parent / "v1" / "study"
 EXPECTED = json.loads((STUDY / "expected.json").read_text())
@@ -119,29 +121,19 @@ def test_a_comparison_continues_with_the_releases_methods_settings_and_candidate
     assert len(rows("comparison/results.csv")) == 8
 
 
-@pytest.mark.xfail(strict=True, raises=ValueError, reason="Today's defaults are compared with it")
-def test_a_comparison_continues_with_its_own_settings_when_the_defaults_have_changed(study):
-    """Its record is edited to that of a release with other defaults: the user set none of these."""
-    then = {"steps": 20, "weight_decay": 0.5, "feature_pass": "exact"}
-    for folder in Path("comparison/runs").iterdir():
-        if not folder.name.startswith("erm."):
-            shutil.rmtree(folder)
-    record = Path("comparison/runs/erm.d0.seed0/config.json")
-    config = json.loads(record.read_text())
-    config["settings"] |= then
-    record.write_text(json.dumps(config))
+def test_only_new_work_takes_a_presets_newer_defaults(study, monkeypatch):
+    today = quick.PRESET
+    changed = {**today.defaults(None, []), "steps": 20, "weight_decay": 0.5}
+    newer = Preset(lambda *_: changed, methods=("swad",), earlier=(*today.earlier, today))
+    monkeypatch.setattr(quick, "PRESET", newer)
+    arguments = {"holdout": ["d1"], "seeds": 1, **TINY}
 
-    comparison = unseen.compare(
-        "images", methods=["erm", "auto"], holdout=["d0", "d1"], seeds=1, out="comparison", **TINY
-    )
+    continued = unseen.compare("images", methods=["erm"], out="comparison", **arguments)
+    (fresh,) = unseen.compare("images", out="fresh", **arguments).runs
 
-    assert len(comparison.runs) == 4
-    for run in comparison.runs:
-        if run.config["method"] == "erm":
-            assert {key: run.config["settings"][key] for key in then} == then
-        else:
-            assert run.config["settings"]["feature_pass"] == "exact"
-            assert list(run.result["choice"]["candidates"]) == EXPECTED["auto"]["candidates"]
+    (run,) = (run for run in continued.runs if run.record.holdout == ("d1",))
+    assert_as_released(run, "comparison/erm.d1")
+    assert (fresh.record.method, fresh.record.settings.weight_decay) == ("swad", 0.5)
 
 
 def test_a_search_is_reported_and_extended(study):

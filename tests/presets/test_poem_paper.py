@@ -1,7 +1,7 @@
 import pytest
 from toys import toy_data
 
-from unseen.presets.poem_paper import GRID, defaults
+from unseen.presets.poem_paper import PRESET, defaults
 from unseen.training.plan import make_plan
 
 BENCHMARKS = ("pacs", "vlcs", "office-home", "terra-incognita", "domainnet")
@@ -25,7 +25,7 @@ def test_cells_of_table_5(benchmark, recipe, expected):
 @pytest.mark.parametrize("benchmark", BENCHMARKS)
 def test_the_chosen_values_lie_on_the_papers_grid(benchmark):
     chosen = defaults(benchmark, ["poem", "miro"])
-    assert all(chosen[name] in values for name, values in GRID.items())
+    assert all(chosen[name] in values for name, values in PRESET.grid.items())
 
 
 def test_another_backbone_is_used_only_by_name_and_noted():

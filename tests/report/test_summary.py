@@ -6,7 +6,7 @@ import pytest
 from fake_runs import DOMAINS, fake_comparison, fake_run
 
 from unseen.data.benchmarks.catalogue import BENCHMARKS
-from unseen.presets import preset_defaults
+from unseen.presets import preset_named
 from unseen.report.comparison import summarize
 from unseen.report.page import write_report
 from unseen.support.errors import UserError
@@ -156,7 +156,8 @@ def test_the_next_command_repeats_the_data_flags_and_settings(tmp_path):
     "change", [{}, {"backbone": "resnet18"}, {"steps": 9}, {"preset": "quick"}, {"share": 2}]
 )
 def test_published_figures_appear_only_in_their_setting(tmp_path, change):
-    settings = {**preset_defaults("poem-paper", "pacs", ["poem"]), "preset": "poem-paper", **change}
+    theirs = preset_named("poem-paper").defaults("pacs", ["poem"])
+    settings = {**theirs, "preset": "poem-paper", **change}
     sizes = BENCHMARKS["pacs"].images
     counts = {domain: {"cat": size // change.get("share", 1)} for domain, size in sizes.items()}
     data = {"benchmark": "pacs", "counts": counts}

@@ -8,7 +8,7 @@ from unseen.analysis.features import Features, features_of
 from unseen.core.setup import CLASS_ENCODER
 from unseen.data.dataset import Column, Dataset
 from unseen.methods.poem import DOMAIN_ENCODER
-from unseen.presets import preset_defaults
+from unseen.presets import preset_named
 from unseen.runs.stored import StoredRun
 from unseen.training.plan import Plan, split_of
 from unseen.training.rebuild import stored_plan
@@ -22,8 +22,8 @@ def baseline_features(run: StoredRun, data: Dataset, own: Features, device: str)
     plan = stored_plan(run, device)
     sources = _with_fixed_split(data, plan)
     settings = replace(plan.settings, score_all_domains=False, tensorboard=False)
-    if any(method.stands_alone for method in plan.build_recipe()):  # its steps are not ERM's
-        usual = preset_defaults(settings.preset, data.benchmark, ["erm"])
+    if run.record.closed_form:  # its steps are not ERM's
+        usual = preset_named(settings.preset, settings.edition).defaults(data.benchmark, ["erm"])
         settings = replace(settings, steps=max(settings.steps, usual.get("steps", 1)))
 
     def trained(task: str, labelled: Dataset, seed: int) -> Features:

@@ -14,10 +14,10 @@ from unseen.core.setup import CLASS_ENCODER
 from unseen.data.dataset import Dataset
 from unseen.methods.poem import DOMAIN_ENCODER, Poem, factor_encoder
 from unseen.runs.stored import StoredRun
+from unseen.training.build import Built
 from unseen.training.calibrate import outputs_by_domain, sample_by_domain
 from unseen.training.examples import Labelled
 from unseen.training.rebuild import reopen
-from unseen.training.trainer import Trainer
 
 _IMAGES_PER_DOMAIN = 1000
 _MOST_IMAGES = 5000
@@ -40,25 +40,25 @@ class Features:
 
 
 def features_of(run: StoredRun, data: Dataset, device: str) -> Features:
-    trainer = reopen(run, data, device).trainer
-    train, validation = trainer.examples.train, trainer.examples.validation
-    most = min(_MOST_IMAGES, _IMAGES_PER_DOMAIN * len(trainer.setup.task.domains))
+    built = reopen(run, data, device)
+    train, validation = built.examples.train, built.examples.validation
+    most = min(_MOST_IMAGES, _IMAGES_PER_DOMAIN * len(built.task.domains))
     fitted, scored = sample_by_domain(train, most), sample_by_domain(validation, most)
     if not len(scored):
         validation, fitted, scored = train, fitted[::2], fitted[1::2]
 
-    network, domains = trainer.network, validation.domains[scored]
-    features = {CLASS_ENCODER: outputs_by_domain(trainer, validation, scored, network.embed)}
+    network, domains = built.network, validation.domains[scored]
+    features = {CLASS_ENCODER: outputs_by_domain(built, validation, scored, network.embed)}
     accuracy = {CLASS_ENCODER: run.result["source_accuracy"]}
-    for name, head, truth in _further_tasks(trainer, validation):
-        encode = partial(_encode, trainer, name)
-        features[name] = outputs_by_domain(trainer, validation, scored, encode)
+    for name, head, truth in _further_tasks(built, validation):
+        encode = partial(_encode, built, name)
+        features[name] = outputs_by_domain(built, validation, scored, encode)
         with torch.no_grad():
-            guesses = head(features[name].to(trainer.device)).argmax(1).cpu().numpy()
+            guesses = head(features[name].to(built.examples.feed.device)).argmax(1).cpu().numpy()
         right = guesses == truth[scored]
         accuracy[name] = None if validation is train else mean_over_domains(right, domains)
     return Features(
-        outputs_by_domain(trainer, train, fitted, network.embed).numpy(),
+        outputs_by_domain(built, train, fitted, network.embed).numpy(),
         train.domains[fitted],
         {name: rows.numpy() for name, rows in features.items()},
         domains,
@@ -69,21 +69,21 @@ def features_of(run: StoredRun, data: Dataset, device: str) -> Features:
 
 
 def _further_tasks(
-    trainer: Trainer, examples: Labelled
+    built: Built, examples: Labelled
 ) -> list[tuple[str, torch.nn.Module, np.ndarray]]:
     """Each of POEM's other encoders, with its head and its labels."""
     labels = {factor_encoder(name): values for name, values in examples.factors.items()}
     labels[DOMAIN_ENCODER] = examples.domains
     return [
         (name, head, labels[name])
-        for method in trainer.recipe
+        for method in built.recipe
         if isinstance(method, Poem)
         for name, head in zip(method.outputs, method.heads, strict=True)
     ]
 
 
-def _encode(trainer: Trainer, encoder: str, inputs: Tensor) -> Tensor:
+def _encode(built: Built, encoder: str, inputs: Tensor) -> Tensor:
     # An encoder reads no label, and these inputs all come from one domain.
     blank = torch.zeros(len(inputs), dtype=torch.long, device=inputs.device)
     batch = Batch(inputs, blank, blank, (len(inputs),))
-    return Step(0, batch, trainer.setup).encoded(encoder).features
+    return Step(0, batch, built.setup).encoded(encoder).features

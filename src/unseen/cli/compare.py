@@ -33,10 +33,10 @@ def compare(
     )
 
     import unseen
-    from unseen.comparisons.argument_checks import catch_slips, listed_recipes
+    from unseen.training.argument_checks import check_arguments, listed_recipes
 
     recipes = listed_recipes(arguments.get("methods"))
-    catch_slips(recipes, arguments["preset"], arguments["settings"])
+    check_arguments(recipes, arguments["preset"], arguments["settings"])
     comparison = unseen.compare(
         unseen.load_data(data, **data_flags.arguments()), out=out, **arguments
     )

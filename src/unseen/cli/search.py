@@ -7,8 +7,6 @@ from unseen.cli.report import Form, Format, Selection
 from unseen.support.errors import UnseenError, UserError, listing
 from unseen.support.progress import log
 
-_PAPER_GRID = "poem-paper"
-
 
 def search(
     data: Data,
@@ -23,7 +21,7 @@ def search(
     trials: Annotated[int, typer.Option(min=1, help="Repeats, each with a new split.")] = 3,
     grid: Annotated[
         list[str] | None,
-        typer.Option(metavar="KEY=A,B", help=f"Try these values, or {_PAPER_GRID}. Repeatable."),
+        typer.Option(metavar="KEY=A,B", help="Try these values, or poem-paper. Repeatable."),
     ] = None,
     selection: Selection = None,
     form: Format = Form.TEXT,
@@ -38,11 +36,11 @@ def search(
     arguments = run_flags.arguments(file)
 
     import unseen
-    from unseen.comparisons.argument_checks import catch_slips, listed_recipes
     from unseen.domainbed import search as searches
+    from unseen.training.argument_checks import check_arguments, listed_recipes
 
     recipes = listed_recipes(chosen.get("methods")) or ["erm"]
-    catch_slips(recipes, arguments["preset"], arguments["settings"])
+    check_arguments(recipes, arguments["preset"], arguments["settings"])
     wanted = searches.Search(
         methods=recipes,
         configurations=configurations or searches.Search.configurations,
@@ -67,14 +65,14 @@ def search(
 
 
 def _axes(flags: list[str], recipes: list[str]) -> dict[str, Any]:
-    from unseen.presets.poem_paper import GRID
+    from unseen.presets import PRESETS, preset_named
 
     axes: dict[str, Any] = {}
     for flag in flags:
         key, _, listed = flag.partition("=")
-        if flag == _PAPER_GRID:
+        if grid := flag in PRESETS and preset_named(flag).grid:
             named = {name for recipe in recipes for name in recipe.split("+")}
-            axes |= {k: v for k, v in GRID.items() if "." not in k or k.split(".")[0] in named}
+            axes |= {k: v for k, v in grid.items() if "." not in k or k.split(".")[0] in named}
         elif values := [value.strip() for value in listed.split(",") if value.strip()]:
             axes[key.strip()] = list(dict.fromkeys(values))
         else:

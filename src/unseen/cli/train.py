@@ -20,17 +20,17 @@ def train(
     arguments = run_flags.arguments(file) | file.flags(method=method, holdout=holdout, seed=seed)
 
     import unseen
-    from unseen.comparisons.argument_checks import catch_slips
     from unseen.core.registry import AUTO
+    from unseen.training.argument_checks import check_arguments
 
-    catch_slips([arguments.get("method", AUTO)], arguments["preset"], arguments["settings"])
+    check_arguments([arguments.get("method", AUTO)], arguments["preset"], arguments["settings"])
     run = unseen.train(unseen.load_data(data, **data_flags.arguments()), out=out, **arguments)
-    result = run.result
-    chosen = f" ({result['choice']['chosen']})" if "choice" in result else ""
-    print(f"Trained {run.config['method']}{chosen} on {len(result['classes'])} classes.")
-    if (accuracy := result["source_accuracy"]) is not None:
+    outcome = run.outcome
+    chosen = f" ({outcome.choice.chosen})" if outcome.choice else ""
+    print(f"Trained {run.record.method}{chosen} on {len(outcome.classes)} classes.")
+    if (accuracy := outcome.source_accuracy) is not None:
         print(f"Accuracy on validation images of the training domains: {accuracy:.1%}")
-    for name, score in result["domains"].items():
-        extra = "".join(f", {kind} {value:.1%}" for kind, value in score["extra"].items())
-        print(f"Accuracy on held-out {name}: {score['accuracy']:.1%}{extra}")
+    for name, score in outcome.domains.items():
+        extra = "".join(f", {kind} {value:.1%}" for kind, value in score.extra.items())
+        print(f"Accuracy on held-out {name}: {score.accuracy:.1%}{extra}")
     print(f"Next: unseen predict {shlex.quote(str(out))} IMAGES")

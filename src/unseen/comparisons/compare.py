@@ -1,36 +1,28 @@
 """The main job: every method, on every fold, with every seed."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unseen.auto.choice import plan_method
-from unseen.comparisons.argument_checks import catch_slips
+from unseen.auto.shortlist import Shortlist, shortlist
 from unseen.comparisons.execute import Job, checked_executor, execute
 from unseen.comparisons.time_estimate import rehearse
-from unseen.core.registry import AUTO
 from unseen.core.settings import MACHINE_SETTINGS
 from unseen.data.dataset import Dataset
+from unseen.presets import preset_named
 from unseen.report.comparison import Comparison, summarize
 from unseen.report.page import write_report
-from unseen.runs.claim import claimed, config_of, require_same_run
+from unseen.runs.claim import claimed, edition_begun_in, require_same_run
 from unseen.runs.stored import CONFIG, StoredRun, find_runs
 from unseen.support.errors import UnseenError, Unsuitable, UserError
 from unseen.support.files import slug
 from unseen.support.progress import log
+from unseen.training.argument_checks import check_arguments
 from unseen.training.folds import folds_of
 from unseen.training.plan import Plan
 
 RUNS = "runs"
-DEFAULT_METHODS = {
-    "quick": ("erm", "poem", "dir-linear", AUTO),
-    "scratch": ("erm", "poem", "dir-warp", AUTO),
-    "finetune": ("erm", "poem", "dir-color", AUTO),
-    "poem-paper": ("erm", "poem"),
-    "dir-paper": ("erm", "dir-gan"),
-    "domainbed": ("erm",),
-}
 
 
 def run_comparison(
@@ -46,12 +38,14 @@ def run_comparison(
     workers: int | None,
     executor: str,
 ) -> Comparison:
-    catch_slips(methods or DEFAULT_METHODS[preset], preset, overrides)
-    held_out = folds_of(data, holdout, folds)
-    plans, left_out = _plan_all(data, methods, held_out, preset, overrides)
+    edition = edition_begun_in(out / RUNS, preset)
+    usual = preset_named(preset, edition).methods
+    check_arguments(methods or usual, preset, overrides)
+    plan = partial(shortlist, data, preset=preset, edition=edition, overrides=overrides)
+    lists, left_out = _plan_all(plan, methods, usual, folds_of(data, holdout, folds))
     # Seeds last, so that an interrupted comparison has a whole table as early as it can.
-    seeded = [replace(plan, seed=seed) for seed in range(seeds) for plan in plans]
-    jobs = list({(folder := _folder(out, plan)): Job(plan, folder) for plan in seeded}.values())
+    seeded = [each.with_seed(seed) for seed in range(seeds) for each in lists]
+    jobs = list({(f := _folder(out, each.asked)): Job(each, f) for each in seeded}.values())
     _require_same_comparison(data, out, jobs)
     if pending := [job.plan for job in jobs if not StoredRun(job.folder).finished]:
         rehearse(data, pending, checked_executor(executor, workers))
@@ -72,31 +66,25 @@ def run_comparison(
 
 
 def _plan_all(
-    data: Dataset,
-    methods: Sequence[str],
+    plan: Callable[..., Shortlist],
+    named: Sequence[str],
+    usual: Sequence[str],
     held_out: Sequence[tuple[str, ...]],
-    preset: str,
-    overrides: Mapping[str, Any],
-) -> tuple[list[Plan], dict[str, str]]:
-    """A plan per fold and method, and the reason for each method that is left out."""
+) -> tuple[list[Shortlist], dict[str, str]]:
+    """A shortlist per fold and method, and the reason for each method that is left out."""
     by_method, left_out = [], {}
-    for method in methods or DEFAULT_METHODS[preset]:
+    for method in named or usual:
         try:
-            by_method.append(
-                [
-                    plan_method(data, method, holdout=fold, preset=preset, overrides=overrides)
-                    for fold in held_out
-                ]
-            )
+            by_method.append([plan(method, holdout=fold) for fold in held_out])
         except Unsuitable as reason:
-            if methods:  # one that was asked for is excused only if holding out is the cause
-                plan_method(data, method, preset=preset, overrides=overrides)
+            if named:  # one that was asked for is excused only if holding out is the cause
+                plan(method)
             left_out[method] = str(reason)
     if not by_method:
         raise UserError(" ".join(left_out.values()))
     for method, reason_text in left_out.items():
         log.warning("Leaving out %s: %s", method, reason_text)
-    return [plan for fold in zip(*by_method, strict=True) for plan in fold], left_out
+    return [each for fold in zip(*by_method, strict=True) for each in fold], left_out
 
 
 def _folder(out: Path, plan: Plan) -> Path:
@@ -114,19 +102,19 @@ def _require_same_comparison(data: Dataset, out: Path, jobs: Sequence[Job]) -> N
     ):
         raise UserError(f"{out} already holds results that would be lost. Choose another --out.")
     for job in jobs:
-        require_same_run(data, job.plan, job.folder)
-    now = config_of(data, jobs[0].plan)
+        require_same_run(job.plan.record(data), job.folder)
+    now = jobs[0].plan
     folds = {job.plan.holdout for job in jobs}
     fold_of = {domain: fold for fold in folds for domain in fold}
     for run in find_runs([out / RUNS]):
-        then, held_out = run.config, tuple(run.config["holdout"])
-        given = {key for key in {*then["overrides"], *now["overrides"]} if "." not in key}
+        then, held_out = run.record, run.record.holdout
+        given = {key for key in {*then.overrides, *now.overrides} if "." not in key}
         changed = [
-            f"{key} was {then['settings'][key]}"
+            f"{key} was {getattr(then.settings, key)}"
             for key in sorted({"preset", *given} - MACHINE_SETTINGS)
-            if then["settings"][key] != now["settings"][key]
+            if getattr(then.settings, key) != getattr(now.settings, key)
         ]
-        if then["data"]["fingerprint"] != data.fingerprint:
+        if then.data.fingerprint != data.fingerprint:
             changed.append("the images or labels were different")
         if any(fold_of.get(domain, held_out) != held_out for domain in held_out):
             changed.append("the domains were held out in other folds")

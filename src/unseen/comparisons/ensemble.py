@@ -36,9 +36,8 @@ def score_ensembles(
     """Average the logits of all runs that share their data, model, method and held-out domain."""
     teams: dict[tuple[object, ...], list[StoredRun]] = {}
     for run in find_runs(folders):
-        if run.finished and (config := run.config)["holdout"]:
-            recipe = sorted(config["method"].split("+"))
-            key = (config["data"]["fingerprint"], title_of(config), *recipe, str(config["holdout"]))
+        if run.finished and (record := run.record).holdout:
+            key = (record.data.fingerprint, title_of(record), record.name, record.holdout)
             teams.setdefault(key, []).append(run)
     if not any(len(team) > 1 for team in teams.values()):
         raise UserError(
@@ -51,7 +50,7 @@ def score_ensembles(
     with progress("Ensembles", len(teams)) as advance:
         for team in teams.values():
             if len(team) > 1:
-                if data is None or data.fingerprint != team[0].config["data"]["fingerprint"]:
+                if data is None or data.fingerprint != team[0].record.data.fingerprint:
                     data = stored_data(team[0], source)
                 scores += _score_team(team, data, device)
             advance(1)
@@ -75,8 +74,8 @@ def ensemble_grids(scores: Sequence[EnsembleScore]) -> list[Grid]:
 
 
 def _score_team(team: Sequence[StoredRun], data: Dataset, device: str) -> list[EnsembleScore]:
-    config, classes = team[0].config, team[0].result["classes"]
-    if odd := [run.folder for run in team if run.result["classes"] != classes]:
+    record, classes = team[0].record, team[0].outcome.classes
+    if odd := [run.folder for run in team if run.outcome.classes != classes]:
         raise UserError(
             f"{listing(odd)} trained on other classes than {team[0].folder}, "
             "so their logits cannot be averaged. Leave them out."
@@ -89,17 +88,17 @@ def _score_team(team: Sequence[StoredRun], data: Dataset, device: str) -> list[E
         built = reopen(run, data, device)
         # Trials split the held-out domain differently, and none trains on any of it.
         scored = np.union1d(built.split.test, built.split.extra.get("out", built.split.test))
-        for code in map(data.domain_index, config["holdout"]):
+        for code in map(data.domain_index, record.holdout):
             rows = scored[data.domain.codes[scored] == code]
-            logits = outputs_for(built.trainer.network, built.trainer.examples.feed, rows).numpy()
+            logits = outputs_for(built.network, built.examples.feed, rows).numpy()
             labels[code] = data.label.codes[rows]
             totals[code] = totals.get(code, 0) + logits
             own.setdefault(code, []).append(np.mean(in_data[logits.argmax(1)] == labels[code]))
     answers = {code: in_data[total.argmax(1)] for code, total in totals.items()}
     return [
         EnsembleScore(
-            setting=title_of(config),
-            method=config["method"],
+            setting=title_of(record),
+            method=record.method,
             holdout=data.domains[code],
             members=len(team),
             member_accuracy=mean_of(own[code]),

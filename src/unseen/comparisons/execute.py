@@ -12,22 +12,21 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from unseen.auto import choice as auto
+from unseen.auto.shortlist import Shortlist, carry_out
 from unseen.backbones.load import SMALL_CNN
 from unseen.comparisons.executors import executor_for
 from unseen.comparisons.executors.base import Executor, Failure, Workload
-from unseen.core import Method
-from unseen.core.registry import AUTO, method_class, register, split_recipe
+from unseen.core.learner import Learner
+from unseen.core.registry import method_class, register, split_recipe
 from unseen.core.settings import Settings
 from unseen.data.dataset import Dataset
 from unseen.runs.claim import require_same_run
-from unseen.runs.stored import CONFIG, StoredRun
+from unseen.runs.stored import StoredRun
 from unseen.support.errors import UnseenError, UserError
-from unseen.support.faults import explained
 from unseen.support.progress import log, progress, show_messages, unrepeated_warnings
-from unseen.training.device import join_team, pick_device, process_count
+from unseen.training.device import pick_device, process_count
 from unseen.training.plan import Plan
-from unseen.training.run import run, tidy
+from unseen.training.run import tidy
 
 _MOST_THREADS = 16
 _MOST_THREADS_FOR_SMALL_NETWORKS = 4
@@ -39,24 +38,12 @@ _NOT_SHARED = "A worker does not see the same {} as this machine. Put --out on a
 
 @dataclass(frozen=True)
 class Job:
-    plan: Plan
+    wanted: Shortlist
     folder: Path
 
-
-def carry_out(data: Dataset, job: Job) -> StoredRun:
-    plan = job.plan
-    with explained():
-        if plan.name == AUTO and not StoredRun(job.folder).finished:
-            require_same_run(data, plan, job.folder)
-            team = join_team(pick_device(plan.settings.device))
-            plan = team.by_leader(lambda: _chosen(data, job))
-        return run(data, plan, job.folder)
-
-
-def _chosen(data: Dataset, job: Job) -> Plan:
-    if (job.folder / CONFIG).exists():
-        return auto.as_begun(job.plan, StoredRun(job.folder))
-    return auto.choose(data, job.plan)
+    @property
+    def plan(self) -> Plan:
+        return self.wanted.asked
 
 
 def checked_executor(executor: str, workers: int | None) -> Executor:
@@ -78,7 +65,7 @@ def execute(
     """
     engine = checked_executor(executor, workers)
     for job in jobs:
-        require_same_run(data, job.plan, job.folder)
+        require_same_run(job.plan.record(data), job.folder)
         tidy(job.folder)
     pending = [job for job in jobs if not StoredRun(job.folder).finished]
     if not pending:
@@ -140,7 +127,7 @@ class _Performer:
     """Does a job in any process as the one that made it would."""
 
     data: Dataset
-    methods: list[type[Method]]
+    methods: list[type[Learner]]
     threads: int
     log_level: int = field(default_factory=log.getEffectiveLevel)
     home: uuid.UUID = _THIS_PROCESS
@@ -151,7 +138,7 @@ class _Performer:
             if self.home != _THIS_PROCESS:
                 self._settle_in(job.folder)
             with _threads(self.threads), unrepeated_warnings(self.warned):
-                carry_out(self.data, job)
+                carry_out(self.data, job.wanted, job.folder)
             failure = None
         except UnseenError as error:
             failure = Failure(str(error), isinstance(error, UserError))

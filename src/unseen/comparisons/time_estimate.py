@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from unseen.auto import choice as auto
 from unseen.comparisons.executors.base import Executor
 from unseen.core.registry import AUTO
 from unseen.data.dataset import Dataset
@@ -25,18 +24,17 @@ def rehearse(data: Dataset, plans: Sequence[Plan], executor: Executor) -> None:
         return  # this may be a login node, and the first worker fills the caches far sooner
     workers = executor.workers or 1
     chooses = any(plan.name == AUTO for plan in plans)
-    plans = [_likely(data, plan) for plan in plans]
     step_seconds: dict[str, float] = {}
     preparing = []
     for plan in {plan.recipe: plan for plan in plans}.values():
-        trainer = build(data, plan).trainer
-        passes = 1
-        if trainer.recipe.overriding("prepare"):
+        built, passes = build(data, plan), 1
+        if built.recipe.overriding("prepare"):
             # It cannot step before it has prepared. Most such methods encode a second view.
             preparing.append(plan.recipe)
-            trainer, passes = build(data, replace(plan, recipe="erm", options={})).trainer, 2
-        step_seconds[plan.recipe] = passes * _time_a_step(trainer)
-    seconds = sum(step_seconds[plan.recipe] * plan.settings.steps for plan in plans)
+            built, passes = build(data, replace(plan, recipe="erm", options={"erm": {}})), 2
+        if isinstance(built.learner, Trainer):
+            step_seconds[plan.recipe] = passes * _time_a_step(built.learner)
+    seconds = sum(step_seconds.get(plan.recipe, 0) * plan.settings.steps for plan in plans)
     extras = [f"the preparation of {' and '.join(preparing)}"] if preparing else []
     extras += [f"any trials of {AUTO}"] if chooses else []
     log.info(
@@ -47,10 +45,6 @@ def rehearse(data: Dataset, plans: Sequence[Plan], executor: Executor) -> None:
         f" of this machine's work, shared by {workers} workers" if workers > 1 else "",
         f", plus {', and '.join(extras)}" if extras else "",
     )
-
-
-def _likely(data: Dataset, plan: Plan) -> Plan:
-    return next(iter(auto.suitable_plans(data, plan).values())) if plan.name == AUTO else plan
 
 
 def _time_a_step(trainer: Trainer) -> float:

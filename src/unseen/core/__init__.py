@@ -1,7 +1,9 @@
-"""The contract between methods and the trainer."""
+"""The contract between learners and the code that fits them."""
 
 from unseen.core.batch import Batch
-from unseen.core.method import Evaluation, Group, Method, Need, Phase, Term, Terms, Weights
+from unseen.core.head import FrozenSources, Head
+from unseen.core.learner import Need
+from unseen.core.method import Evaluation, Group, Method, Phase, Term, Terms, Weights
 from unseen.core.network import Network
 from unseen.core.options import Choice, LogUniform, Uniform, option
 from unseen.core.registry import register
@@ -13,7 +15,9 @@ __all__ = [
     "Batch",
     "Choice",
     "Evaluation",
+    "FrozenSources",
     "Group",
+    "Head",
     "LogUniform",
     "Method",
     "Need",

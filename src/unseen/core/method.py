@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
 from unseen.core.batch import Batch
+from unseen.core.learner import Learner
 from unseen.core.network import Network
 from unseen.core.setup import Setup, Task
 from unseen.core.sources import Sources
@@ -60,24 +60,7 @@ class Evaluation:
     accuracy: float
 
 
-class Need(Enum):
-    """What a method cannot work without. It is checked before any work is done."""
-
-    PIXELS = "pixels"
-    STAGES = "stages"
-    FEATURES = "features"
-    PRETRAINED = "pretrained"
-    DOMAINS = "domains"
-    PAIRS = "pairs"
-    ONE_PROCESS = "one process"
-
-
-@dataclass(frozen=True)
-class NoOptions:
-    pass
-
-
-class Method(nn.Module):
+class Method(Learner, nn.Module):
     """A way of training. Override only the hooks you need; with none, this is ERM.
 
     Options go in a nested frozen dataclass named `Options`. Submodules, buffers and
@@ -85,32 +68,10 @@ class Method(nn.Module):
     torch's global generator, which is seeded anew for every step.
     """
 
-    name: ClassVar[str]
-    paper: ClassVar[str] = ""
-    needs: ClassVar[frozenset[Need]] = frozenset()
-    preset_options: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    """Defaults of this method's options that differ under a preset."""
-    preset_settings: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    """Defaults of the run's settings that this method changes under a preset."""
-    stands_alone: ClassVar[bool] = False
-    """Whether the method takes no gradient step, so that joining others to it would do nothing."""
     kept_for_analysis: ClassVar[bool] = False
     """Whether the method's state is stored with the finished run, apart from the model."""
 
-    options: Any
-
-    def __init__(self, options: Any = None) -> None:
-        super().__init__()
-        self.options = self.options_class()() if options is None else options
-
-    @classmethod
-    def options_class(cls) -> type:
-        return getattr(cls, "Options", NoOptions)
-
-    # Before training, in this order.
-
-    def check(self, task: Task) -> None:
-        """Raise `Unsuitable` for what `needs` cannot express."""
+    # Before training, in this order, after `check`.
 
     def adapt_network(self, network: Network, task: Task) -> Network:
         """Change what predicts (exclusive). Also runs when the saved model is loaded."""

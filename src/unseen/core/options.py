@@ -4,16 +4,22 @@ import dataclasses
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 import numpy as np
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
 
 from unseen.support.errors import UserError, unknown_name
-from unseen.support.truth import TRUTH
 
 T = TypeVar("T")
+_TRUTH, _NUMBER, _WHOLE = TypeAdapter(bool), TypeAdapter(FiniteFloat), TypeAdapter(int)
+_SCALARS: dict[Any, tuple[str, Callable[[str], Any]]] = {
+    bool: ("true or false", _TRUTH.validate_python),
+    float: ("a number", _NUMBER.validate_python),
+    int: ("a whole number", lambda text: _WHOLE.validate_python(_NUMBER.validate_python(text))),
+}
 
 
 @dataclass(frozen=True)
@@ -108,23 +114,13 @@ def _convert(value: Any, hint: Any) -> Any:
     if origin is tuple:
         items = value if isinstance(value, list | tuple) else text.strip("[]()").split(",")
         return tuple(_convert(item, arguments[0]) for item in items if str(item).strip())
-    if hint is bool:
-        if text.lower() not in TRUTH:
-            raise _Expected("true or false")
-        return TRUTH[text.lower()]
-    if hint in (int, float):
-        return _number(text, hint)
+    if hint in _SCALARS:
+        description, parse = _SCALARS[hint]
+        try:
+            return parse(text)
+        except ValidationError:
+            raise _Expected(description) from None
     return text if hint is str else value
-
-
-def _number(text: str, kind: type) -> int | float:
-    try:
-        number = float(text)
-    except ValueError:
-        number = math.nan
-    if not math.isfinite(number) or (kind is int and not number.is_integer()):
-        raise _Expected("a whole number" if kind is int else "a number")
-    return kind(number)
 
 
 def _check_bounds(value: Any, details: Mapping[str, Any]) -> None:

@@ -1,23 +1,27 @@
-"""Finding methods by name: built in, registered by a program, or from an entry point."""
+"""Finding methods and heads by name: built in, registered by a program, or from an entry point."""
 
 import pkgutil
 import re
+from collections.abc import Mapping
+from functools import cache
 from importlib import import_module, metadata
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from unseen.core.method import Method
+from unseen.core.head import Head
+from unseen.core.learner import Learner
+from unseen.core.options import fill_options
 from unseen.support.errors import UserError, unknown_name
 
 AUTO = "auto"
 ENTRY_POINTS = "unseen.methods"
-_BUILT_IN = "unseen.methods"
+_METHODS, _HEADS = "unseen.methods", "unseen.heads"
 
-M = TypeVar("M", bound=type[Method])
-_registered: dict[str, type[Method]] = {}
+L = TypeVar("L", bound=type[Learner])
+_registered: dict[str, type[Learner]] = {}
 
 
-def register(method: M) -> M:
-    """Class decorator: make a method known by its `name`."""
+def register(method: L) -> L:
+    """Class decorator: make a method or a head known by its `name`."""
     name = getattr(method, "name", "")
     if not re.fullmatch(r"[a-z][a-z0-9_-]*", name) or name == AUTO:
         raise UserError(
@@ -25,7 +29,7 @@ def register(method: M) -> M:
             f"other than {AUTO!r}."
         )
     # The same module may define it again, as a notebook does.
-    owner = _registered[name].__module__ if name in _registered else _built_in_modules().get(name)
+    owner = _registered[name].__module__ if name in _registered else _built_in().get(name)
     if owner not in (None, method.__module__):
         raise UserError(f"The method name {name!r} is taken by {owner}. Choose another.")
     _registered[name] = method
@@ -33,13 +37,18 @@ def register(method: M) -> M:
 
 
 def method_names() -> list[str]:
+    """All that `--method` takes, heads included."""
     plugins = metadata.entry_points(group=ENTRY_POINTS).names
-    return sorted({*_built_in_modules(), *_registered, *plugins})
+    return sorted({*_built_in(), *_registered, *plugins})
 
 
-def method_class(name: str) -> type[Method]:
+def head_names() -> set[str]:
+    return {*_modules_of(_HEADS), *(n for n, c in _registered.items() if issubclass(c, Head))}
+
+
+def method_class(name: str) -> type[Learner]:
     if name not in _registered:
-        if module := _built_in_modules().get(name):
+        if module := _built_in().get(name):
             import_module(module)
         else:
             for entry in metadata.entry_points(group=ENTRY_POINTS, name=name):
@@ -50,22 +59,32 @@ def method_class(name: str) -> type[Method]:
     return _registered[name]
 
 
+def make_learner(name: str, options: Mapping[str, Any]) -> Any:
+    """The method or head of this name, with options that may be text."""
+    learner = method_class(name)
+    return learner(fill_options(learner.options_class(), options, f"{name}."))
+
+
 def split_recipe(recipe: str) -> list[str]:
     """The known method names in a recipe such as "poem+swad"."""
     names = [name.strip().lower() for name in recipe.split("+")]
     for name in names:
         if name == AUTO:
             raise UserError(f"{AUTO!r} is a whole recipe, and cannot be joined with '+'.")
-        method_class(name)
+        if issubclass(method_class(name), Head) and len(names) > 1:
+            raise UserError(
+                f"{' and '.join(names)} cannot be combined: {name} takes no gradient step."
+            )
         if names.count(name) > 1:
             raise UserError(f"{recipe!r} names {name} twice.")
     return names
 
 
-def _built_in_modules() -> dict[str, str]:
-    modules = pkgutil.iter_modules(import_module(_BUILT_IN).__path__)
-    return {
-        module.name.replace("_", "-"): f"{_BUILT_IN}.{module.name}"
-        for module in modules
-        if not module.ispkg
-    }
+def _built_in() -> dict[str, str]:
+    return _modules_of(_METHODS) | _modules_of(_HEADS)
+
+
+@cache
+def _modules_of(package: str) -> dict[str, str]:
+    modules = pkgutil.iter_modules(import_module(package).__path__)
+    return {m.name.replace("_", "-"): f"{package}.{m.name}" for m in modules if not m.ispkg}

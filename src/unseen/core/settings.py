@@ -1,14 +1,18 @@
-"""Everything about a run that does not belong to a method."""
+"""Everything about a run that does not belong to a method.
 
-from dataclasses import dataclass
+A default here is what a stored file means when it lacks the setting, so it never changes. What
+users get by default is the presets' business.
+"""
+
+from dataclasses import dataclass, fields
 from typing import Literal
 
 from unseen.core.options import option
 
 
 @dataclass(frozen=True)
-class Settings:
-    preset: str = option("quick", "The preset that supplied the defaults")
+class ModelSettings:
+    """What predicts. A saved model stores these."""
 
     backbone: str = option("small-cnn", "small-cnn, a timm or Hugging Face name, or a local path")
     weights: str | None = option(None, "A weights file for the backbone, or 'random'")
@@ -21,6 +25,11 @@ class Settings:
     dropout: float = option(0.0, "Dropout on the features", most=0.95)
     freeze_bn: bool = option(False, "Keep BatchNorm's pretrained statistics")
 
+
+@dataclass(frozen=True)
+class OptimisationSettings:
+    """How gradient descent goes, and what it is shown."""
+
     steps: int = option(1000, "Training steps", least=1)
     epochs: float | None = option(None, "Passes over the training split; replaces steps")
     batch_size: int = option(32, "Images per domain and step (in all, if pooled)", least=1)
@@ -30,6 +39,8 @@ class Settings:
     domains_per_step: int = option(8, "With more sources, each step draws this many", least=2)
     augment: Literal["none", "shift", "standard", "strong"] = option("none", "Augmentation")
     crop_size: int | None = option(None, "Side at which images are kept for cropping", least=8)
+    copies: int = option(0, "Restyled copies of training images to add to frozen features")
+    copies_share: float = option(0.5, "The copies' share of the training data", most=0.99)
 
     optimizer: Literal["adam", "adamw", "sgd"] = option("adam", "Optimiser")
     lr: float = option(1e-3, "Learning rate")
@@ -37,6 +48,13 @@ class Settings:
     betas: tuple[float, ...] = option((0.9, 0.999), "Adam's betas; the first is SGD's momentum")
     schedule: Literal["constant", "cosine"] = option("constant", "Learning rate schedule")
 
+
+@dataclass(frozen=True)
+class ProtocolSettings:
+    """Where the defaults come from, and how a model is validated and selected."""
+
+    preset: str = option("quick", "The preset that supplied the defaults")
+    edition: int = option(1, "Which edition of the preset's defaults", least=1)
     split: Literal["stratified", "domainbed", "tenth", "all"] = option(
         "stratified", "How the sources are divided into training and validation"
     )
@@ -47,6 +65,11 @@ class Settings:
     score_all_domains: bool = option(False, "Log every domain's accuracy at every evaluation")
     bn_batches: int = option(50, "Batches that re-estimate BatchNorm after averaging", least=1)
 
+
+@dataclass(frozen=True)
+class MachineSettings:
+    """How a machine does the work. These may change when a run continues."""
+
     device: str = option("auto", "auto, cpu, cuda, cuda:N or mps")
     precision: Literal["auto", "fp32", "bf16", "fp16"] = option("auto", "Encoders' precision")
     compile: bool = option(False, "Compile the backbone's stages with torch.compile")
@@ -55,7 +78,10 @@ class Settings:
     tensorboard: bool = option(False, "Also log to the run's tensorboard folder")
 
 
-MACHINE_SETTINGS = frozenset(
-    {"device", "precision", "compile", "recompute_activations", "checkpoint_seconds", "tensorboard"}
-)
-"""Settings that say how a machine does the work, and may change when a run continues."""
+@dataclass(frozen=True)
+class Settings(MachineSettings, ProtocolSettings, OptimisationSettings, ModelSettings):
+    """The four parts under one set of names, as users give them."""
+
+
+MODEL_SETTINGS = frozenset(field.name for field in fields(ModelSettings))
+MACHINE_SETTINGS = frozenset(field.name for field in fields(MachineSettings))

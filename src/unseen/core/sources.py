@@ -19,9 +19,6 @@ class Sources:
     """These rows as `Batch.inputs` would hold them, on the device, but not augmented."""
     augmented: Callable[[np.ndarray, int], Tensor]
     """The same with the run's augmentation, drawn from the given seed."""
-    restyled: Callable[[int], tuple[np.ndarray, Tensor]]
-    """Up to that many strongly augmented copies, spread over domains and classes: their rows and
-    their inputs. It is the one way to augment frozen features, and its results are cached."""
     batch: Callable[[int], Batch]
     """A training batch, drawn from the given seed."""
     key: str

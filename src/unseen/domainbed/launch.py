@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from unseen.auto.shortlist import Shortlist
 from unseen.comparisons.execute import Job
 from unseen.core.registry import method_names
 from unseen.data.benchmarks.catalogue import BENCHMARKS, benchmark_folder
@@ -152,4 +153,6 @@ def _job(data: Dataset, args: Args) -> Job:
     defaults = make_plan(data, recipe, **shared, overrides=fixed)
     drawn = draw(defaults, data.benchmark, args["hparams_seed"], trial)
     plan = make_plan(data, recipe, **shared, overrides=drawn | fixed)
-    return Job(tagged(plan, args=args, label=described(hparams)), Path(args["output_dir"]))
+    return Job(
+        Shortlist(tagged(plan, args=args, label=described(hparams))), Path(args["output_dir"])
+    )

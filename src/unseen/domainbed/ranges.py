@@ -8,15 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from unseen.core.options import Choice, LogUniform, Uniform
+from unseen.core.options import Choice
 from unseen.core.registry import method_class
 from unseen.data.splits import domainbed_seed
-from unseen.presets import is_digits
+from unseen.presets import preset_named
 from unseen.training.plan import Plan
-
-_DROPOUT = Choice(0.0, 0.1, 0.5)
-_DECAY = LogUniform(1e-6, 1e-2)
-_PROTOCOL_PRESETS = ("domainbed", "poem-paper")
 
 
 def domainbed_names(methods: Sequence[str]) -> dict[str, str]:
@@ -41,7 +37,9 @@ def draw(defaults: Plan, benchmark: str | None, configuration: int, trial: int) 
     def generator(key: str) -> np.random.RandomState:
         return np.random.RandomState(domainbed_seed(seed, theirs.get(key, key)))
 
-    ranges, whole = _setting_ranges(defaults, benchmark), {"batch_size"}
+    settings, whole = defaults.settings, {"batch_size"}
+    preset = preset_named(settings.preset, settings.edition)
+    ranges = preset.ranges(settings, benchmark, list(defaults.options))
     for method in defaults.options:
         schema = method_class(method).options_class()
         hints = typing.get_type_hints(schema)
@@ -52,8 +50,8 @@ def draw(defaults: Plan, benchmark: str | None, configuration: int, trial: int) 
                 whole |= {key} if int in (hint, *typing.get_args(hint)) else set()
     values = {key: search.draw(generator(key)) for key, search in ranges.items()}
     values |= {key: int(values[key]) for key in whole & set(values)}
-    if theirs["lr"] == "lr_g" and defaults.settings.preset == "domainbed":
-        values["betas"] = (Choice(0.0, 0.5).draw(generator("beta1")), defaults.settings.betas[1])
+    if theirs["lr"] == "lr_g" and settings.preset == "domainbed":
+        values["betas"] = (Choice(0.0, 0.5).draw(generator("beta1")), settings.betas[1])
     return values
 
 
@@ -61,25 +59,3 @@ def grid_points(grid: Mapping[str, Sequence[Any]], methods: Sequence[str]) -> li
     """Every combination of the values that concern these methods."""
     axes = {k: v for k, v in grid.items() if "." not in k or k.partition(".")[0] in methods}
     return [dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values())]
-
-
-def _setting_ranges(defaults: Plan, benchmark: str | None) -> dict[str, Uniform | Choice]:
-    settings = defaults.settings
-    if settings.preset not in _PROTOCOL_PRESETS:
-        # The protocol's ranges suit a pretrained ResNet. Other presets vary their own values.
-        decay = settings.weight_decay
-        return {
-            "lr": LogUniform(settings.lr / 5, settings.lr * 5),
-            "batch_size": LogUniform(max(settings.batch_size / 2, 2), settings.batch_size * 2),
-            "weight_decay": LogUniform(decay / 10, decay * 10) if decay else _DECAY,
-            "dropout": _DROPOUT,
-        }
-    if is_digits(benchmark):
-        return {"lr": LogUniform(10**-4.5, 10**-2.5), "batch_size": LogUniform(2**3, 2**9)}
-    batch = LogUniform(2**3, 2**5 if benchmark == "domainnet" else 2**5.5)
-    return {
-        "lr": LogUniform(1e-5, 10**-3.5),
-        "batch_size": Choice(8) if "arm" in defaults.options else batch,
-        "weight_decay": _DECAY,
-        "dropout": _DROPOUT,
-    }

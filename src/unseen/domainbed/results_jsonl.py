@@ -76,13 +76,13 @@ def entry_of(run: StoredRun) -> Entry:
     }
     about = About(
         data=config["data"]["name"],
-        model=model_of(config),
+        model=model_of(run.record),
         fingerprint=config["data"]["fingerprint"],
         benchmark=config["data"]["benchmark"],
         domains=domains,
         recipe=config["method"],
         given=tag.get("label", described(chosen_values(run))),
-        paper=paper_of(config),
+        paper=paper_of(run.record),
         targets=tag.get("targets"),
         notes=run.result["notes"],
     )

@@ -3,9 +3,11 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from unseen.auto.shortlist import Shortlist
 from unseen.comparisons.execute import Job, checked_executor, execute
 from unseen.comparisons.time_estimate import rehearse
 from unseen.core.registry import AUTO, split_recipe
@@ -23,11 +25,11 @@ from unseen.domainbed.selection import (
     needed_holdouts,
     select,
 )
-from unseen.presets import PAPER_PRESETS, default_preset
+from unseen.presets import default_preset, preset_named
 from unseen.report.page import PAGE
 from unseen.report.scores import described, mean_of
 from unseen.report.train_command import train_command, write_rename_file
-from unseen.runs.claim import claimed, require_same_run
+from unseen.runs.claim import claimed, edition_begun_in, require_same_run
 from unseen.runs.stored import StoredRun, find_runs
 from unseen.support.errors import UnseenError, UserError
 from unseen.support.files import slug
@@ -71,7 +73,7 @@ def run_jobs(
 ) -> dict[Path, str]:
     """Execute, and leave DomainBed's files with each finished run, even after an interruption."""
     for job in jobs:
-        require_same_run(data, job.plan, job.folder)
+        require_same_run(job.plan.record(data), job.folder)
     try:
         return execute(data, jobs, workers=workers, executor=executor)
     finally:
@@ -82,9 +84,11 @@ def run_jobs(
 
 def search_jobs(data: Dataset, wanted: Search, out: Path) -> list[Job]:
     preset = wanted.preset or default_preset(data.benchmark)
+    definition = preset_named(preset, edition_begun_in(out, preset))
+    planned = partial(make_plan, data, preset=preset, edition=definition.edition)
     given = dict(wanted.overrides or {})
     fixed = {**given, "score_all_domains": True}
-    if preset not in PAPER_PRESETS and data.group is None:  # that split would tear groups apart
+    if not definition.paper and data.group is None:  # that split would tear groups apart
         fixed.setdefault("split", "domainbed")
     targets = sorted({data.domain_index(name) for name in wanted.holdout or data.domains})
     holdouts = _holdouts(data, checked_rules(wanted.selection), targets)
@@ -93,24 +97,22 @@ def search_jobs(data: Dataset, wanted: Search, out: Path) -> list[Job]:
     jobs = []
     for trial, recipe in itertools.product(range(wanted.trials), dict.fromkeys(wanted.methods)):
         first = [data.domains[targets[0]]]
-        defaults = make_plan(data, recipe, holdout=first, preset=preset, overrides=fixed)
+        defaults = planned(recipe, holdout=first, overrides=fixed)
         _check_split(data, defaults, wanted.selection)
         points = _points(wanted, defaults, data.benchmark, trial)
         label = {k: v for k, v in defaults.overrides.items() if k in set(given) - MACHINE_SETTINGS}
         for (number, point), envs in itertools.product(enumerate(points), holdouts):
             seed = domainbed_seed(data.name, defaults.recipe, envs, number, trial)
-            plan = make_plan(
-                data,
+            plan = planned(
                 recipe,
                 holdout=[data.domains[env] for env in envs],
-                seed=0 if preset == "poem-paper" else seed,  # its trials differ in split alone
-                preset=preset,
+                seed=0 if definition.trials_share_a_seed else seed,
                 overrides={**point, **fixed, "trial": trial},
             )
             args = {"hparams_seed": number}
             plan = tagged(plan, args=args, label=described(label), targets=targets)
             name = f"{slug(plan.recipe)}_{slug('+'.join(plan.holdout))}_t{trial}_c{number}"
-            jobs.append(Job(plan, out / name))
+            jobs.append(Job(Shortlist(plan), out / name))
     return jobs
 
 
@@ -150,10 +152,10 @@ def best_commands(findings: Findings) -> dict[str, str]:
 
 def _require_same_search(data: Dataset, out: Path, jobs: Sequence[Job]) -> None:
     runs = find_runs([out])
-    if any(TAG not in run.config["tags"] for run in runs) or (not runs and (out / PAGE).exists()):
+    if any(TAG not in run.record.tags for run in runs) or (not runs and (out / PAGE).exists()):
         raise UserError(f"{out} holds results that are not a search's. Choose another --out.")
     for job in jobs:
-        require_same_run(data, job.plan, job.folder)
+        require_same_run(job.plan.record(data), job.folder)
 
 
 def _points(wanted: Search, defaults: Plan, benchmark: str | None, trial: int) -> list[dict]:

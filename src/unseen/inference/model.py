@@ -6,7 +6,7 @@ import shutil
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,8 @@ from unseen.backbones.load import Backbone, rebuild_backbone
 from unseen.core import Network, Task
 from unseen.core.options import fill_options
 from unseen.core.recipe import Recipe
-from unseen.core.settings import Settings
+from unseen.core.registry import make_learner
+from unseen.core.settings import MODEL_SETTINGS, Settings
 from unseen.data.images.decode import DECODER, as_image, resize
 from unseen.inference.assemble import build_network, frozen_part
 from unseen.inference.calibration import Calibration
@@ -118,13 +119,17 @@ def save_model(
     folder: Path, task: Task, recipe: Recipe, backbone: Backbone, network: Network
 ) -> None:
     """Write what prediction needs, and nothing else."""
+    # Other methods leave no trace in the network, so need not be installed to load it.
+    adapted_by = {m.name: asdict(m.options) for m in recipe.overriding("adapt_network")}
+    settings = asdict(task.settings)
+    if not adapted_by:  # `adapt_network` may read any setting
+        settings = {name: value for name, value in settings.items() if name in MODEL_SETTINGS}
     description = {
         "format": FORMAT,
-        "task": asdict(task),
+        "task": asdict(task) | {"settings": settings},
         "architecture": backbone.architecture,
         "decoder": DECODER,
-        # Other methods leave no trace in the network, so need not be installed to load it.
-        "adapted_by": {m.name: asdict(m.options) for m in recipe.overriding("adapt_network")},
+        "adapted_by": adapted_by,
     }
     if task.inputs != "pixels":
         _share_backbone(backbone, folder / BACKBONE_FILE)
@@ -148,16 +153,17 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
         if task.inputs != "pixels":
             backbone.load_state_dict(load_tensors(folder / BACKBONE_FILE)[0])
         frozen, network = frozen_part(task, backbone), build_network(task, backbone)
-        for name in description["adapted_by"]:
-            (method,) = Recipe.named(name, description["adapted_by"])
-            network = method.adapt_network(network, task)
+        for name, options in description["adapted_by"].items():
+            network = make_learner(name, options).adapt_network(network, task)
     network.load_state_dict(weights)
     return Model(task, frozen, network, Calibration.load(folder)).eval()
 
 
 def _read_task(stored: dict[str, Any]) -> Task:
+    known = {field.name for field in fields(Settings)}
+    settings = {k: v for k, v in stored["settings"].items() if k in known}
     return Task(
-        settings=fill_options(Settings, stored["settings"]),
+        settings=fill_options(Settings, settings),
         classes=tuple(stored["classes"]),
         domains=tuple(stored["domains"]),
         factors={name: tuple(values) for name, values in stored["factors"].items()},

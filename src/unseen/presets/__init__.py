@@ -1,24 +1,30 @@
-"""Presets: named defaults for settings and for `method.option` values."""
+"""Presets: each module here defines one, as `PRESET`."""
 
-from collections.abc import Sequence
+import pkgutil
 from importlib import import_module
-from typing import Any
 
-from unseen.support.errors import unknown_name
+from unseen.presets.preset import Preset, is_digits
+from unseen.support.errors import UserError, unknown_name
 
-PAPER_PRESETS = ("poem-paper", "dir-paper", "domainbed")
-PRESETS = ("quick", "scratch", "finetune", *PAPER_PRESETS)
-
-
-def is_digits(benchmark: str | None) -> bool:
-    return benchmark is not None and benchmark.startswith("rotated-mnist")
+PRESETS = tuple(
+    module.name.replace("_", "-")
+    for module in pkgutil.iter_modules(__path__)
+    if module.name != "preset"
+)
 
 
 def default_preset(benchmark: str | None) -> str:
     return "scratch" if is_digits(benchmark) else "quick"
 
 
-def preset_defaults(preset: str, benchmark: str | None, methods: Sequence[str]) -> dict[str, Any]:
-    if preset not in PRESETS:
-        raise unknown_name("preset", preset, PRESETS)
-    return import_module(f"{__name__}.{preset.replace('-', '_')}").defaults(benchmark, methods)
+def preset_named(name: str, edition: int | None = None) -> Preset:
+    """By default, its newest edition."""
+    if name not in PRESETS:
+        raise unknown_name("preset", name, PRESETS)
+    newest = import_module(f"{__name__}.{name.replace('-', '_')}").PRESET
+    if edition is not None and edition > newest.edition:
+        raise UserError(
+            f"The newest edition of the {name} preset is {newest.edition}, not {edition}. "
+            "If a later release began this work, upgrade unseen."
+        )
+    return (*newest.earlier, newest)[(edition or newest.edition) - 1]

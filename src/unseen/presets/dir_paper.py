@@ -4,9 +4,13 @@ The paper's text decides, and its released code fills in what the text leaves ou
 """
 
 from collections.abc import Sequence
-from typing import Any
 
-from unseen.presets import is_digits
+from unseen.presets.preset import (
+    Candidate,
+    Preset,
+    Values,
+    is_digits,
+)
 
 _COMMON = {
     "sampling": "pooled",
@@ -41,8 +45,8 @@ _PHOTOGRAPHS = {
 }
 
 
-def defaults(benchmark: str | None, methods: Sequence[str]) -> dict[str, Any]:
-    """Settings and `method.option` values. Data that the paper did not use gets PACS's."""
+def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
+    """Data that the paper did not use gets PACS's."""
     digits = is_digits(benchmark)
     equation_13 = {
         "weight": 1.0,
@@ -55,3 +59,11 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> dict[str, Any]:
         for name, value in equation_13.items()
     }
     return _COMMON | (_DIGITS if digits else _PHOTOGRAPHS) | penalties
+
+
+PRESET = Preset(
+    defaults,
+    methods=("erm", "dir-gan"),
+    candidates=(Candidate("the paper's method", "dir-gan"),),
+    paper="DIR-GAN",
+)

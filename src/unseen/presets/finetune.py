@@ -1,10 +1,16 @@
 """A pretrained backbone, trained in full or from a chosen stage on."""
 
 from collections.abc import Sequence
-from typing import Any
+
+from unseen.core.registry import AUTO
+from unseen.presets.preset import (
+    Candidate,
+    Preset,
+    Values,
+)
 
 
-def defaults(benchmark: str | None, methods: Sequence[str]) -> dict[str, Any]:
+def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
     return {
         "backbone": "timm/resnet18.a1_in1k",
         "freeze_bn": True,
@@ -16,3 +22,13 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> dict[str, Any]:
         "weight_decay": 0.01,
         "schedule": "cosine",
     }
+
+
+PRESET = Preset(
+    defaults,
+    methods=("erm", "poem", "dir-color", AUTO),
+    candidates=(
+        Candidate("weight averaging", "swad", {"schedule": "constant"}),
+        Candidate("strong augmentation", "swad", {"schedule": "constant", "augment": "strong"}),
+    ),
+)

@@ -1,9 +1,15 @@
 """The recipes of Jo and Yoon (AAAI 2023), Table 5, under SWAD's form of the DomainBed protocol."""
 
 from collections.abc import Sequence
-from typing import Any
 
-GRID: dict[str, tuple] = {
+from unseen.presets.domainbed import ranges
+from unseen.presets.preset import (
+    Candidate,
+    Preset,
+    Values,
+)
+
+_GRID: dict[str, tuple] = {
     "lr": (1e-5, 3e-5, 5e-5),
     "dropout": (0.0, 0.1, 0.5),
     "weight_decay": (1e-4, 1e-6),
@@ -62,8 +68,8 @@ _COMMON = {
 }
 
 
-def defaults(benchmark: str | None, methods: Sequence[str]) -> dict[str, Any]:
-    """Settings and `method.option` values. Data that the paper did not use gets PACS's."""
+def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
+    """Data that the paper did not use gets PACS's."""
     rows = dict(_PROTOCOL)
     if "swad" in methods:
         rows |= _SWAD
@@ -75,3 +81,14 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> dict[str, Any]:
     column = _BENCHMARKS.index(benchmark) if benchmark in _BENCHMARKS else 0
     chosen = _COMMON | {name: row[column] for name, row in rows.items()}
     return chosen | {"swad.repeats": True} if "swad" in methods else chosen
+
+
+PRESET = Preset(
+    defaults,
+    methods=("erm", "poem"),
+    candidates=(Candidate("the paper's best", "poem+miro+swad"),),
+    ranges=ranges,
+    grid=_GRID,
+    trials_share_a_seed=True,
+    paper="POEM",
+)

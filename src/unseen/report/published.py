@@ -8,15 +8,14 @@ from collections.abc import Collection, Sequence
 from importlib import resources
 
 from unseen.data.benchmarks.catalogue import BENCHMARKS, canonical_name
-from unseen.presets import preset_defaults
-from unseen.runs.stored import Config
+from unseen.presets import preset_named
+from unseen.runs.record import RunRecord
 from unseen.support.tables import EMPTY, Grid
 
 PAPERS = {
     "POEM": "Jo and Yoon, POEM (AAAI 2023)",
     "DIR-GAN": "Nguyen et al., DIR-GAN (NeurIPS 2021)",
 }
-_PAPER_OF_PRESET = {"poem-paper": "POEM", "domainbed": "POEM", "dir-paper": "DIR-GAN"}
 _DEFINING = ("backbone", "image_size", "split", "augment", "freeze_bn", "steps", "epochs")
 _CAVEATS = {
     "POEM": "The authors ran POEM and the rows marked (reproduced) under SWAD's form of the "
@@ -26,18 +25,18 @@ _CAVEATS = {
 _OUR_NAMES = {"i-mixup": "mixup", "da": "dann", "lg": "crossgrad", "d-sam": "dsam"}
 
 
-def paper_of(config: Config) -> str | None:
+def paper_of(record: RunRecord) -> str | None:
     """The paper whose setting a run has, whatever its hyperparameters."""
-    settings, recipe = config["settings"], config["recipe"].split("+")
-    if settings["weights"] == "random" or settings["frozen"] or settings["train_from"]:
+    settings, benchmark = record.settings, record.data.benchmark
+    if settings.weights == "random" or settings.frozen or settings.train_from:
         return None
-    benchmark = config["data"]["benchmark"]
-    counts = {domain: sum(found.values()) for domain, found in config["data"]["counts"].items()}
+    counts = {domain: sum(found.values()) for domain, found in record.data.counts.items()}
     if benchmark in BENCHMARKS and not BENCHMARKS[benchmark].is_whole(counts):
         return None
-    theirs = preset_defaults(settings["preset"], benchmark, recipe)
-    same = all(settings[key] == theirs[key] for key in _DEFINING if key in theirs)
-    return _PAPER_OF_PRESET.get(settings["preset"]) if same else None
+    preset = preset_named(settings.preset, settings.edition)
+    theirs = preset.defaults(benchmark, record.methods)
+    same = all(getattr(settings, key) == theirs[key] for key in _DEFINING if key in theirs)
+    return preset.paper if same else None
 
 
 def published_grids(

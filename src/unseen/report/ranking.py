@@ -5,12 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from unseen.core.registry import AUTO
-from unseen.presets import PAPER_PRESETS
+from unseen.presets import preset_named
 from unseen.report.intervals import Interval, gain_interval
 from unseen.report.scores import Row, rows_of
-from unseen.runs.stored import Config, StoredRun
+from unseen.runs.record import RunRecord
+from unseen.runs.stored import StoredRun
 
 _IMBALANCE = 3
 
@@ -28,17 +30,17 @@ class Standings:
     rows: list[Row]
 
     @property
-    def config(self) -> Config:
+    def config(self) -> dict[str, Any]:
         """Any run's, for what they all share."""
         return self.rows[0].runs[0].config
 
     @property
     def title(self) -> str:
-        return title_of(self.config)
+        return title_of(self.rows[0].runs[0].record)
 
     @property
     def follows_paper(self) -> bool:
-        return self.config["settings"]["preset"] in PAPER_PRESETS
+        return preset_named(self.config["settings"]["preset"]).paper is not None
 
     @cached_property
     def domains(self) -> list[str]:
@@ -125,19 +127,19 @@ class Standings:
         return twins[0] if twins else self.baseline
 
 
-def model_of(config: Config) -> str:
-    settings = config["settings"]
-    weights = f" (weights: {settings['weights']})" if settings["weights"] else ""
-    return f"preset {settings['preset']}, {settings['backbone']}{weights}"
+def model_of(record: RunRecord) -> str:
+    settings = record.settings
+    weights = f" (weights: {settings.weights})" if settings.weights else ""
+    return f"preset {settings.preset}, {settings.backbone}{weights}"
 
 
-def title_of(config: Config) -> str:
-    return f"{config['data']['name']}: {model_of(config)}"
+def title_of(record: RunRecord) -> str:
+    return f"{record.data.name}: {model_of(record)}"
 
 
 def standings_of(runs: Sequence[StoredRun]) -> list[Standings]:
     """One table for each data set, preset and backbone among these finished runs."""
     groups: dict[tuple[object, ...], list[StoredRun]] = {}
     for run in runs:
-        groups.setdefault((run.config["data"]["fingerprint"], model_of(run.config)), []).append(run)
+        groups.setdefault((run.record.data.fingerprint, model_of(run.record)), []).append(run)
     return [Standings(rows) for group in groups.values() if (rows := rows_of(group))]

@@ -10,7 +10,8 @@ import numpy as np
 from unseen.core.registry import AUTO
 from unseen.core.settings import MACHINE_SETTINGS
 from unseen.report.intervals import Sample
-from unseen.runs.stored import DomainScore, StoredRun
+from unseen.runs.record import DomainScore
+from unseen.runs.stored import StoredRun
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +67,7 @@ class Row:
         """Each domain's mean over seeds."""
         return {
             domain: mean_of(
-                cell.score["balanced_accuracy"] if balanced else cell.score["accuracy"]
+                cell.score.balanced_accuracy if balanced else cell.score.accuracy
                 for cell in seeds.values()
             )
             for domain, seeds in self.cells.items()
@@ -77,7 +78,7 @@ class Row:
 
     def extras(self) -> dict[str, float]:
         """The mean over domains on each further test set that every run was scored on."""
-        by_domain = [[c.score["extra"] for c in seeds.values()] for seeds in self.cells.values()]
+        by_domain = [[c.score.extra for c in seeds.values()] for seeds in self.cells.values()]
         names = set.intersection(*(set(extra) for seeds in by_domain for extra in seeds))
         return {
             name: mean_of(mean_of(extra[name] for extra in seeds) for seeds in by_domain)
@@ -178,12 +179,12 @@ def _cells(run: StoredRun, exams: dict[bytes, Exam]) -> dict[str, Cell]:
     cells = {}
     for code, domain in enumerate(heldout.domains.tolist()):
         rows = np.flatnonzero(heldout.domain == code)
-        if len(rows) and domain in run.result["domains"]:
+        if len(rows) and domain in run.outcome.domains:
             rows = rows[np.argsort(heldout.row[rows])]
             key = hashlib.sha256(heldout.row[rows].astype(np.int64).tobytes()).digest()
             exam = exams.setdefault(key, Exam(heldout.label[rows], heldout.group[rows]))
             correct = np.packbits(heldout.label[rows] == heldout.predicted[rows])
-            cells[domain] = Cell(run, run.result["domains"][domain], exam, correct)
+            cells[domain] = Cell(run, run.outcome.domains[domain], exam, correct)
     return cells
 
 

@@ -16,7 +16,7 @@ def grids_of(standings: Standings) -> list[Grid]:
     """Accuracy by domain, the comparison with the baseline, and any published figures."""
     published = published_grids(
         standings.config["data"]["benchmark"],
-        {paper_of(run.config) for row in standings.rows for run in row.runs},
+        {paper_of(run.record) for row in standings.rows for run in row.runs},
         {row.method for row in standings.rows},
         standings.domains,
     )

@@ -4,18 +4,20 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from unseen.runs.stored import METRICS
 from unseen.support.errors import import_extra
 from unseen.support.files import write_text
-from unseen.training.trainer import Record
+
+Record = dict[str, Any]
 
 
 def require_tensorboard() -> ModuleType:
     return import_extra("torch.utils.tensorboard", "tensorboard", "TensorBoard logging")
 
 
-class Journal:
+class MetricsLog:
     def __init__(self, folder: Path, records: Sequence[Record], tensorboard: bool) -> None:
         """Start from `records`, dropping any that were written after the checkpoint."""
         self._path = folder / METRICS

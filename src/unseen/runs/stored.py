@@ -6,14 +6,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict, cast
+from typing import Any, TypeVar
 
 import numpy as np
+from pydantic import BaseModel, ValidationError
 
+from unseen.runs.record import FORMAT, Outcome, RunRecord
 from unseen.support.errors import UserError
 from unseen.support.files import atomic, read_versioned, require_format
 
-FORMAT = 1
 CONFIG = "config.json"
 METRICS = "metrics.jsonl"
 RESULT = "result.json"
@@ -21,59 +22,7 @@ HELDOUT = "heldout.npz"
 ANALYSIS_STATE = "analysis.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 
-
-class DataRecord(TypedDict):
-    name: str
-    fingerprint: str
-    origin: dict[str, Any] | None
-    """`load_data`'s arguments, `source` among them."""
-    benchmark: str | None
-    estimated_domains: bool
-    counts: dict[str, dict[str, int]]
-    """Images by domain and class."""
-    problems: list[dict[str, str]]
-
-
-class Config(TypedDict):
-    format: int
-    method: str
-    recipe: str
-    """What was trained. It differs from `method` where that is "auto"."""
-    holdout: list[str]
-    seed: int
-    settings: dict[str, Any]
-    options: dict[str, dict[str, Any]]
-    overrides: dict[str, Any]
-    """The settings and `method.option` values that the user gave."""
-    data: DataRecord
-    versions: dict[str, str]
-    tags: dict[str, Any]
-    """What a sweep wants remembered of the run, such as its place in a search."""
-
-
-class DomainScore(TypedDict):
-    images: int
-    accuracy: float
-    balanced_accuracy: float
-    extra: dict[str, float]
-    """Accuracy on further test sets, such as "unseen digits"."""
-
-
-class Result(TypedDict):
-    format: int
-    seconds: float
-    selected_step: int
-    source_accuracy: float | None
-    """The mean over source domains on their validation images, if there are any."""
-    classes: list[str]
-    """What the model can predict: the classes of the sources' training split."""
-    domains: dict[str, DomainScore]
-    """Each held-out domain's score."""
-    notes: list[str]
-    accuracies: NotRequired[dict[str, dict[str, float | None]]]
-    """With `score_all_domains`, those of final weights that no record of the metrics scored."""
-    choice: NotRequired[dict[str, Any]]
-    """For `auto`: the `chosen` candidate's name, and all `candidates`' scores on source folds."""
+M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -107,12 +56,22 @@ class StoredRun:
     folder: Path
 
     @cached_property
-    def config(self) -> Config:
-        return cast(Config, read_versioned(self.folder / CONFIG, FORMAT))
+    def config(self) -> dict[str, Any]:
+        return read_versioned(self.folder / CONFIG, FORMAT)
 
     @cached_property
-    def result(self) -> Result:
-        return cast(Result, read_versioned(self.folder / RESULT, FORMAT))
+    def result(self) -> dict[str, Any]:
+        return read_versioned(self.folder / RESULT, FORMAT)
+
+    @cached_property
+    def record(self) -> RunRecord:
+        """`config`, validated."""
+        return _validated(RunRecord, self.config, self.folder / CONFIG)
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        """`result`, validated."""
+        return _validated(Outcome, self.result, self.folder / RESULT)
 
     @property
     def finished(self) -> bool:
@@ -133,7 +92,7 @@ class StoredRun:
 
     def heldout(self) -> Heldout | None:
         """None for a run that held nothing out."""
-        if not self.config["holdout"]:
+        if not self.record.holdout:
             return None
         path = self.folder / HELDOUT
         try:
@@ -146,6 +105,17 @@ class StoredRun:
 
     def __fspath__(self) -> str:
         return str(self.folder)
+
+
+def _validated(schema: type[M], content: dict[str, Any], path: Path) -> M:
+    try:
+        return schema.model_validate(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise UserError(
+            f"{path} is damaged ({where}: {first['msg']}). Restore it from a copy."
+        ) from error
 
 
 def find_runs(folders: Iterable[Path]) -> list[StoredRun]:

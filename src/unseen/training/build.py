@@ -1,10 +1,8 @@
-"""Putting a plan's backbone, data and methods together into a trainer."""
+"""Putting a plan's backbone, data and methods together into a learner."""
 
 import copy
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,20 +10,20 @@ import torch
 from unseen.backbones.adapters import Standardize
 from unseen.backbones.encoder import Encoder
 from unseen.backbones.load import Backbone, load_backbone
-from unseen.core import Setup, Sources, Task
+from unseen.core import Evaluation, Head, Network, Setup, Task
 from unseen.core.recipe import Recipe
 from unseen.core.team import Team
 from unseen.data.dataset import Dataset
 from unseen.data.splits import Split
 from unseen.inference.assemble import build_encoder, build_head, build_network, last_frozen_stage
 from unseen.support.errors import UserError
-from unseen.support.files import fingerprint
 from unseen.support.randomness import seeded
 from unseen.training.copies import restyled
 from unseen.training.device import join_team, low_precision, pick_device
 from unseen.training.examples import Examples
 from unseen.training.feed import Feed
 from unseen.training.plan import Plan, split_of, task_of
+from unseen.training.scoring import validate
 from unseen.training.trainer import Trainer
 
 _CPU = torch.device("cpu")
@@ -34,51 +32,36 @@ _ROWS_FOR_STATISTICS = 8192
 
 @dataclass(frozen=True)
 class Built:
-    """A trainer, with what was made on the way to it."""
+    """A learner that is ready to be fitted, with what was made on the way to it."""
 
     data: Dataset
     split: Split
+    seed: int
     backbone: Backbone
-    trainer: Trainer
+    setup: Setup
+    examples: Examples
+    team: Team
+    recipe: Recipe
+    """The gradient methods, of which a head has none."""
+    learner: Trainer | Head
 
     @property
     def task(self) -> Task:
-        return self.trainer.setup.task
+        return self.setup.task
 
-    def prepare(self, folder: Path, warn: Callable[[str], None]) -> None:
-        """Let each method learn from the training split, before the first step."""
-        trainer, settings = self.trainer, self.task.settings
-        methods = trainer.recipe.overriding("prepare")
-        if not methods:
-            return
-        examples, train = trainer.examples, trainer.examples.train
-        frozen = (self.backbone.key, settings.train_from, settings.feature_pass)
-        sources = Sources(
-            labels=train.labels,
-            domains=train.domains,
-            inputs=lambda rows: examples.feed.plain(train.rows[rows]),
-            augmented=lambda rows, seed: examples.feed.augmented(train.rows[rows], seed),
-            restyled=self._restyled,
-            batch=examples.batch,
-            key=fingerprint(
-                self.data.fingerprint_of(train.rows),
-                (settings.image_size, settings.channels, settings.augment, settings.crop_size),
-                None if self.task.inputs == "pixels" else frozen,
-            ),
-            seed=trainer.seed,
-            device=trainer.device,
-            folder=folder,
-            warn=warn,
-        )
-        for method in methods:
-            with seeded(trainer.device, "prepare", trainer.seed, method.name):
-                method.prepare(sources)
+    @property
+    def network(self) -> Network:
+        return self.setup.network
 
-    def _restyled(self, most: int) -> tuple[np.ndarray, torch.Tensor]:
-        examples = self.trainer.examples
-        return restyled(
-            self.data, self.task, self.backbone, examples.train, most, examples.feed.device
-        )
+    @property
+    def selected_step(self) -> int:
+        return self.learner.selected_step if isinstance(self.learner, Trainer) else 0
+
+    def validate(self, step: int) -> tuple[Evaluation | None, dict[int, float]]:
+        """Source validation scores of the weights now in the network."""
+        if isinstance(self.learner, Trainer):
+            return self.learner.validate(step)
+        return validate(self.network, self.examples.feed, self.examples.validation, step)
 
 
 def backbone_for(task: Task) -> Backbone:
@@ -114,13 +97,16 @@ def build(data: Dataset, plan: Plan, *, alone: bool = False) -> Built:
         setup = _set_up(task, backbone, feed, split.train)
         recipe.build(setup)
     _move(setup, recipe, device)
+    examples = Examples(data, task, split, feed, team)
+    parts = (data, split, plan.seed, backbone, setup, examples, team, recipe)
+    if isinstance(head := plan.learners()[0], Head):
+        return Built(*parts, head)
+    if most := plan.settings.copies:
+        examples.mix_in(*restyled(data, task, backbone, examples.train, most, device))
     precision = low_precision(task, device)
     if precision == torch.float16 and recipe.overriding("gradients"):
         precision = None  # a method's own gradients would go without fp16's loss scaling
-    examples = Examples(data, task, split, feed, team)
-    return Built(
-        data, split, backbone, Trainer(setup, recipe, examples, plan.seed, team, precision)
-    )
+    return Built(*parts, Trainer(setup, recipe, examples, plan.seed, team, precision))
 
 
 def _set_up(task: Task, backbone: Backbone, feed: Feed, train: np.ndarray) -> Setup:

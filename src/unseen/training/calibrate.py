@@ -9,29 +9,29 @@ from torch import Tensor
 
 from unseen.inference.calibration import Calibration, Familiarity
 from unseen.inference.model import descriptors
+from unseen.training.build import Built
 from unseen.training.examples import Labelled
 from unseen.training.scoring import outputs_for
-from unseen.training.trainer import Trainer
 
 _IMAGES_FOR_CONFIDENCE = 10_000
 _IMAGES_FOR_FAMILIARITY = 1000
 
 
-def calibrate(trainer: Trainer) -> Calibration:
-    train, validation = trainer.examples.train, trainer.examples.validation
+def calibrate(built: Built) -> Calibration:
+    train, validation = built.examples.train, built.examples.validation
     scored = sample_by_domain(validation, _IMAGES_FOR_CONFIDENCE)
     if not len(scored):
         return Calibration()
-    describe = partial(descriptors, trainer.setup.task, trainer.network)
+    describe = partial(descriptors, built.task, built.network)
     familiarity = Familiarity.fit(
         *(
             outputs_by_domain(
-                trainer, part, sample_by_domain(part, _IMAGES_FOR_FAMILIARITY), describe
+                built, part, sample_by_domain(part, _IMAGES_FOR_FAMILIARITY), describe
             )
             for part in (train, validation)
         )
     )
-    logits = outputs_by_domain(trainer, validation, scored, trainer.network)
+    logits = outputs_by_domain(built, validation, scored, built.network)
     return Calibration.fit(logits, torch.from_numpy(validation.labels[scored]), familiarity)
 
 
@@ -48,13 +48,13 @@ def sample_by_domain(examples: Labelled, most: int) -> np.ndarray:
 
 
 def outputs_by_domain(
-    trainer: Trainer, examples: Labelled, chosen: np.ndarray, forward: Callable[[Tensor], Tensor]
+    built: Built, examples: Labelled, chosen: np.ndarray, forward: Callable[[Tensor], Tensor]
 ) -> Tensor:
     """`forward` of a `sample_by_domain`, with no batch that mixes domains."""
-    domains, feed = examples.domains[chosen], trainer.examples.feed
+    domains, feed = examples.domains[chosen], built.examples.feed
     return torch.cat(
         [
-            outputs_for(trainer.network, feed, examples.rows[chosen[domains == domain]], forward)
+            outputs_for(built.network, feed, examples.rows[chosen[domains == domain]], forward)
             for domain in np.unique(domains)
         ]
     )

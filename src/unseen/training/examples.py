@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from unseen.core import Batch, Task
@@ -54,19 +55,26 @@ class Examples:
         self._annotations = np.stack(
             [self.train.labels, self.train.domains, *self.train.factors.values()]
         ).astype(np.int64)
+        self._copies: tuple[np.ndarray, Tensor] | None = None
+        self._copies_share = task.settings.copies_share
+
+    def mix_in(self, originals: np.ndarray, inputs: Tensor) -> None:
+        """Let these copies stand in for training images of the same domain and class."""
+        order = np.argsort(self._cells(originals), kind="stable")
+        self._copies = originals[order], inputs[order]
 
     def batch(self, seed: int, step: int = 0) -> Batch:
         """A whole batch, made by this process alone."""
         picked = self._sampler.draw(seed, step)
         inputs = self.feed.augmented(self.train.rows[picked], derive_seed("augment", seed, step))
-        return self._labelled(inputs, picked)
+        return self._labelled(inputs, picked, seed, step)
 
     def batches(self, seed: int, steps: range) -> Generator[Batch]:
         """The same batches, with the loading shared out in the team and done ahead."""
         for step, (picked, read) in zip(steps, self._read_ahead(seed, steps), strict=True):
             rows, draw = self.train.rows[picked], derive_seed("augment", seed, step)
             share = self.feed.augmented(rows, draw, self._share, read)
-            yield self._labelled(self._team.gather(share, len(rows)), picked)
+            yield self._labelled(self._team.gather(share, len(rows)), picked, seed, step)
 
     def _read_ahead(self, seed: int, steps: range) -> Generator[tuple[np.ndarray, Tensor]]:
         def read(step: int) -> tuple[np.ndarray, Tensor]:
@@ -84,7 +92,18 @@ class Examples:
                 pending.extend(pool.submit(read, step) for step in islice(coming, 1))
                 yield pending.popleft().result()
 
-    def _labelled(self, inputs: Tensor, picked: np.ndarray) -> Batch:
+    def _cells(self, positions: np.ndarray) -> np.ndarray:
+        return self.train.labels[positions] * self._source_count + self.train.domains[positions]
+
+    def _labelled(self, inputs: Tensor, picked: np.ndarray, seed: int, step: int) -> Batch:
+        if self._copies is not None:
+            originals, copies = self._copies
+            random = np.random.default_rng(derive_seed("copies", seed, step))
+            cells, wanted = self._cells(originals), self._cells(picked)
+            first, end = cells.searchsorted(wanted), cells.searchsorted(wanted, "right")
+            swapped = (end > first) & (random.random(len(picked)) < self._copies_share)
+            drawn = random.integers(first[swapped], end[swapped])
+            inputs[torch.from_numpy(swapped)], picked[swapped] = copies[drawn], originals[drawn]
         labels, domains, *factors = upload(self._annotations.take(picked, 1), self.feed.device)
         sizes = np.bincount(self.train.domains[picked], minlength=self._source_count)
         named = dict(zip(self.train.factors, factors, strict=True))

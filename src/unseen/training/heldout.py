@@ -4,11 +4,12 @@ import numpy as np
 from sklearn.metrics import recall_score
 
 from unseen.data.images.decode import resize
-from unseen.runs.stored import DomainScore, Heldout
+from unseen.runs.metrics_log import Record
+from unseen.runs.record import DomainScore
+from unseen.runs.stored import Heldout
 from unseen.training.build import Built
 from unseen.training.examples import recode
 from unseen.training.scoring import outputs_for
-from unseen.training.trainer import Record
 
 _MISTAKES_KEPT = 12
 _THUMBNAIL_SIDE = 72
@@ -18,13 +19,13 @@ def predict_rows(
     built: Built, rows: np.ndarray, temperature: float = 1.0
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's predicted class, numbered as the data set does, and its probability."""
-    data, trainer = built.data, built.trainer
+    data = built.data
     in_data = np.array([data.classes.index(name) for name in built.task.classes])
     predicted, confidence = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.float32)
     domains = data.domain.codes[rows]
     for domain in np.unique(domains):
         members = domains == domain
-        logits = outputs_for(trainer.network, trainer.examples.feed, rows[members])
+        logits = outputs_for(built.network, built.examples.feed, rows[members])
         predicted[members] = in_data[logits.argmax(1).numpy()]
         confidence[members] = (logits / temperature).softmax(1).amax(1).numpy()
     return predicted, confidence
@@ -88,9 +89,9 @@ def score_heldout(
 
 def add_every_accuracy(built: Built, record: Record) -> None:
     """Add each domain's accuracy on its in and out splits, as the DomainBed protocol logs."""
-    split, trainer = built.split, built.trainer
+    split = built.split
     inner = accuracy_by_domain(built, np.concatenate([split.train, split.test]))
     outer = accuracy_by_domain(built, split.extra.get("out", split.test[:0]))
-    _, validated = trainer.validate(record["step"])
+    _, validated = built.validate(record["step"])
     outer |= {built.task.domains[domain]: accuracy for domain, accuracy in validated.items()}
     record["accuracies"] = {name: {"in": inner[name], "out": outer.get(name)} for name in inner}

@@ -1,5 +1,6 @@
 """Deciding everything about a run, and refusing what cannot work, before any work is done."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -8,14 +9,16 @@ from typing import Any, Literal
 import numpy as np
 
 from unseen.backbones.load import SMALL_CNN, starts_pretrained
-from unseen.core import Need, Task
+from unseen.core import Head, Method, Need, Task
+from unseen.core.learner import require_suitable
 from unseen.core.options import fill_options
 from unseen.core.recipe import Recipe
-from unseen.core.registry import method_class, split_recipe
-from unseen.core.settings import Settings
+from unseen.core.registry import head_names, make_learner, method_class, split_recipe
+from unseen.core.settings import MACHINE_SETTINGS, Settings
 from unseen.data.dataset import Column, Dataset
 from unseen.data.splits import Split, split
-from unseen.presets import PAPER_PRESETS, default_preset, preset_defaults
+from unseen.presets import default_preset, preset_named
+from unseen.runs.record import Choice, DataRecord, RunRecord, library_versions
 from unseen.support.errors import UserError, listing
 from unseen.training.device import pick_device, process_count
 
@@ -34,13 +37,40 @@ class Plan:
     alias: str | None = None
     """The name under which results appear, if not the recipe's."""
     notes: tuple[str, ...] = ()
+    choice: Choice | None = None
 
     @property
     def name(self) -> str:
         return self.alias or self.recipe
 
+    @property
+    def learning(self) -> list[Any]:
+        """What is fitted and how, whatever the fold, the seed and the machine."""
+        settings = {k: v for k, v in asdict(self.settings).items() if k not in MACHINE_SETTINGS}
+        return [self.recipe, settings, self.options]
+
+    def learners(self) -> list[Method | Head]:
+        return [make_learner(name, options) for name, options in self.options.items()]
+
     def build_recipe(self) -> Recipe:
-        return Recipe.named(self.recipe, self.options)
+        """The gradient methods, of which a head has none."""
+        return Recipe(each for each in self.learners() if isinstance(each, Method))
+
+    def record(self, data: Dataset) -> RunRecord:
+        record = RunRecord(
+            method=self.name,
+            recipe=self.recipe,
+            holdout=self.holdout,
+            seed=self.seed,
+            settings=self.settings,
+            options=self.options,
+            overrides=self.overrides,
+            data=DataRecord.of(data),
+            versions=library_versions(),
+            tags=self.tags | ({"choice": self.choice.model_dump()} if self.choice else {}),
+        )
+        # As it will be read back: tuples become lists.
+        return RunRecord.model_validate(json.loads(json.dumps(record.model_dump())))
 
 
 def make_plan(
@@ -50,6 +80,7 @@ def make_plan(
     holdout: Sequence[str] = (),
     seed: int = 0,
     preset: str | None = None,
+    edition: int | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Plan:
     """Layer the preset's, the methods' and the user's values, and check the result.
@@ -60,8 +91,13 @@ def make_plan(
     preset = preset or default_preset(data.benchmark)
     check_values(overrides or {})
     given_settings, given_options = _sort_values(overrides or {})
-    values, options = _sort_values(preset_defaults(preset, data.benchmark, names))
-    preset_backbone = values.get("backbone", SMALL_CNN)
+    if "edition" in given_settings:
+        edition = fill_options(Settings, given_settings).edition
+    definition = preset_named(preset, edition)
+    values, options = _sort_values(definition.defaults(data.benchmark, names))
+    values["edition"], preset_backbone = definition.edition, values.get("backbone", SMALL_CNN)
+    if names[0] in head_names():
+        values |= {"width": 0, "steps": 1}  # it is solved at once, on the features themselves
     for name in names:
         method = method_class(name)
         values |= method.preset_settings.get(preset, {})
@@ -71,9 +107,9 @@ def make_plan(
             **given_options.get(name, {}),
         }
     settings = _settle(values, given_settings, preset)
-    resolved = {method.name: asdict(method.options) for method in Recipe.named(recipe, options)}
+    resolved = {name: asdict(make_learner(name, options[name]).options) for name in sorted(names)}
     notes = []
-    if preset in PAPER_PRESETS and settings.backbone != preset_backbone:
+    if definition.paper and settings.backbone != preset_backbone:
         notes.append(
             f"{settings.backbone} is not the paper's backbone ({preset_backbone}), "
             "so this result cannot be compared with the published ones."
@@ -90,7 +126,9 @@ def make_plan(
     rows = split_of(data, plan)
     if settings.epochs:
         plan = replace(plan, settings=_with_steps_for_epochs(settings, data, rows))
-    plan.build_recipe().check(task_of(data, plan, rows), process_count())
+    task = task_of(data, plan, rows)
+    for learner in plan.learners():
+        require_suitable(learner, task, process_count())
     return plan
 
 
@@ -158,6 +196,8 @@ def _settle(defaults: dict[str, Any], given: dict[str, Any], preset: str) -> Set
             "train_from and augment need a backbone that trains, and this run's is frozen. "
             "Use --preset finetune."
         )
+    if settings.copies and not settings.frozen:
+        raise UserError("copies stand in for augmentation on frozen features. Set augment instead.")
     if settings.channels == 1 and settings.backbone != SMALL_CNN:
         raise UserError(f"channels=1 works with {SMALL_CNN} only. Leave it at 3.")
     if len(settings.betas) != 2 or not all(0 <= beta < 1 for beta in settings.betas):

@@ -1,10 +1,8 @@
-"""A finished run's trainer again, with its weights and data, for analysis."""
+"""A finished run built again, with its weights and data, for analysis."""
 
 from dataclasses import replace
 from pathlib import Path
 
-from unseen.core.options import fill_options
-from unseen.core.settings import Settings
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
 from unseen.inference.model import load_model
@@ -16,22 +14,17 @@ from unseen.training.plan import Plan
 
 
 def stored_plan(run: StoredRun, device: str = "auto") -> Plan:
-    config = run.config
-    settings = fill_options(Settings, config["settings"])
+    record = run.record
+    settings = replace(record.settings, device=device, precision="auto", compile=False)
     return Plan(
-        config["recipe"],
-        tuple(config["holdout"]),
-        config["seed"],
-        replace(settings, device=device, precision="auto", compile=False),
-        config["options"],
-        config["overrides"],
+        record.recipe, record.holdout, record.seed, settings, record.options, record.overrides
     )
 
 
 def stored_data(run: StoredRun, source: object = None) -> Dataset:
     """The data that a run was trained on, from `source` if it has moved."""
-    record = run.config["data"]
-    arguments = dict(record["origin"] or {})
+    record = run.record.data
+    arguments = dict(record.origin or {})
     if source is not None:
         arguments["source"] = source
         if not Path(arguments.get("image_root", ".")).is_dir():  # the images have moved too
@@ -39,7 +32,7 @@ def stored_data(run: StoredRun, source: object = None) -> Dataset:
     if "source" not in arguments:
         raise UserError(f"{run.folder} was trained on data in memory. Pass that data again.")
     data = source if isinstance(source, Dataset) else load_data(**arguments)
-    if data.fingerprint != record["fingerprint"]:
+    if data.fingerprint != record.fingerprint:
         raise UserError(
             f"The data is not what {run.folder} was trained on: images or labels have changed. "
             "Give the original with --data."
@@ -51,12 +44,11 @@ def reopen(run: StoredRun, data: Dataset, device: str = "auto") -> Built:
     """The network and the methods kept for analysis are as they were when the run finished."""
     model = load_model(run.folder)
     built = build(data, stored_plan(run, device))
-    trainer = built.trainer
-    trainer.network.load_state_dict(model.network.state_dict())
-    if kept := [method for method in trainer.recipe if method.kept_for_analysis]:
+    built.network.load_state_dict(model.network.state_dict())
+    if kept := [method for method in built.recipe if method.kept_for_analysis]:
         states = load_state(run.folder / ANALYSIS_STATE)
         for method in kept:
             method.load_state_dict(states[method.name])
-    trainer.network.eval()
-    trainer.recipe.eval()
+    built.network.eval()
+    built.recipe.eval()
     return built

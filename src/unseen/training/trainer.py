@@ -13,6 +13,7 @@ from unseen.core import Batch, Evaluation, Network, Setup, Step, Weights
 from unseen.core.recipe import Recipe
 from unseen.core.step import autocast
 from unseen.core.team import Team
+from unseen.runs.metrics_log import Record
 from unseen.support.randomness import reseed, seeded
 from unseen.support.seeds import derive_seed
 from unseen.training.examples import Examples
@@ -20,7 +21,6 @@ from unseen.training.scoring import validate
 from unseen.training.updater import Updater
 from unseen.training.weights import adopt_average, restored_afterwards, snapshot
 
-Record = dict[str, Any]
 _EVALUATIONS = 20
 
 
@@ -61,7 +61,6 @@ class Trainer:
         return self.setup.network
 
     def fit(self) -> None:
-        """Train to the end, and leave the weights to ship in the network."""
         for _ in self.steps():
             pass
         self.finish()

@@ -1,12 +1,12 @@
-"""Catching slips in what was asked for, where possible before the data takes minutes to read."""
+"""Catching mistakes in what was asked for, where possible before the data takes minutes to read."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from unseen.core.registry import AUTO, method_class, split_recipe
-from unseen.presets import PRESETS
+from unseen.core.registry import AUTO, split_recipe
+from unseen.presets import preset_named
 from unseen.runs.stored import StoredRun
-from unseen.support.errors import UserError, listing, unknown_name
+from unseen.support.errors import UserError, listing
 from unseen.support.progress import log
 from unseen.training.plan import check_values
 
@@ -20,10 +20,12 @@ def listed_recipes(methods: str | Iterable[str] | None) -> list[str]:
     return [recipe.strip().lower() for recipe in listed if recipe.strip()]
 
 
-def catch_slips(recipes: Sequence[str], preset: str | None, overrides: Mapping[str, Any]) -> None:
+def check_arguments(
+    recipes: Sequence[str], preset: str | None, overrides: Mapping[str, Any]
+) -> None:
     """Refuse unknown names, bad values, and options that none of the `recipes`, if any, takes."""
-    if preset is not None and preset not in PRESETS:
-        raise unknown_name("preset", preset, PRESETS)
+    if preset is not None:
+        preset_named(preset)
     if "preset" in overrides:
         raise UserError("The preset is not a setting. Choose it with --preset.")
     by_hand = [recipe for recipe in recipes if recipe.strip().lower() != AUTO]
@@ -42,10 +44,10 @@ def catch_slips(recipes: Sequence[str], preset: str | None, overrides: Mapping[s
 
 def warn_of_idle_settings(run: StoredRun) -> None:
     """Someone who raises `--steps` should not be left to wonder why nothing changes."""
-    recipe, idle = run.config["recipe"], sorted(_OF_DESCENT & set(run.config["overrides"]))
-    if idle and any(method_class(name).stands_alone for name in split_recipe(recipe)):
+    idle = sorted(_OF_DESCENT & set(run.record.overrides))
+    if idle and run.record.closed_form:
         log.warning(
             "%s takes no gradient step, so %s had no effect. --method erm takes them.",
-            recipe,
+            run.record.recipe,
             listing(idle),
         )

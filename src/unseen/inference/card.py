@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from unseen.core.registry import method_class
 from unseen.inference.calibration import FALSE_ALARMS, Calibration
-from unseen.runs.stored import Config, Result, StoredRun
+from unseen.runs.record import Outcome, RunRecord
+from unseen.runs.stored import StoredRun
 from unseen.support.errors import listing
 from unseen.support.files import write_text
 from unseen.support.tables import Grid, inert, markdown
@@ -17,52 +17,51 @@ _DESCENT_SETTINGS = ("steps", "batch_size", "lr")
 
 
 def write_card(
-    folder: Path, result: Result, calibration: Calibration, uses_other_images: bool
+    folder: Path, outcome: Outcome, calibration: Calibration, uses_other_images: bool
 ) -> None:
-    config, classes = StoredRun(folder).config, result["classes"]
+    record, classes = StoredRun(folder).record, outcome.classes
     sections = [
-        f"# Image classifier for {inert(config['data']['name'])}",
-        f"Trained by unseen {config['versions']['unseen']} to tell {len(classes)} classes apart: "
+        f"# Image classifier for {inert(record.data.name)}",
+        f"Trained by unseen {record.versions['unseen']} to tell {len(classes)} classes apart: "
         f"{inert(listing(classes, _MOST_NAMES))}. This folder is all that prediction needs.",
         "```sh\nunseen predict THIS_FOLDER IMAGES --out predictions.csv\n"
         "unseen evaluate THIS_FOLDER LABELLED_DATA\n"
         "unseen export THIS_FOLDER --out model.onnx\n```",
         "## Data",
-        _data(config),
+        _data(record),
         "## Settings",
-        _settings(config, result),
+        _settings(record, outcome),
         "## Measured accuracy",
-        _accuracy(result),
+        _accuracy(outcome),
         "## Limits",
-        "\n".join(f"- {line}" for line in _limits(config, result, calibration, uses_other_images)),
+        "\n".join(f"- {line}" for line in _limits(record, outcome, calibration, uses_other_images)),
     ]
     write_text(folder / CARD, "\n\n".join(sections) + "\n")
 
 
-def _data(config: Config) -> str:
+def _data(record: RunRecord) -> str:
     rows = [
-        [name, "held out" if name in config["holdout"] else "source", str(sum(counts.values()))]
-        for name, counts in config["data"]["counts"].items()
+        [name, "held out" if name in record.holdout else "source", str(sum(counts.values()))]
+        for name, counts in record.data.counts.items()
     ]
     return markdown(Grid("", ["Domain", "Role", "Images"], rows))
 
 
-def _settings(config: Config, result: Result) -> str:
-    chosen = f", chosen by auto: {result['choice']['chosen']}" if "choice" in result else ""
-    descends = not any(method_class(name).stands_alone for name in config["options"])
-    names = _MODEL_SETTINGS + (_DESCENT_SETTINGS if descends else ())
-    shown = {"method": config["recipe"] + chosen, "seed": config["seed"]}
-    shown |= {name: config["settings"][name] for name in names} | config["overrides"]
+def _settings(record: RunRecord, outcome: Outcome) -> str:
+    chosen = f", chosen by auto: {outcome.choice.chosen}" if outcome.choice else ""
+    names = _MODEL_SETTINGS + (() if record.closed_form else _DESCENT_SETTINGS)
+    shown = {"method": record.recipe + chosen, "seed": record.seed}
+    shown |= {name: getattr(record.settings, name) for name in names} | record.overrides
     rows = [[name, str(value)] for name, value in shown.items() if value is not None]
     return markdown(Grid("", ["Setting", "Value"], rows)) + "\n\n`config.json` holds them all."
 
 
-def _accuracy(result: Result) -> str:
+def _accuracy(outcome: Outcome) -> str:
     rows = [
-        [f"{name} (held out)", f"{score['accuracy']:.1%}", f"{score['balanced_accuracy']:.1%}"]
-        for name, score in result["domains"].items()
+        [f"{name} (held out)", f"{score.accuracy:.1%}", f"{score.balanced_accuracy:.1%}"]
+        for name, score in outcome.domains.items()
     ]
-    if (source := result["source_accuracy"]) is not None:
+    if (source := outcome.source_accuracy) is not None:
         rows.insert(0, ["The sources' validation images", f"{source:.1%}", ""])
     return (
         markdown(Grid("", ["On", "Accuracy", "Balanced"], rows)) if rows else "None was measured."
@@ -70,9 +69,9 @@ def _accuracy(result: Result) -> str:
 
 
 def _limits(
-    config: Config, result: Result, calibration: Calibration, uses_other_images: bool
+    record: RunRecord, outcome: Outcome, calibration: Calibration, uses_other_images: bool
 ) -> Iterable[str]:
-    if not config["holdout"]:
+    if not record.holdout:
         yield (
             "No domain was held out, so nothing here says how it does at a new site. "
             "`unseen compare` estimates that."
@@ -88,7 +87,7 @@ def _limits(
     if calibration.threshold is not None:
         yield (
             "The label is the likelier class. On source validation, sensitivity + specificity was "
-            f"highest calling {inert(result['classes'][1])} from a probability of "
+            f"highest calling {inert(outcome.classes[1])} from a probability of "
             f"{calibration.threshold:.3f}."
         )
     if calibration.familiarity:
@@ -100,7 +99,7 @@ def _limits(
         yield "There were too few validation images to learn which images are unfamiliar."
     if uses_other_images:
         yield "An image's label depends on the others in its batch: give it one site at a time."
-    if problems := config["data"]["problems"]:
-        kinds = listing(sorted({problem["kind"] for problem in problems}), _MOST_NAMES)
+    if problems := record.data.problems:
+        kinds = listing(sorted({problem.kind for problem in problems}), _MOST_NAMES)
         yield f"The data had problems, listed in `config.json`: {inert(kinds)}."
-    yield from map(inert, result["notes"])
+    yield from map(inert, outcome.notes)

@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 from sklearn.covariance import ShrunkCovariance
-from toys import make_trainer, toy_arrays, toy_data, toy_plan
+from toys import fitted, toy_arrays, toy_data, toy_plan
 
 from unseen import load_data
 from unseen.training.build import build
@@ -9,16 +9,15 @@ from unseen.training.copies import restyled
 
 
 def test_the_head_is_the_discriminant_of_the_shrunk_within_class_covariance():
-    trainer = make_trainer("lda", toy_data(per_class=10), preset="quick", **{"lda.shrinkage": 0.4})
-    trainer.fit()
-    train = trainer.examples.train
-    features = trainer.network.encoder(trainer.examples.feed.plain(train.rows)).double().numpy()
+    built = fitted("lda", toy_data(per_class=10), preset="quick", **{"lda.shrinkage": 0.4})
+    train = built.examples.train
+    features = built.network.encoder(built.examples.feed.plain(train.rows)).double().numpy()
     means = np.stack([features[train.labels == label].mean(0) for label in range(3)])
     within = ShrunkCovariance(shrinkage=0.4).fit(features - means[train.labels])
     expected = means @ within.precision_
-    np.testing.assert_allclose(trainer.network.head.weight.detach(), expected, rtol=0.01, atol=0.02)
+    np.testing.assert_allclose(built.network.head.weight.detach(), expected, rtol=0.01, atol=0.02)
     bias = -(expected * means).sum(1) / 2
-    np.testing.assert_allclose(trainer.network.head.bias.detach(), bias, rtol=0.01)
+    np.testing.assert_allclose(built.network.head.bias.detach(), bias, rtol=0.01)
 
 
 def test_restyled_copies_carry_one_source_to_a_site_of_other_colours():
@@ -32,11 +31,8 @@ def test_restyled_copies_carry_one_source_to_a_site_of_other_colours():
     data = load_data(images, labels=labels, domains=domains)
 
     def accuracy(copies):
-        trainer = make_trainer(
-            "lda", data, holdout=["d1"], preset="quick", **{"lda.copies": copies}
-        )
-        trainer.fit()
-        logits = trainer.network(trainer.examples.feed.plain(np.flatnonzero(held_out)))
+        built = fitted("lda", data, holdout=["d1"], preset="quick", **{"lda.copies": copies})
+        logits = built.network(built.examples.feed.plain(np.flatnonzero(held_out)))
         return (logits.argmax(1).numpy() == data.label.codes[held_out]).mean()
 
     assert accuracy(600) > accuracy(0) + 0.1
@@ -46,7 +42,7 @@ def test_copies_are_spread_evenly_and_the_same_for_every_seed():
     data, made = toy_data(), []
     for seed in (0, 1):
         built = build(data, toy_plan("lda", data, preset="quick", seed=seed, split="all"))
-        train = built.trainer.examples.train
+        train = built.examples.train
         positions, inputs = restyled(
             data, built.task, built.backbone, train, 90, torch.device("cpu")
         )
@@ -59,6 +55,6 @@ def test_copies_are_spread_evenly_and_the_same_for_every_seed():
 def test_with_more_classes_than_a_domain_has_copies_every_class_gets_some():
     data = toy_data(classes=6, per_class=2)
     built = build(data, toy_plan("lda", data, preset="quick", split="all"))
-    train = built.trainer.examples.train
+    train = built.examples.train
     positions, _ = restyled(data, built.task, built.backbone, train, 12, torch.device("cpu"))
     assert np.bincount(train.labels[positions]).tolist() == [2] * 6

@@ -1,0 +1,1 @@
+"""Closed-form heads on frozen features, one to a file."""

@@ -1,0 +1,143 @@
+"""What a run's `config.json` and `result.json` hold, validated, and when two runs are the same."""
+
+from dataclasses import asdict
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from unseen.core.registry import AUTO, head_names
+from unseen.core.settings import MACHINE_SETTINGS, Settings
+from unseen.data.dataset import Dataset, Problem
+from unseen.support.version import __version__
+
+FORMAT = 1
+_LIBRARIES = ("torch", "torchvision", "timm", "transformers", "numpy", "pillow")
+_NOT_SET = "not set"
+
+
+class _Stored(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class DataRecord(_Stored):
+    name: str
+    fingerprint: str
+    origin: dict[str, Any] | None
+    """`load_data`'s arguments, `source` among them."""
+    benchmark: str | None
+    estimated_domains: bool
+    counts: dict[str, dict[str, int]]
+    """Images by domain and class."""
+    problems: list[Problem]
+
+    @classmethod
+    def of(cls, data: Dataset) -> "DataRecord":
+        return cls(
+            name=data.name,
+            fingerprint=data.fingerprint,
+            origin=data.origin,
+            benchmark=data.benchmark,
+            estimated_domains=data.estimated_domains,
+            counts={
+                domain: {name: n for name, n in zip(data.classes, row, strict=True) if n}
+                for domain, row in zip(data.domains, data.counts().tolist(), strict=True)
+            },
+            problems=list(data.problems),
+        )
+
+
+class RunRecord(_Stored):
+    format: int = FORMAT
+    method: str
+    """What was asked for."""
+    recipe: str
+    """What was trained. It differs from `method` where that is "auto"."""
+    holdout: tuple[str, ...]
+    seed: int
+    settings: Settings
+    options: dict[str, dict[str, Any]]
+    overrides: dict[str, Any]
+    """The settings and `method.option` values that the user gave."""
+    data: DataRecord
+    versions: dict[str, str] = {}
+    tags: dict[str, Any]
+    """What a sweep wants remembered of the run, such as its place in a search."""
+
+    @property
+    def methods(self) -> tuple[str, ...]:
+        """The names in the recipe."""
+        return tuple(self.recipe.split("+"))
+
+    @property
+    def name(self) -> str:
+        """`method`, spelled one way for "poem+swad" and "swad+poem"."""
+        return "+".join(sorted(self.method.split("+")))
+
+    @property
+    def is_auto(self) -> bool:
+        return self.method == AUTO
+
+    @property
+    def closed_form(self) -> bool:
+        return self.recipe in head_names()
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides the result, but for the data."""
+        values = asdict(self.settings)
+        if self.method != self.recipe:  # the recipe follows from the preset and what the user gave
+            values = {"preset": values["preset"], "edition": values["edition"], **self.overrides}
+        else:
+            for method, options in self.options.items():
+                values |= {f"{method}.{name}": value for name, value in options.items()}
+        run = {"method": self.name, "holdout": list(self.holdout), "seed": self.seed}
+        return run | {key: value for key, value in values.items() if key not in MACHINE_SETTINGS}
+
+    def changes_in(self, other: "RunRecord") -> list[str]:
+        """How `other` differs from this, in words."""
+        then, now = self.identity(), other.identity()
+        # An option that a method has since gained or lost is no difference.
+        keys = {**then, **now} if self.is_auto and other.is_auto else [k for k in then if k in now]
+        pairs = {key: (then.get(key, _NOT_SET), now.get(key, _NOT_SET)) for key in keys}
+        return [f"{key} was {was}, is {new}" for key, (was, new) in pairs.items() if was != new]
+
+
+class DomainScore(_Stored):
+    images: int
+    accuracy: float
+    balanced_accuracy: float
+    extra: dict[str, float]
+    """Accuracy on further test sets, such as "unseen digits"."""
+
+
+class Choice(_Stored):
+    chosen: str
+    candidates: dict[str, float]
+    """Each one's score on source folds; none where there were no trials."""
+
+
+class Outcome(_Stored):
+    format: int = FORMAT
+    seconds: float
+    selected_step: int
+    source_accuracy: float | None
+    """The mean over source domains on their validation images, if there are any."""
+    classes: list[str]
+    """What the model can predict: the classes of the sources' training split."""
+    domains: dict[str, DomainScore]
+    """Each held-out domain's score."""
+    notes: list[str]
+    accuracies: dict[str, dict[str, float | None]] | None = None
+    """With `score_all_domains`, those of final weights that no record of the metrics scored."""
+    choice: Choice | None = None
+    """What `auto` chose."""
+
+    def as_stored(self) -> dict[str, Any]:
+        absent = {name for name in ("accuracies", "choice") if getattr(self, name) is None}
+        return self.model_dump(exclude=absent)
+
+
+@cache
+def library_versions() -> dict[str, str]:
+    return {"unseen": __version__, **{name: metadata.version(name) for name in _LIBRARIES}}

@@ -1,0 +1,91 @@
+"""Fitting either kind of learner. It needs no folder, so runs and trials share it."""
+
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map_only
+
+from unseen.core import Head
+from unseen.runs.metrics_log import Record
+from unseen.support.progress import progress
+from unseen.training.build import Built
+from unseen.training.sources import frozen_sources, prepare
+from unseen.training.trainer import Trainer
+
+
+class Keeper:
+    """What is kept of a fit as it goes. This one keeps nothing; a run's has a folder."""
+
+    def warn(self, note: str) -> None:
+        """Tell the user something about this fit."""
+
+    def restore(self, trainer: Trainer) -> bool:
+        """Put the trainer where an interrupted fit stopped, if one did."""
+        return False
+
+    @contextmanager
+    def workplace(self) -> Iterator[Path]:
+        """Where methods may leave pictures and findings."""
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder)
+
+    @contextmanager
+    def recording(self, earlier: list[Record]) -> Iterator[Callable[[Record], None]]:
+        """Yields what is given each evaluation, while its weights are in the network."""
+        yield lambda record: None
+
+    @contextmanager
+    def checkpointing(self, trainer: Trainer) -> Iterator[Callable[[], None]]:
+        """Yields what is called after each step."""
+        yield lambda: None
+
+
+def fit(built: Built, title: str, keeper: Keeper | None = None) -> None:
+    """Learn from the sources, and leave the weights to ship in `built.network`."""
+    learner, keeper = built.learner, keeper or Keeper()
+    if isinstance(learner, Head):
+        built.team.by_leader(lambda: _solve(built, learner, keeper))
+    else:
+        _descend(built, learner, title, keeper)
+
+
+def _solve(built: Built, head: Head, keeper: Keeper) -> None:
+    started = time.perf_counter()
+    with torch.no_grad():
+        weight, bias = head.solve(frozen_sources(built))
+    built.network.head.load_state_dict({"weight": weight, "bias": bias})
+    built.network.eval()
+    record: Record = {"step": 0, "step_seconds": time.perf_counter() - started}
+    if evaluation := built.validate(0)[0]:
+        record |= {"source_loss": evaluation.loss, "source_accuracy": evaluation.accuracy}
+    with keeper.recording([]) as keep:
+        keep(record)
+
+
+def _descend(built: Built, trainer: Trainer, title: str, keeper: Keeper) -> None:
+    def start() -> None:
+        if not keeper.restore(trainer):
+            with keeper.workplace() as folder:
+                prepare(built, folder, keeper.warn)
+
+    team = built.team
+    team.by_leader(start)
+    if team.size > 1:
+        state = team.by_leader(lambda: tree_map_only(Tensor, Tensor.cpu, trainer.state()))
+        if not team.leads:
+            trainer.restore(state)
+    with (
+        keeper.recording(trainer.position.records) as trainer.monitor,
+        keeper.checkpointing(trainer) as after_step,
+        progress(title, trainer.settings.steps, trainer.position.step) as advance,
+        closing(trainer.steps()) as steps,
+    ):
+        for _ in steps:
+            advance(1)
+            after_step()
+    trainer.finish()
