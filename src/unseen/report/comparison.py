@@ -72,7 +72,7 @@ class Comparison:
             for row in table.rows:
                 for domain in table.domains:
                     for seed, cell in sorted(row.cells.get(domain, {}).items()):
-                        scores = cell.score["accuracy"], cell.score["balanced_accuracy"]
+                        scores = cell.score.accuracy, cell.score.balanced_accuracy
                         whole_run = cell.run.result["source_accuracy"], cell.run.result["seconds"]
                         records.append((row.label + suffix, domain, seed, *scores, *whole_run))
         return records

@@ -42,7 +42,7 @@ def _domain_cells(standings: Standings, row: Row) -> list[str]:
     if not standings.follows_paper or standings.lacking(row):
         return cells
     by_domain = [
-        [row.cells[domain][seed].score["accuracy"] for seed in standings.seeds]
+        [row.cells[domain][seed].score.accuracy for seed in standings.seeds]
         for domain in standings.domains
     ]
     by_seed = [mean_of(trial) for trial in zip(*by_domain, strict=True)]

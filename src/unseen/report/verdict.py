@@ -103,7 +103,7 @@ def _worst(standings: Standings) -> str:
     if len(scores) == 1:
         return ""
     domain = min(scores, key=scores.__getitem__)
-    images = next(iter(standings.best.cells[domain].values())).score["images"]
+    images = next(iter(standings.best.cells[domain].values())).score.images
     return f"The worst site is {domain}: {percent(scores[domain])}% on {counted(images, 'image')}."
 
 
