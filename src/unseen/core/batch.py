@@ -31,6 +31,10 @@ class Batch:
         """Split a tensor with a row per example into one piece per domain present."""
         return list(rows.split([size for size in self.sizes if size]))
 
+    def domain_means(self, rows: Tensor) -> Tensor:
+        """The mean row of each domain present."""
+        return torch.stack([piece.mean(0) for piece in self.by_domain(rows)])
+
     def only(self, domains: Collection[int]) -> "Batch":
         """The rows of some source domains."""
 

@@ -60,7 +60,7 @@ class Step:
     def risks(self) -> Tensor:
         """The mean cross-entropy of each domain present."""
         losses = F.cross_entropy(self.logits, self.batch.labels, reduction="none")
-        return torch.stack([piece.mean() for piece in self.batch.by_domain(losses)])
+        return self.batch.domain_means(losses)
 
     def encoded(self, name: str = CLASS_ENCODER) -> Encoded:
         """A named encoder's one pass over the batch.

@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -85,9 +84,9 @@ class Arm(Method):
     name = "arm"
     paper = "Zhang et al., Adaptive Risk Minimization, NeurIPS 2021"
     needs = frozenset({Need.PIXELS, Need.DOMAINS})
-    preset_options: ClassVar[dict[str, dict[str, Any]]] = {"scratch": {"width": 16}}
-    preset_settings: ClassVar[dict[str, dict[str, Any]]] = {"domainbed": {"batch_size": 8}}
-    domainbed_names: ClassVar[dict[str, str]] = {}
+    preset_options = {"scratch": {"width": 16}}
+    preset_settings = {"domainbed": {"batch_size": 8}}
+    domainbed_names = {}
 
     @dataclass(frozen=True)
     class Options:

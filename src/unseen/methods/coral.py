@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 from unseen.core import LogUniform, Method, Need, Step, Term, Terms, option, register
 from unseen.losses.alignment import coral
@@ -12,7 +11,7 @@ class Coral(Method):
     name = "coral"
     paper = "Sun and Saenko, Deep CORAL, ECCV Workshops 2016"
     needs = frozenset({Need.DOMAINS, Need.PAIRS})
-    domainbed_names: ClassVar[dict[str, str]] = {"mmd_gamma": "weight"}
+    domainbed_names = {"mmd_gamma": "weight"}
 
     @dataclass(frozen=True)
     class Options:

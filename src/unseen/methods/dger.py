@@ -1,6 +1,5 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -34,10 +33,7 @@ class Dger(Method):
     name = "dger"
     paper = "Zhao et al., Domain Generalization via Entropy Regularization, NeurIPS 2020"
     needs = frozenset({Need.DOMAINS})
-    preset_options: ClassVar[dict[str, dict[str, Any]]] = {
-        "scratch": _SHORT_RUNS,
-        "quick": _SHORT_RUNS,
-    }
+    preset_options = {"scratch": _SHORT_RUNS, "quick": _SHORT_RUNS}
 
     @dataclass(frozen=True)
     class Options:

@@ -1,6 +1,5 @@
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -71,7 +70,7 @@ class Diva(Method):
     name = "diva"
     paper = "Ilse et al., DIVA: Domain Invariant Variational Autoencoders, MIDL 2020"
     needs = frozenset({Need.PIXELS, Need.DOMAINS})
-    preset_options: ClassVar[dict[str, dict[str, Any]]] = {"scratch": {"levels": 16}}
+    preset_options = {"scratch": {"levels": 16}}
 
     @dataclass(frozen=True)
     class Options:

@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +13,7 @@ class GroupDro(Method):
     name = "groupdro"
     paper = "Sagawa et al., Distributionally Robust Neural Networks for Group Shifts, ICLR 2020"
     needs = frozenset({Need.DOMAINS})
-    domainbed_names: ClassVar[dict[str, str]] = {"groupdro_eta": "eta"}
+    domainbed_names = {"groupdro_eta": "eta"}
 
     @dataclass(frozen=True)
     class Options:

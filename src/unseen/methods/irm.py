@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 from unseen.core import LogUniform, Need, Step, Term, Terms, option, register
 from unseen.losses.risk import irm
@@ -13,10 +12,8 @@ class Irm(WarmedUpPenalty):
     name = "irm"
     paper = "Arjovsky et al., Invariant Risk Minimization, arXiv 1907.02893"
     needs = frozenset({Need.DOMAINS, Need.PAIRS})
-    preset_options: ClassVar[dict[str, dict[str, Any]]] = {
-        "domainbed": {"weight": 100.0, "warmup_steps": 500}
-    }
-    domainbed_names: ClassVar[dict[str, str]] = {
+    preset_options = {"domainbed": {"weight": 100.0, "warmup_steps": 500}}
+    domainbed_names = {
         "irm_lambda": "weight",
         "irm_penalty_anneal_iters": "warmup_steps",
     }

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from unseen.core import Method, Need, Setup, Sources, Step, Terms, option, register
-from unseen.methods.parts.layers import last_linear, require_plain_head
+from unseen.methods.parts.layers import descend, last_linear, require_plain_head
 from unseen.support.progress import progress
 from unseen.support.seeds import derive_seed
 
@@ -64,13 +64,12 @@ class MetaReg(Method):
                     F.cross_entropy(heads[domain](rows), labels)
                     for domain, (rows, labels) in zip(batch.present, examples, strict=True)
                 ]
-                _descend(optimizer, torch.stack(risks).mean())
+                descend(optimizer, [torch.stack(risks).mean()])
                 if len(examples) > 1:
                     a, b = torch.randperm(len(examples))[:2].tolist()
                     head = heads[batch.present[a]]
-                    _descend(
-                        meta_optimizer, self.meta_loss(head, strengths, examples[a], examples[b])
-                    )
+                    loss = self.meta_loss(head, strengths, examples[a], examples[b])
+                    descend(meta_optimizer, [loss])
                     strengths.detach().clamp_(min=0)
                 advance(1)
         return strengths.detach()
@@ -96,9 +95,3 @@ class MetaReg(Method):
             (gradient,) = torch.autograd.grad(loss, weight, create_graph=True)
             weight = weight - self.options.inner_lr * gradient
         return risk(weight, other)
-
-
-def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()

@@ -1,7 +1,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
 
 import torch
 import torch.nn.functional as F
@@ -95,12 +94,6 @@ class Miro(Method):
         weights |= zip(further, given, strict=True)
         return {name: weights[name] for name in encoders}
 
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        if hasattr(self, "oracle"):
-            self.oracle.eval()
-        return self
-
     def parameter_groups(self) -> Sequence[Group]:
         return [Group(list(self.variances.parameters()), self.options.variance_lr_scale)]
 
@@ -108,7 +101,7 @@ class Miro(Method):
         if not self.weights:
             return {}
         with torch.no_grad(), step.autocast():
-            frozen = self.oracle.trace(step.team.share(step.batch.inputs)).maps
+            frozen = self.oracle.eval().trace(step.team.share(step.batch.inputs)).maps
         terms = {}
         for (name, weight), variances in zip(self.weights.items(), self.variances, strict=True):
             assert isinstance(variances, Variances)

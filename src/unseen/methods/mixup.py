@@ -1,12 +1,11 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from unseen.core import LogUniform, Method, Need, Step, option, register
-from unseen.methods.parts.rows import beta_draws, mean_over_domains, per_row, ring_partners
+from unseen.methods.parts.rows import beta_draws, per_row, ring_partners
 
 
 @register
@@ -16,7 +15,7 @@ class Mixup(Method):
     name = "mixup"
     paper = "Xu et al., Adversarial Domain Adaptation with Domain Mixup, AAAI 2020"
     needs = frozenset({Need.DOMAINS})
-    domainbed_names: ClassVar[dict[str, str]] = {"mixup_alpha": "alpha"}
+    domainbed_names = {"mixup_alpha": "alpha"}
 
     @dataclass(frozen=True)
     class Options:
@@ -33,4 +32,4 @@ class Mixup(Method):
         logits = step.network.classify(step.encode(blended), batch)
         own = F.cross_entropy(logits, batch.labels, reduction="none")
         other = F.cross_entropy(logits, batch.labels[partners], reduction="none")
-        return mean_over_domains(shares * own + (1 - shares) * other, batch)
+        return batch.domain_means(shares * own + (1 - shares) * other).mean()

@@ -2,7 +2,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import cycle
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -22,10 +22,8 @@ class Mldg(Method):
     name = "mldg"
     paper = "Li et al., Learning to Generalize: Meta-Learning for Domain Generalization, AAAI 2018"
     needs = frozenset({Need.DOMAINS, Need.ONE_PROCESS})
-    preset_options: ClassVar[dict[str, dict[str, Any]]] = {
-        "domainbed": {"meta_test": 2, "episodes": "pairs"}
-    }
-    domainbed_names: ClassVar[dict[str, str]] = {"mldg_beta": "beta", "n_meta_test": "meta_test"}
+    preset_options = {"domainbed": {"meta_test": 2, "episodes": "pairs"}}
+    domainbed_names = {"mldg_beta": "beta", "n_meta_test": "meta_test"}
 
     @dataclass(frozen=True)
     class Options:

@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 from unseen.core import LogUniform, Method, Need, Step, Term, Terms, option, register
 from unseen.losses.alignment import mmd
@@ -12,7 +11,7 @@ class Mmd(Method):
     name = "mmd"
     paper = "Li et al., Domain Generalization with Adversarial Feature Learning, CVPR 2018"
     needs = frozenset({Need.DOMAINS})
-    domainbed_names: ClassVar[dict[str, str]] = {"mmd_gamma": "weight"}
+    domainbed_names = {"mmd_gamma": "weight"}
 
     @dataclass(frozen=True)
     class Options:

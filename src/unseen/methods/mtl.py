@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -43,7 +42,7 @@ class Mtl(Method):
     name = "mtl"
     paper = "Blanchard et al., Domain Generalization by Marginal Transfer Learning, JMLR 2021"
     needs = frozenset({Need.DOMAINS})
-    domainbed_names: ClassVar[dict[str, str]] = {"mtl_ema": "batch_share"}
+    domainbed_names = {"mtl_ema": "batch_share"}
 
     @dataclass(frozen=True)
     class Options:

@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -14,7 +13,7 @@ class Rsc(Method):
 
     name = "rsc"
     paper = "Huang et al., Self-Challenging Improves Cross-Domain Generalization, ECCV 2020"
-    domainbed_names: ClassVar[dict[str, str]] = {
+    domainbed_names = {
         "rsc_f_drop_factor": "feature_share",
         "rsc_b_drop_factor": "batch_share",
     }

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -36,8 +36,8 @@ class SagNet(Method):
     name = "sagnet"
     paper = "Nam et al., Reducing Domain Gap by Reducing Style Bias, CVPR 2021"
     needs = frozenset({Need.ONE_PROCESS})
-    preset_options: ClassVar[dict[str, dict[str, Any]]] = {"domainbed": {"style": "vector"}}
-    domainbed_names: ClassVar[dict[str, str]] = {"sag_w_adv": "weight"}
+    preset_options = {"domainbed": {"style": "vector"}}
+    domainbed_names = {"sag_w_adv": "weight"}
 
     @dataclass(frozen=True)
     class Options:

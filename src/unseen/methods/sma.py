@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import dataclass
 
 from unseen.core import Method, Setup, Step, Task, Weights, option, register
@@ -41,7 +42,7 @@ class Sma(Method):
             self.average.add(self.live)
 
     def evaluated_weights(self) -> Weights | None:
-        return self.average.copy().take() or None
+        return deepcopy(self.average.mean) or None
 
 
 def _start_for(task: Task) -> int:

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -66,7 +67,7 @@ class Swad(Method):
     def final_weights(self) -> Weights | None:
         if not self.losses:
             return None
-        average = self.average.copy()
+        average = deepcopy(self.average)
         for index in self.valley.closing:
             average.add(self.recent[index])
         return average.take()

@@ -1,5 +1,4 @@
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 from unseen.core import LogUniform, Need, Step, Term, Terms, option, register
 from unseen.losses.risk import vrex
@@ -13,10 +12,8 @@ class Vrex(WarmedUpPenalty):
     name = "vrex"
     paper = "Krueger et al., Out-of-Distribution Generalization via Risk Extrapolation, ICML 2021"
     needs = frozenset({Need.DOMAINS})
-    preset_options: ClassVar[dict[str, dict[str, Any]]] = {
-        "domainbed": {"weight": 10.0, "warmup_steps": 500}
-    }
-    domainbed_names: ClassVar[dict[str, str]] = {
+    preset_options = {"domainbed": {"weight": 10.0, "warmup_steps": 500}}
+    domainbed_names = {
         "vrex_lambda": "weight",
         "vrex_penalty_anneal_iters": "warmup_steps",
     }

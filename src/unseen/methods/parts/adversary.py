@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -26,11 +25,9 @@ from unseen.methods.parts.layers import adversarial_ramp, mlp, scale_gradient
 
 class DomainAdversary(Method):
     needs = frozenset({Need.DOMAINS})
-    preset_options: ClassVar[dict[str, dict[str, Any]]] = {
-        "domainbed": {"weight": 1.0, "ramp": False, "discriminator_steps": 1}
-    }
-    preset_settings: ClassVar[dict[str, dict[str, Any]]] = {"domainbed": {"betas": (0.5, 0.9)}}
-    domainbed_names: ClassVar[dict[str, str]] = {
+    preset_options = {"domainbed": {"weight": 1.0, "ramp": False, "discriminator_steps": 1}}
+    preset_settings = {"domainbed": {"betas": (0.5, 0.9)}}
+    domainbed_names = {
         "lambda": "weight",
         "d_steps_per_g_step": "discriminator_steps",
         "grad_penalty": "gradient_penalty",

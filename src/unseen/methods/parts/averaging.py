@@ -41,11 +41,6 @@ class RunningMean(nn.Module):
         mean, self.mean, self.count = self.mean, {}, 0
         return mean
 
-    def copy(self) -> "RunningMean":
-        twin = RunningMean()
-        twin.set_extra_state(self.get_extra_state())
-        return twin
-
     def get_extra_state(self) -> dict[str, Any]:
         return {"mean": self.mean, "count": self.count}
 

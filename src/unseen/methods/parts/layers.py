@@ -1,8 +1,9 @@
 """Small networks and gradient tricks for the heads that only training uses."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import torch
 from torch import Tensor, nn
 
 from unseen.core import Setup
@@ -21,6 +22,14 @@ def scale_gradient(value: Tensor, factor: float) -> Tensor:
     """`value`, but with its gradient multiplied by `factor`. A negative one reverses it."""
     constant = value.detach()
     return constant + (value - constant) * factor
+
+
+def descend(optimizer: torch.optim.Optimizer, losses: Iterable[Tensor]) -> None:
+    """One step on the losses' sum. Gradients are computed for this optimiser's weights alone."""
+    optimizer.zero_grad()
+    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+    torch.stack(list(losses)).sum().backward(inputs=weights)
+    optimizer.step()
 
 
 def adversarial_ramp(progress: float) -> float:

@@ -6,11 +6,6 @@ from torch import Tensor
 from unseen.core import Batch
 
 
-def mean_over_domains(losses: Tensor, batch: Batch) -> Tensor:
-    """The mean of each domain's mean, so that domains count equally."""
-    return torch.stack([piece.mean() for piece in batch.by_domain(losses)]).mean()
-
-
 def class_counts(labels: Tensor) -> Tensor:
     """For each row, how many rows have its label."""
     return (labels[:, None] == labels).sum(1)

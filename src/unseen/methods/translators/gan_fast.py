@@ -8,7 +8,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from unseen.methods.translators.gan_game import Draw, Examples, Game, GanShape, descend
+from unseen.methods.parts.layers import descend
+from unseen.methods.translators.gan_game import Draw, Examples, Game, GanShape
 from unseen.methods.translators.geometry import exponential, homogeneous, resample
 from unseen.methods.translators.sample import Cells
 

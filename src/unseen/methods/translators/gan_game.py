@@ -74,11 +74,3 @@ class Game(nn.Module):
     def set_extra_state(self, state: Any) -> None:
         for optimizer, moments in zip(self._optimizers, state, strict=True):
             optimizer.load_state_dict({**optimizer.state_dict(), "state": moments})
-
-
-def descend(optimizer: torch.optim.Optimizer, losses: Iterable[Tensor]) -> None:
-    """One step on the losses' sum. Gradients are computed for this optimiser's weights alone."""
-    optimizer.zero_grad()
-    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
-    torch.stack(list(losses)).sum().backward(inputs=weights)
-    optimizer.step()

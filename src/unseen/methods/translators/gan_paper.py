@@ -5,7 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from unseen.methods.translators.gan_game import Draw, Examples, Game, GanShape, descend
+from unseen.methods.parts.layers import descend
+from unseen.methods.translators.gan_game import Draw, Examples, Game, GanShape
 from unseen.methods.translators.sample import Cells
 from unseen.support.seeds import derive_seed
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from unseen.core import Sources
 from unseen.methods.translators.geometry import logarithm, move_points
@@ -19,17 +19,12 @@ _LARGEST_CHANGE = 0.6
 class LinearMap(InvertibleTranslator):
     """Acts within the few directions in which cell means differ, and leaves the others alone."""
 
-    centre: Tensor
-    basis: Tensor
-    dual: Tensor
-    """Reads the coordinates along `basis`."""
-
     def __init__(self, domains: int, width: int) -> None:
         rank = min(_RANK, width)
         super().__init__(domains, rank)
-        self.register_buffer("centre", torch.zeros(width))
-        self.register_buffer("basis", torch.zeros(rank, width))
-        self.register_buffer("dual", torch.zeros(rank, width))
+        self.centre = nn.Buffer(torch.zeros(width))
+        self.basis = nn.Buffer(torch.zeros(rank, width))
+        self.dual = nn.Buffer(torch.zeros(rank, width))  # reads the coordinates along `basis`
 
     def forward(
         self, inputs: Tensor, source: Tensor, destination: Tensor, reach: Tensor | float = 1.0

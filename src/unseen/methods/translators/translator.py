@@ -35,11 +35,9 @@ class InvertibleTranslator(Translator):
     further in the same direction.
     """
 
-    logs: Tensor
-
     def __init__(self, domains: int, dimensions: int) -> None:
         super().__init__()
-        self.register_buffer("logs", torch.zeros(domains, dimensions + 1, dimensions + 1))
+        self.logs = nn.Buffer(torch.zeros(domains, dimensions + 1, dimensions + 1))
 
     def forward(
         self, inputs: Tensor, source: Tensor, destination: Tensor, reach: Tensor | float = 1.0
