@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from unseen.domainbed.mixed_report import gather
+from unseen.domainbed.mixed_report import read_findings
 from unseen.support.errors import UserError
 
 
@@ -23,7 +23,7 @@ def write_run(root, test_envs, checkpoints, configuration=0, trial=0, dataset="T
 
 
 def words(root, *rules):
-    return " ".join(gather([root], rules).render().split())
+    return " ".join(read_findings([root], rules).render().split())
 
 
 @pytest.mark.parametrize(
@@ -73,11 +73,11 @@ def test_a_cut_last_line_is_forgiven_and_other_damage_is_named(tmp_path):
     for damaged in (whole[:30] + "\n" + whole, whole.replace("_acc", "")):
         path.write_text(damaged)
         with pytest.raises(UserError, match=r"Line 1 of .*results\.jsonl"):
-            gather([tmp_path])
+            read_findings([tmp_path])
 
 
 def test_an_empty_folder_and_an_unknown_rule_are_named(tmp_path):
     with pytest.raises(UserError, match="There is no run"):
-        gather([tmp_path])
+        read_findings([tmp_path])
     with pytest.raises(UserError, match="Did you mean 'oracle'"):
-        gather([tmp_path], ["oracel"])
+        read_findings([tmp_path], ["oracel"])

@@ -60,7 +60,7 @@ def test_the_confusion_matrix_has_true_classes_as_rows(tmp_path):
     correct = np.array([True, False, False, False, True, True])
     run = fake_run(tmp_path, "erm", "north", correct, labels=labels)
     errors = errors_of(summarize([run]).leading.best)
-    assert errors.matrices[0].shares == [[0.25, 0.75], [0, 1]]
+    assert errors.matrices["north"].to_numpy().tolist() == [[1, 3], [0, 2]]
     assert {(mistake.label, mistake.predicted) for mistake in errors.mistakes} == {("cat", "dog")}
 
 

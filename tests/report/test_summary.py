@@ -66,7 +66,7 @@ def test_other_backbones_get_a_table_and_other_options_a_row(tmp_path):
     runs += fake_comparison(tmp_path, {"coral": 0.9}, overrides={"coral.weight": 5.0})
     runs += fake_comparison(tmp_path, {"erm": 0.8}, settings={"backbone": "resnet18"})
     comparison = summarize(runs)
-    labels = [[row.label for row in table.rows] for table in comparison.standings]
+    labels = [[row.label for row in table.rows] for table in comparison.rankings]
     assert labels == [["erm", "coral", "coral (coral.weight=5)"], ["erm"]]
     assert "--set coral.weight=5.0" in comparison.next_command
     assert not comparison.table.duplicated(["method", "holdout", "seed"]).any()

@@ -49,7 +49,7 @@ def features_of(run: StoredRun, data: Dataset, device: str) -> Features:
 
     network, domains = built.network, validation.domains[scored]
     features = {CLASS_ENCODER: outputs_by_domain(built, validation, scored, network.embed)}
-    accuracy = {CLASS_ENCODER: run.result["source_accuracy"]}
+    accuracy = {CLASS_ENCODER: run.outcome.source_accuracy}
     for name, head, truth in _further_tasks(built, validation):
         encode = partial(_encode, built, name)
         features[name] = outputs_by_domain(built, validation, scored, encode)

@@ -32,10 +32,10 @@ def report(
     selection: Selection = None,
 ) -> None:
     """Make the tables and the report again, from stored runs or a DomainBed sweep."""
-    from unseen.domainbed.mixed_report import gather
+    from unseen.domainbed.mixed_report import read_findings
     from unseen.runs.stored import find_runs
 
-    findings = gather(folders, selection or ())
+    findings = read_findings(folders, selection or ())
     print(findings.render(form))
     if out is None and len(folders) == 1 and not selection and find_runs(folders):
         out = folders[0]

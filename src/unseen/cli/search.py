@@ -65,13 +65,14 @@ def search(
 
 
 def _axes(flags: list[str], recipes: list[str]) -> dict[str, Any]:
+    from unseen.core.registry import split_recipe
     from unseen.presets import PRESETS, preset_named
 
     axes: dict[str, Any] = {}
     for flag in flags:
         key, _, listed = flag.partition("=")
         if grid := flag in PRESETS and preset_named(flag).grid:
-            named = {name for recipe in recipes for name in recipe.split("+")}
+            named = {name for recipe in recipes for name in split_recipe(recipe)}
             axes |= {k: v for k, v in grid.items() if "." not in k or k.split(".")[0] in named}
         elif values := [value.strip() for value in listed.split(",") if value.strip()]:
             axes[key.strip()] = list(dict.fromkeys(values))

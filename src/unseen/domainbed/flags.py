@@ -35,9 +35,9 @@ def _train(args: dict[str, Any]) -> None:
     _require_success(launch([args]))
     folder = Path(args["output_dir"])
     log.info("Wrote %s.", folder / "results.jsonl")
-    result = StoredRun(folder).result
-    for domain, score in result["domains"].items():
-        print(f"{domain}: {score['accuracy']:.1%} at step {result['selected_step']}")
+    outcome = StoredRun(folder).outcome
+    for domain, score in outcome.domains.items():
+        print(f"{domain}: {score.accuracy:.1%} at step {outcome.selected_step}")
 
 
 def _sweep(flags: argparse.Namespace) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from unseen.core.registry import method_names
+from unseen.core.registry import method_names, split_recipe
 from unseen.core.settings import Settings
 from unseen.domainbed.ranges import domainbed_names
 from unseen.support.errors import UserError, unknown_name
@@ -32,7 +32,7 @@ def given_hparams(text: str | None) -> dict[str, Any]:
 
 def translate(hparams: Mapping[str, Any], recipe: str) -> dict[str, Any]:
     """Our own setting and `method.option` names are accepted beside DomainBed's."""
-    names = domainbed_names(recipe.split("+"))
+    names = domainbed_names(split_recipe(recipe))
     values: dict[str, Any] = {}
     for (name, state), changes in _SWITCHES.items():
         if name in hparams and bool(hparams[name]) == state:

@@ -10,7 +10,7 @@ from typing import Any
 
 from unseen.auto.shortlist import Shortlist
 from unseen.comparisons.execute import Job
-from unseen.core.registry import method_names
+from unseen.core.registry import split_recipe
 from unseen.data.benchmarks.catalogue import BENCHMARKS, benchmark_folder
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
@@ -31,15 +31,6 @@ Args = dict[str, Any]
 """The flags of one run of DomainBed's `train.py`."""
 
 
-def recipe_of(algorithm: str) -> str:
-    """Our recipe for an algorithm's name in any letter case, such as GroupDRO or POEM+SWAD."""
-    names = algorithm.lower().split("+")
-    for name in names:
-        if name not in method_names():
-            raise unknown_name("algorithm", name, method_names())
-    return "+".join(names)
-
-
 def sweep_args(
     shared: Args,
     datasets: Sequence[str],
@@ -50,7 +41,7 @@ def sweep_args(
 ) -> list[Args]:
     """Each run's flags, with the seed and folder that DomainBed's sweep would give it."""
     for algorithm in algorithms:
-        recipe_of(algorithm)
+        split_recipe(algorithm)
     out = Path(shared["output_dir"])
     common = {k: v for k, v in shared.items() if v is not None and k != "output_dir"}
     runs = []
@@ -116,7 +107,7 @@ def _benchmark(dataset: str) -> str:
 def _check(args: Args) -> None:
     """Refuse, before any data is read, what we would otherwise do differently."""
     _benchmark(args["dataset"])
-    translate(given_hparams(args.get("hparams")), recipe_of(args["algorithm"]))
+    translate(given_hparams(args.get("hparams")), args["algorithm"])
     if args["task"] != "domain_generalization" or args.get("uda_holdout_fraction"):
         raise UserError(
             "unseen never trains on the held-out domain, so it has no domain adaptation. "
@@ -142,7 +133,7 @@ def _job(data: Dataset, args: Args) -> Job:
     if outside := [env for env in args["test_envs"] if not 0 <= env < len(data.domains)]:
         known = ", ".join(f"{index} ({name})" for index, name in enumerate(data.domains))
         raise UserError(f"--test_envs has {outside[0]}, and {args['dataset']} has {known}.")
-    recipe, trial = recipe_of(args["algorithm"]), args["trial_seed"]
+    recipe, trial = args["algorithm"], args["trial_seed"]
     hparams = given_hparams(args.get("hparams"))
     fixed = translate(hparams, recipe) | {"trial": trial, "score_all_domains": True}
     for theirs, ours in (("steps", "steps"), ("checkpoint_freq", "eval_every")):

@@ -64,7 +64,7 @@ class Findings:
         ]
 
 
-def gather(folders: Sequence[Path], selection: Sequence[str] = ()) -> Findings:
+def read_findings(folders: Sequence[Path], selection: Sequence[str] = ()) -> Findings:
     """With a `selection` rule, plain runs are read under the protocol as well."""
     rules = checked_rules(selection)
     for folder in folders:
@@ -78,17 +78,15 @@ def gather(folders: Sequence[Path], selection: Sequence[str] = ()) -> Findings:
         )
     cause = "it has not finished. Run its command again to continue."
     unfinished = {str(run.folder): cause for run in runs if not run.finished}
-    scored = [run for run in runs if run.finished and run.config["holdout"]]
-    searched = [run for run in scored if selection or TAG in run.config["tags"]]
-    if unscored := [
-        run.folder for run in searched if not run.config["settings"]["score_all_domains"]
-    ]:
+    scored = [run for run in runs if run.finished and run.record.holdout]
+    searched = [run for run in scored if selection or TAG in run.record.tags]
+    if unscored := [run.folder for run in searched if not run.record.settings.score_all_domains]:
         raise UserError(
             f"--selection needs every domain's score at every checkpoint, which these runs did "
             f"not log: {listing(unscored)}. Leave it out, or train with `unseen search`."
         )
     sweeps = sweeps_of(chain(map(entry_of, searched), *map(read_entries, foreign)))
-    plain = [run for run in scored if not selection and TAG not in run.config["tags"]]
+    plain = [run for run in scored if run not in searched]
     if plain or not sweeps:
         return Findings(summarize(plain, failures=unfinished), sweeps, rules)
     if unfinished:
@@ -100,13 +98,10 @@ def _require_ours(out: Path) -> None:
     """These are common names, and someone else's file is not ours to replace."""
     marks = {RESULTS: b"method,holdout,seed,", SELECTED: b"selection,", PAGE: b'content="unseen '}
     for name, mark in marks.items():
-        if (out / name).is_file():
-            with (out / name).open("rb") as existing:
-                if mark not in existing.read(1000):
-                    raise UserError(
-                        f"{out / name} was not written by unseen, and would be lost. "
-                        "Choose another --out."
-                    )
+        if (path := out / name).is_file() and mark not in path.read_bytes()[:1000]:
+            raise UserError(
+                f"{path} was not written by unseen, and would be lost. Choose another --out."
+            )
 
 
 def checked_rules(selection: Sequence[str]) -> list[str]:

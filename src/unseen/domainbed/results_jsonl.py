@@ -10,8 +10,7 @@ from typing import Any
 from unseen.data.benchmarks.catalogue import BENCHMARKS, FULL_MNIST
 from unseen.domainbed.selection import Checkpoint
 from unseen.report.published import paper_of
-from unseen.report.ranking import model_of
-from unseen.report.scores import chosen_values, described
+from unseen.report.scores import described
 from unseen.runs.stored import CONFIG, StoredRun
 from unseen.support.errors import UserError
 from unseen.support.files import require_format, write_text
@@ -62,29 +61,28 @@ class Entry:
 
 def entry_of(run: StoredRun) -> Entry:
     """For a run with `score_all_domains`."""
-    config = run.config
-    tag, domains = config["tags"].get(TAG, {}), list(config["data"]["counts"])
-    trial = config["settings"]["trial"]
+    record, data = run.record, run.record.data
+    tag, domains = record.tags.get(TAG, {}), list(data.counts)
     args = {
-        "dataset": config["data"]["name"],
-        "algorithm": config["method"],
-        "test_envs": [domains.index(domain) for domain in config["holdout"]],
+        "dataset": data.name,
+        "algorithm": record.method,
+        "test_envs": [domains.index(domain) for domain in record.holdout],
         "hparams_seed": 0,
-        "trial_seed": config["seed"] if trial is None else trial,
-        "seed": config["seed"],
+        "trial_seed": record.seed if record.settings.trial is None else record.settings.trial,
+        "seed": record.seed,
         **tag.get("args", {}),
     }
     about = About(
-        data=config["data"]["name"],
-        model=model_of(run.record),
-        fingerprint=config["data"]["fingerprint"],
-        benchmark=config["data"]["benchmark"],
+        data=data.name,
+        model=record.model,
+        fingerprint=data.fingerprint,
+        benchmark=data.benchmark,
         domains=domains,
-        recipe=config["method"],
-        given=tag.get("label", described(chosen_values(run))),
-        paper=paper_of(run.record),
+        recipe=record.method,
+        given=tag.get("label", described(record.given)),
+        paper=paper_of(record),
         targets=tag.get("targets"),
-        notes=run.result["notes"],
+        notes=run.outcome.notes,
     )
     checkpoints = []
     for logged in _selectable(run):
@@ -96,24 +94,22 @@ def entry_of(run: StoredRun) -> Entry:
 
 def _selectable(run: StoredRun) -> list[Record]:
     """The evaluations that selection may choose from."""
-    metrics, settings = run.metrics(), run.config["settings"]
-    if "accuracies" in run.result:
+    metrics, settings = run.metrics(), run.record.settings
+    if accuracies := run.outcome.accuracies:
         # Averaged weights stand in for every checkpoint. They count as the last step even if
         # training stopped early, so that leave-one-domain-out can line runs up.
-        return [
-            metrics[-1] | {"step": settings["steps"] - 1, "accuracies": run.result["accuracies"]}
-        ]
-    return metrics[-1:] if settings["selection"] == "last" else metrics
+        return [metrics[-1] | {"step": settings.steps - 1, "accuracies": accuracies}]
+    return metrics[-1:] if settings.selection == "last" else metrics
 
 
 def write_records(run: StoredRun) -> None:
     """Make a finished run's folder one that DomainBed's tools accept."""
-    entry, config = entry_of(run), run.config
-    smallest = min(sum(classes.values()) for classes in config["data"]["counts"].values())
-    steps_per_epoch = (smallest - smallest // 5) / config["settings"]["batch_size"]
+    entry = entry_of(run)
+    smallest = min(sum(classes.values()) for classes in run.record.data.counts.values())
+    steps_per_epoch = (smallest - smallest // 5) / run.record.settings.batch_size
     shared = {
         "args": entry.args,
-        "hparams": config["tags"].get(TAG, {}).get("hparams", {}),
+        "hparams": run.record.tags.get(TAG, {}).get("hparams", {}),
         "unseen": {"format": FORMAT, **asdict(entry.about)},
         "mem_gb": None,
     }

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from unseen.auto.shortlist import Shortlist
@@ -15,7 +16,7 @@ from unseen.core.settings import MACHINE_SETTINGS
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.splits import domainbed_seed
-from unseen.domainbed.mixed_report import Findings, checked_rules, gather
+from unseen.domainbed.mixed_report import Findings, checked_rules, read_findings
 from unseen.domainbed.ranges import domainbed_names, draw, grid_points
 from unseen.domainbed.results_jsonl import TAG, write_records
 from unseen.domainbed.selection import (
@@ -27,7 +28,7 @@ from unseen.domainbed.selection import (
 )
 from unseen.presets import default_preset, preset_named
 from unseen.report.page import PAGE
-from unseen.report.scores import described, mean_of
+from unseen.report.scores import described
 from unseen.report.train_command import train_command, write_rename_file
 from unseen.runs.claim import claimed, edition_begun_in, require_same_run
 from unseen.runs.stored import StoredRun, find_runs
@@ -63,7 +64,7 @@ def search(
         failures = run_jobs(data, jobs, workers=workers, executor=executor)
         if len(failures) == len(jobs):
             raise UnseenError(f"Every run failed. The first: {failures[jobs[0].folder]}")
-        findings = gather([out], wanted.selection)
+        findings = read_findings([out], wanted.selection)
         findings.write(out)
     return findings, failures
 
@@ -99,7 +100,8 @@ def search_jobs(data: Dataset, wanted: Search, out: Path) -> list[Job]:
         first = [data.domains[targets[0]]]
         defaults = planned(recipe, holdout=first, overrides=fixed)
         _check_split(data, defaults, wanted.selection)
-        points = _points(wanted, defaults, data.benchmark, trial)
+        drawn = (draw(defaults, data.benchmark, n, trial) for n in range(wanted.configurations))
+        points = grid_points(wanted.grid, list(defaults.options)) if wanted.grid else drawn
         label = {k: v for k, v in defaults.overrides.items() if k in set(given) - MACHINE_SETTINGS}
         for (number, point), envs in itertools.product(enumerate(points), holdouts):
             seed = domainbed_seed(data.name, defaults.recipe, envs, number, trial)
@@ -139,9 +141,7 @@ def best_commands(findings: Findings) -> dict[str, str]:
             for number, runs in itertools.chain(*(found.items() for found in trials.values())):
                 picks = [p for t in sweep.targets if (p := select(rule, {number: runs}, t))]
                 if len(picks) == len(sweep.targets):
-                    ranked.append(
-                        (mean_of(p.validation for p in picks), picks[0].checkpoint.folder)
-                    )
+                    ranked.append((fmean(p.validation for p in picks), picks[0].checkpoint.folder))
             if ranked:
                 run = StoredRun(max(ranked)[1])
                 write_rename_file(run)
@@ -156,12 +156,6 @@ def _require_same_search(data: Dataset, out: Path, jobs: Sequence[Job]) -> None:
         raise UserError(f"{out} holds results that are not a search's. Choose another --out.")
     for job in jobs:
         require_same_run(job.plan.record(data), job.folder)
-
-
-def _points(wanted: Search, defaults: Plan, benchmark: str | None, trial: int) -> list[dict]:
-    if wanted.grid:
-        return grid_points(wanted.grid, list(defaults.options))
-    return [draw(defaults, benchmark, number, trial) for number in range(wanted.configurations)]
 
 
 def _holdouts(data: Dataset, rules: Sequence[str], targets: Sequence[int]) -> list[list[int]]:

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-from unseen.report.scores import mean_of
+from statistics import fmean
 
 TRAINING_DOMAIN = "training-domain"
 LEAVE_ONE_OUT = "leave-one-out"
@@ -57,7 +56,7 @@ def needed_holdouts(rule: str, target: int, domains: int) -> list[frozenset[int]
 
 def _on_training_domains(checkpoint: Checkpoint, runs: Runs, target: int) -> float | None:
     scores = [s for d, s in enumerate(checkpoint.outside) if d != target and s is not None]
-    return mean_of(scores) if scores else None
+    return fmean(scores) if scores else None
 
 
 def _on_left_out_domains(checkpoint: Checkpoint, runs: Runs, target: int) -> float | None:
@@ -67,7 +66,7 @@ def _on_left_out_domains(checkpoint: Checkpoint, runs: Runs, target: int) -> flo
         if (score := at_step.get(checkpoint.step)) is None:
             return None
         scores.append(score)
-    return mean_of(scores)
+    return fmean(scores)
 
 
 def _on_the_target(checkpoint: Checkpoint, runs: Runs, target: int) -> float | None:

@@ -2,44 +2,36 @@
 
 import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from operator import attrgetter, itemgetter
+from statistics import fmean
+from typing import Any
+
+from more_itertools import map_reduce
 
 from unseen.domainbed.results_jsonl import Entry
-from unseen.domainbed.selection import (
-    ORACLE,
-    RULES,
-    TRAINING_DOMAIN,
-    Checkpoint,
-    Pick,
-    needed_holdouts,
-    select,
-)
+from unseen.domainbed.selection import ORACLE, RULES, TRAINING_DOMAIN, Pick, needed_holdouts, select
 from unseen.report.published import published_grids
-from unseen.report.scores import mean_of
 from unseen.support.errors import listing
 from unseen.support.tables import EMPTY, Grid, percent, with_error
 
-Configurations = dict[int, dict[frozenset[int], list[Checkpoint]]]
 
-
-@dataclass
 class Sweep:
     """The runs on one data set with one backbone."""
 
-    data: str
-    model: str
-    benchmark: str | None
-    domains: list[str]
-    papers: set[str | None] = field(default_factory=set)
-    targets: set[int] = field(default_factory=set)
-    recipes: set[str] = field(default_factory=set)
-    notes: dict[str, None] = field(default_factory=dict)
-    rows: dict[tuple[str, str], dict[int, Configurations]] = field(default_factory=dict)
-    """By algorithm and the values given for it, then by trial."""
-
-    @property
-    def title(self) -> str:
-        return f"{self.data}: {self.model}"
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        abouts = [entry.about for entry in entries]
+        self.data, self.model = abouts[0].data, abouts[0].model
+        self.benchmark, self.domains = abouts[0].benchmark, abouts[0].domains
+        self.title = f"{self.data}: {self.model}"
+        self.targets = sorted({t for a in abouts for t in a.targets or range(len(self.domains))})
+        self.held_out = [self.domains[target] for target in self.targets]
+        self.papers = {about.paper for about in abouts}
+        self.recipes = {about.recipe for about in abouts}
+        self.notes = list(dict.fromkeys(note for about in abouts for note in about.notes))
+        by_row = map_reduce(entries, lambda entry: (entry.args["algorithm"], entry.about.given))
+        erm_first = sorted(by_row, key=lambda row: (row[0].lower() != "erm", row))
+        self.rows = {row: _by_trial(by_row[row]) for row in erm_first}
+        """By algorithm and the values given for it, then by trial."""
 
     def label(self, row: tuple[str, str]) -> str:
         algorithm, given = row
@@ -54,55 +46,44 @@ class Sweep:
                 for trial, configurations in sorted(self.rows[row].items())
                 if (pick := select(rule, configurations, target))
             }
-            for target in sorted(self.targets)
+            for target in self.targets
         }
 
     def lacking(self, row: tuple[str, str], rule: str) -> list[str]:
         """The runs that the rule needs, of every trial and configuration that was begun."""
         trials = sorted({trial for other in self.rows.values() for trial in other})
         numbers = sorted({number for found in self.rows[row].values() for number in found})
-        needs = (needed_holdouts(rule, t, len(self.domains)) for t in sorted(self.targets))
-        gaps: dict[str, list[str]] = {}
-        for holdout in dict.fromkeys(itertools.chain(*needs)):
-            by_trial = {
-                trial: [
-                    n for n in numbers if holdout not in self.rows[row].get(trial, {}).get(n, {})
-                ]
-                for trial in trials
-            }
-            which = "; ".join(
-                f"trial {trial}, configuration {listing(missing)}"
-                for trial, missing in by_trial.items()
-                if missing
-            )
-            if all(missing == numbers for missing in by_trial.values()):
-                which = "every trial and configuration"
-            if which:
-                names = " + ".join(self.domains[domain] for domain in sorted(holdout))
-                gaps.setdefault(which, []).append(names)
-        return [f"{listing(names, 10)} ({which})" for which, names in gaps.items()]
+        needs = (needed_holdouts(rule, t, len(self.domains)) for t in self.targets)
+
+        def missing(holdout: frozenset[int]) -> str:
+            begun = list(itertools.product(trials, numbers))
+            gaps = [(t, n) for t, n in begun if holdout not in self.rows[row].get(t, {}).get(n, {})]
+            if gaps == begun:
+                return "every trial and configuration"
+            by_trial = map_reduce(gaps, itemgetter(0), itemgetter(1), listing)
+            return "; ".join(f"trial {t}, configuration {some}" for t, some in by_trial.items())
+
+        def named(holdout: frozenset[int]) -> str:
+            return " + ".join(self.domains[domain] for domain in sorted(holdout))
+
+        gaps = map_reduce(dict.fromkeys(itertools.chain(*needs)), missing, named)
+        return [f"{listing(names, 10)} ({which})" for which, names in gaps.items() if which]
+
+
+def _by_trial(entries: Sequence[Entry]) -> dict[int, dict[int, Any]]:
+    """Each trial's configurations, as `select` takes them."""
+    trials: dict[int, dict[int, Any]] = {}
+    for entry in entries:
+        configurations = trials.setdefault(entry.args["trial_seed"], {})
+        runs = configurations.setdefault(entry.args["hparams_seed"], {})
+        runs.setdefault(frozenset(entry.args["test_envs"]), []).extend(entry.checkpoints)
+    return trials
 
 
 def sweeps_of(entries: Iterable[Entry]) -> list[Sweep]:
     """Sort checkpoints by data set, backbone, algorithm, trial and configuration."""
-    sweeps: dict[tuple[str, ...], Sweep] = {}
-    for entry in entries:
-        about, args = entry.about, entry.args
-        sweep = sweeps.setdefault(
-            (about.data, about.model, about.fingerprint),
-            Sweep(about.data, about.model, about.benchmark, about.domains),
-        )
-        sweep.targets.update(about.targets or range(len(sweep.domains)))
-        sweep.papers.add(about.paper)
-        sweep.recipes.add(about.recipe)
-        sweep.notes |= dict.fromkeys(about.notes)
-        trials = sweep.rows.setdefault((args["algorithm"], about.given), {})
-        found = trials.setdefault(args["trial_seed"], {}).setdefault(args["hparams_seed"], {})
-        found.setdefault(frozenset(args["test_envs"]), []).extend(entry.checkpoints)
-    for sweep in sweeps.values():
-        order = sorted(sweep.rows, key=lambda row: (row[0].lower() != "erm", row))
-        sweep.rows = {row: sweep.rows[row] for row in order}
-    return sorted(sweeps.values(), key=lambda sweep: sweep.title)
+    groups = map_reduce(entries, attrgetter("about.data", "about.model", "about.fingerprint"))
+    return sorted(map(Sweep, groups.values()), key=lambda sweep: sweep.title)
 
 
 def sweep_grids(sweeps: Sequence[Sweep], rules: Sequence[str]) -> list[Grid]:
@@ -112,8 +93,7 @@ def sweep_grids(sweeps: Sequence[Sweep], rules: Sequence[str]) -> list[Grid]:
         if len({sweep.benchmark for sweep in sweeps}) == len(sweeps) > 1:
             grids += _across_benchmarks(sweeps, rule)
     for sweep in sweeps if TRAINING_DOMAIN in rules else ():
-        targets = [sweep.domains[target] for target in sorted(sweep.targets)]
-        grids += published_grids(sweep.benchmark, sweep.papers, sweep.recipes, targets)
+        grids += published_grids(sweep.benchmark, sweep.papers, sweep.recipes, sweep.held_out)
     return grids
 
 
@@ -130,9 +110,9 @@ def _grid(sweep: Sweep, rule: str, first: bool) -> Grid:
                 f"{label} has its runs, but not the scores that this rule needs: images in the "
                 "out split (split=domainbed), and evaluations at the same steps."
             )
-    header = ["Method", *(sweep.domains[target] for target in sorted(sweep.targets)), "Mean"]
+    header = ["Method", *sweep.held_out, "Mean"]
     title = f"{sweep.title}. Accuracy (%) ± standard error over trials, {RULES[rule].title}"
-    return Grid(title, header, lines, notes + (list(sweep.notes)[:12] if first else []))
+    return Grid(title, header, lines, notes + (sweep.notes[:12] if first else []))
 
 
 def _across_benchmarks(sweeps: Sequence[Sweep], rule: str) -> list[Grid]:
@@ -143,7 +123,7 @@ def _across_benchmarks(sweeps: Sequence[Sweep], rule: str) -> list[Grid]:
     lines = []
     for row, label in {row: s.label(row) for s in sweeps for row in s.rows}.items():
         means = [_trial_means(s.picks(row, rule)) if row in s.rows else [] for s in sweeps]
-        overall = mean_of(map(mean_of, means)) if all(means) else None
+        overall = fmean(map(fmean, means)) if all(means) else None
         lines.append([_marked(label, rule), *map(with_error, means), percent(overall)])
     header = ["Method", *(sweep.data for sweep in sweeps), "Mean"]
     return [Grid(f"All benchmarks, {RULES[rule].title}", header, lines)]
@@ -156,4 +136,4 @@ def _marked(label: str, rule: str) -> str:
 def _trial_means(picks: dict[int, dict[int, Pick]]) -> list[float]:
     """The mean over targets in each trial that has them all."""
     whole = set.intersection(*map(set, picks.values()))
-    return [mean_of(trials[trial].accuracy for trials in picks.values()) for trial in sorted(whole)]
+    return [fmean(trials[trial].accuracy for trials in picks.values()) for trial in sorted(whole)]

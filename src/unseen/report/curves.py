@@ -1,9 +1,9 @@
 """Training curves, as coordinates for the page to draw."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from unseen.report.scores import Row
 
@@ -23,22 +23,15 @@ class Chart:
 
 
 def charts_of(row: Row) -> list[Chart]:
-    runs = [run.metrics() for run in row.runs[:_MOST_RUNS]]
+    runs = [pd.DataFrame(run.metrics()) for run in row.runs[:_MOST_RUNS]]
     charts = []
     for key, title in _MEASURES.items():
-        scale = 100 if key == "source_accuracy" else 1
-        series = [
-            np.array(values, dtype=float)
-            for records in runs
-            if (values := [(r["step"], scale * r[key]) for r in records if _finite(r.get(key))])
-        ]
+        scale = (1, 100 if key == "source_accuracy" else 1)
+        logged = (run[["step", key]].to_numpy(float) * scale for run in runs if key in run)
+        series = [line[np.isfinite(line[:, 1])] for line in logged]
         if any(len(line) > 1 for line in series):
-            charts.append(_chart(title, series))
+            charts.append(_chart(title, list(filter(len, series))))
     return charts
-
-
-def _finite(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
 
 
 def _chart(title: str, series: list[np.ndarray]) -> Chart:

@@ -3,12 +3,11 @@
 import base64
 import io
 from dataclasses import dataclass
-from itertools import zip_longest
 from pathlib import Path
 
 import pandas as pd
+from more_itertools import interleave_longest
 from PIL import Image
-from sklearn.metrics import confusion_matrix
 
 from unseen.report.scores import Row
 from unseen.support.progress import log
@@ -18,14 +17,6 @@ _MOST_DOMAINS = 8
 _MOST_MISTAKES = 24
 _PICTURE_SIDE = 1400
 _PICTURE_BYTES = 300_000
-
-
-@dataclass(frozen=True)
-class Confusion:
-    title: str
-    classes: list[str]
-    shares: list[list[float] | None]
-    """For each true class, the share given each answer; None if it has no image."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +31,8 @@ class Mistake:
 
 @dataclass(frozen=True)
 class Errors:
-    matrices: list[Confusion]
-    """All domains together, then the worst ones; none where there are too many classes."""
+    matrices: dict[str, pd.DataFrame]
+    """Counts by true class and answer: of all domains, then of the worst. None for many classes."""
     commonest: list[tuple[str, str, float]]
     """True class, answer, and the share of that class's images."""
     mistakes: list[Mistake]
@@ -72,15 +63,17 @@ def errors_of(row: Row) -> Errors:
 
     answers = pd.concat(tables)
     names = sorted({*answers.label, *answers.answer})
-    matrices = []
-    if len(names) <= _MOST_CLASSES:
-        parts = [("All held-out domains", answers)] if len(worst) > 1 else []
-        parts += [(name, answers[answers.domain == name]) for name in worst[:_MOST_DOMAINS]]
-        matrices = [_confusion(title, part, names) for title, part in parts]
+    parts = {"All held-out domains": answers} if len(worst) > 1 else {}
+    parts |= {name: answers[answers.domain == name] for name in worst[:_MOST_DOMAINS]}
+    matrices = {
+        title: pd.crosstab(part.label, part.answer).reindex(names, columns=names, fill_value=0)
+        for title, part in parts.items()
+        if len(names) <= _MOST_CLASSES
+    }
     pairs = answers.value_counts(["label", "answer"]).items()
     sizes = answers.label.value_counts()
     commonest = [(label, taken, n / sizes[label]) for (label, taken), n in pairs if label != taken]
-    in_turn = [m for rank in zip_longest(*(mistakes.get(d, []) for d in worst)) for m in rank if m]
+    in_turn = list(interleave_longest(*(mistakes.get(domain, []) for domain in worst)))
     surest = sorted(in_turn[:_MOST_MISTAKES], key=lambda mistake: -mistake.confidence)
     return Errors(matrices, commonest[:10], surest)
 
@@ -88,7 +81,7 @@ def errors_of(row: Row) -> Errors:
 def pictures_of(row: Row) -> list[Picture]:
     """Every PNG file of the row's run that has the most."""
     run = max(row.runs, key=lambda run: len(_picture_files(run.folder)))
-    where = f"{', '.join(run.config['holdout'])} held out, seed {run.config['seed']}"
+    where = f"{', '.join(run.record.holdout)} held out, seed {run.record.seed}"
     pictures = []
     for path in _picture_files(run.folder):
         try:
@@ -108,15 +101,10 @@ def pictures_of(row: Row) -> list[Picture]:
 
 
 def _picture_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*.png") if not path.name.startswith("."))
+    return sorted(folder.glob("[!.]*.png"))
 
 
 def _data_address(image: Image.Image, form: str) -> str:
     buffer = io.BytesIO()
     image.save(buffer, form, quality=85)
     return f"data:image/{form};base64,{base64.b64encode(buffer.getvalue()).decode()}"
-
-
-def _confusion(title: str, answers: pd.DataFrame, classes: list[str]) -> Confusion:
-    shares = confusion_matrix(answers.label, answers.answer, labels=classes, normalize="true")
-    return Confusion(title, classes, [line.tolist() if line.any() else None for line in shares])

@@ -4,12 +4,13 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unseen.report.comparison import COLUMNS, Comparison
 from unseen.report.curves import charts_of
 from unseen.report.mistakes import Picture, errors_of, pictures_of
-from unseen.report.ranking import Standings
+from unseen.report.ranking import Ranking
 from unseen.report.tables import counted, grids_of
 from unseen.report.train_command import train_command, write_rename_file
 from unseen.report.verdict import chance_level, verdict_of
@@ -20,21 +21,20 @@ from unseen.support.version import __version__
 RESULTS = "results.csv"
 PAGE = "report.html"
 _PICTURE_BUDGET = 6_000_000
-_PROBLEMS_PER_KIND = 10
 
 
 def write_report(comparison: Comparison, out: Path) -> None:
-    write_csv(out / RESULTS, [COLUMNS, *comparison.records()])
-    for table in comparison.standings:
+    write_csv(out / RESULTS, [COLUMNS, *comparison.table.replace({np.nan: None}).to_numpy()])
+    for table in comparison.rankings:
         write_rename_file(table.best.runs[0])
     write_text(out / PAGE, comparison_page(comparison))
 
 
 def comparison_page(comparison: Comparison) -> str:
-    tables = sorted(comparison.standings, key=lambda table: table is not comparison.leading)
+    tables = sorted(comparison.rankings, key=lambda table: table is not comparison.leading)
     return fill_page(
         "comparison.html",
-        title=tables[0].config["data"]["name"],
+        title=tables[0].record.data.name,
         sections=[_section(table, _PICTURE_BUDGET // len(tables)) for table in tables],
         omissions=comparison.omissions(),
     )
@@ -52,45 +52,37 @@ def fill_page(template: str, **content: Any) -> str:
     return pages.get_template(template).render(version=__version__, **content)
 
 
-def _section(standings: Standings, budget: int) -> dict[str, Any]:
-    data = standings.config["data"]
-    problems: dict[str, list[dict[str, str]]] = {}
-    for problem in data["problems"]:
-        problems.setdefault(problem["kind"], []).append(problem)
-    pictures, unshown = _pictures(standings, budget)
-    ends = [abs(end) for g in standings.gains.values() for end in (g.interval.low, g.interval.high)]
-    commonest = max(standings.class_counts.values()) / standings.class_counts.total()
+def _section(ranking: Ranking, budget: int) -> dict[str, Any]:
+    pictures, unshown = _pictures(ranking, budget)
+    ends = [abs(end) for g in ranking.gains.values() for end in (g.interval.low, g.interval.high)]
+    commonest = max(ranking.class_counts.values()) / ranking.class_counts.total()
     return {
-        "standings": standings,
-        "data": data,
-        "verdict": verdict_of(standings),
-        "chance": commonest if standings.balanced else chance_level(standings),
-        "command": train_command(standings.best.runs[0]),
-        "grids": grids_of(standings),
+        "ranking": ranking,
+        "verdict": verdict_of(ranking),
+        "chance": commonest if ranking.balanced else chance_level(ranking),
+        "command": train_command(ranking.best.runs[0]),
+        "grids": grids_of(ranking),
         "reach": max([*ends, 0.001]),
-        "errors": errors_of(standings.best),
-        "problems": [
-            (kind, len(found), found[:_PROBLEMS_PER_KIND]) for kind, found in problems.items()
-        ],
-        "curves": [(row, charts) for row in standings.rows if (charts := charts_of(row))],
+        "errors": errors_of(ranking.best),
+        "curves": [(row, charts) for row in ranking.rows if (charts := charts_of(row))],
         "pictures": pictures,
         "unshown": unshown,
-        "analysis": _analysis_command(standings),
+        "analysis": _analysis_command(ranking),
     }
 
 
-def _analysis_command(standings: Standings) -> str | None:
+def _analysis_command(ranking: Ranking) -> str | None:
     """POEM's pictures take time to make, so a comparison has none until they are asked for."""
-    runs = [run for row in standings.rows if "poem" in row.method.split("+") for run in row.runs]
+    runs = [run for row in ranking.rows for run in row.runs if "poem" in run.record.methods]
     if not runs or any((run.folder / "analysis.json").exists() for run in runs):
         return None
     return shlex.join(["unseen", "analyze", str(runs[0].folder)])
 
 
-def _pictures(standings: Standings, budget: int) -> tuple[list[Picture], int]:
+def _pictures(ranking: Ranking, budget: int) -> tuple[list[Picture], int]:
     """The pictures that fit in `budget` bytes, and how many did not."""
     shown, unshown = [], 0
-    for row in sorted(standings.rows, key=lambda row: row is not standings.best):
+    for row in sorted(ranking.rows, key=lambda row: row is not ranking.best):
         for picture in pictures_of(row):
             if len(picture.source) <= budget:
                 budget -= len(picture.source)

@@ -3,9 +3,10 @@
 `published.csv` holds them as printed in the two papers that `PAPERS` names, by table.
 """
 
-import csv
 from collections.abc import Collection, Sequence
-from importlib import resources
+from pathlib import Path
+
+import pandas as pd
 
 from unseen.data.benchmarks.catalogue import BENCHMARKS, canonical_name
 from unseen.presets import preset_named
@@ -46,24 +47,19 @@ def published_grids(
     if len(papers) != 1 or (paper := next(iter(papers))) is None or benchmark is None:
         return []
     wanted = {_recipe(method) for method in methods}
-    figures: dict[str, dict[str, str]] = {}
-    tables: dict[str, None] = {}
-    text = resources.files(__package__).joinpath("published.csv").read_text(encoding="utf-8")
-    for line in csv.DictReader(text.splitlines()):
-        same = line["paper"] == paper and canonical_name(line["benchmark"]) == benchmark
-        if same and _recipe(line["method"]) in wanted:
-            spread = f" ± {line['spread']}" if line["spread"] else ""
-            cells = figures.setdefault(line["method"], {})
-            cells.setdefault(line["target"], line["accuracy"] + spread)
-            tables[line["table"]] = None
-    if not figures:
+    lines = pd.read_csv(Path(__file__).with_suffix(".csv"), dtype=str)
+    lines = lines[(lines.paper == paper) & (lines.benchmark.map(canonical_name) == benchmark)]
+    lines = lines[[_recipe(method) in wanted for method in lines.method]]
+    if lines.empty:
         return []
-    domains = [domain for domain in domains if any(domain in cells for cells in figures.values())]
-    rows = [
-        [method, *(cells.get(target, EMPTY) for target in [*domains, "average"])]
-        for method, cells in figures.items()
-    ]
-    title = f"Published, not measured here: {PAPERS[paper]}, Table {', '.join(tables)}"
+    figures = lines.accuracy + (" ± " + lines.spread).fillna("")
+    table = figures.groupby([lines.method, lines.target]).first().unstack()
+    domains = [domain for domain in domains if domain in table]
+    table = table.reindex(lines.method.unique(), columns=[*domains, "average"]).fillna(EMPTY)
+    rows = table.reset_index().to_numpy().tolist()
+    title = (
+        f"Published, not measured here: {PAPERS[paper]}, Table {', '.join(lines.table.unique())}"
+    )
     return [Grid(title, ["Method", *domains, "Mean of all domains"], rows, [_CAVEATS[paper]])]
 
 

@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+
+from more_itertools import map_reduce
 
 from unseen.core.registry import AUTO
 from unseen.presets import preset_named
@@ -26,26 +27,22 @@ class Gain:
 
 
 @dataclass(frozen=True)
-class Standings:
+class Ranking:
     rows: list[Row]
 
     @property
-    def config(self) -> dict[str, Any]:
+    def record(self) -> RunRecord:
         """Any run's, for what they all share."""
-        return self.rows[0].runs[0].config
-
-    @property
-    def title(self) -> str:
-        return title_of(self.rows[0].runs[0].record)
+        return self.rows[0].runs[0].record
 
     @property
     def follows_paper(self) -> bool:
-        return preset_named(self.config["settings"]["preset"]).paper is not None
+        return preset_named(self.record.settings.preset).paper is not None
 
     @cached_property
     def domains(self) -> list[str]:
         scored = dict.fromkeys(domain for row in self.rows for domain in row.cells)
-        return [d for d in {**self.config["data"]["counts"], **scored} if d in scored]
+        return [d for d in {**self.record.data.counts, **scored} if d in scored]
 
     @cached_property
     def seeds(self) -> list[int]:
@@ -54,10 +51,8 @@ class Standings:
     @cached_property
     def class_counts(self) -> Counter[str]:
         """Images of each class in the held-out domains."""
-        counts: Counter[str] = Counter()
-        for domain in self.domains:
-            counts.update(self.config["data"]["counts"].get(domain, {}))
-        return +counts
+        counts = self.record.data.counts
+        return sum((Counter(counts.get(domain)) for domain in self.domains), Counter())
 
     @cached_property
     def balanced(self) -> bool:
@@ -127,19 +122,8 @@ class Standings:
         return twins[0] if twins else self.baseline
 
 
-def model_of(record: RunRecord) -> str:
-    settings = record.settings
-    weights = f" (weights: {settings.weights})" if settings.weights else ""
-    return f"preset {settings.preset}, {settings.backbone}{weights}"
-
-
-def title_of(record: RunRecord) -> str:
-    return f"{record.data.name}: {model_of(record)}"
-
-
-def standings_of(runs: Sequence[StoredRun]) -> list[Standings]:
+def rankings_of(runs: Sequence[StoredRun]) -> list[Ranking]:
     """One table for each data set, preset and backbone among these finished runs."""
-    groups: dict[tuple[object, ...], list[StoredRun]] = {}
-    for run in runs:
-        groups.setdefault((run.record.data.fingerprint, model_of(run.record)), []).append(run)
-    return [Standings(rows) for group in groups.values() if (rows := rows_of(group))]
+    scored = [run for run in runs if run.record.holdout]
+    groups = map_reduce(scored, lambda run: (run.record.data.fingerprint, run.record.model))
+    return [Ranking(rows) for group in groups.values() if (rows := rows_of(group))]

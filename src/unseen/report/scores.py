@@ -1,14 +1,13 @@
 """One way of training, and its scores on each held-out domain and seed."""
 
-import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from unseen.core.registry import AUTO
-from unseen.core.settings import MACHINE_SETTINGS
 from unseen.report.intervals import Sample
 from unseen.runs.record import DomainScore
 from unseen.runs.stored import StoredRun
@@ -22,9 +21,8 @@ class Exam:
     groups: np.ndarray
 
     def weights(self, balanced: bool) -> np.ndarray:
-        if not balanced:
-            return np.full(len(self.labels), 1 / len(self.labels))
-        _, codes, counts = np.unique(self.labels, return_inverse=True, return_counts=True)
+        classes = self.labels if balanced else np.zeros_like(self.labels)
+        _, codes, counts = np.unique(classes, return_inverse=True, return_counts=True)
         return 1 / (counts[codes] * len(counts))
 
 
@@ -35,17 +33,10 @@ class Cell:
     run: StoredRun
     score: DomainScore
     exam: Exam
-    packed: np.ndarray
+    correct: np.ndarray
 
-    def correct(self) -> np.ndarray:
-        return np.unpackbits(self.packed, count=len(self.exam.labels)).astype(np.int8)
-
-    def pairs_with(self, other: "Cell | None") -> bool:
-        return (
-            other is not None
-            and other.exam is self.exam
-            and set(other.run.config["holdout"]) == set(self.run.config["holdout"])
-        )
+    def pairs_with(self, other: "Cell") -> bool:
+        return other.exam is self.exam and other.run.record.holdout == self.run.record.holdout
 
 
 @dataclass(eq=False)
@@ -65,29 +56,27 @@ class Row:
 
     def scores(self, balanced: bool = False) -> dict[str, float]:
         """Each domain's mean over seeds."""
+        name = "balanced_accuracy" if balanced else "accuracy"
         return {
-            domain: mean_of(
-                cell.score.balanced_accuracy if balanced else cell.score.accuracy
-                for cell in seeds.values()
-            )
+            domain: fmean(getattr(cell.score, name) for cell in seeds.values())
             for domain, seeds in self.cells.items()
         }
 
     def mean(self, balanced: bool = False) -> float:
-        return mean_of(self.scores(balanced).values())
+        return fmean(self.scores(balanced).values())
 
     def extras(self) -> dict[str, float]:
         """The mean over domains on each further test set that every run was scored on."""
         by_domain = [[c.score.extra for c in seeds.values()] for seeds in self.cells.values()]
         names = set.intersection(*(set(extra) for seeds in by_domain for extra in seeds))
         return {
-            name: mean_of(mean_of(extra[name] for extra in seeds) for seeds in by_domain)
+            name: fmean(fmean(extra[name] for extra in seeds) for seeds in by_domain)
             for name in sorted(names - {"out"})  # that split is for the oracle alone
         }
 
     def source_accuracy(self) -> float | None:
-        known = [s for run in self.runs if (s := run.result["source_accuracy"]) is not None]
-        return mean_of(known) if known else None
+        known = [s for run in self.runs if (s := run.outcome.source_accuracy) is not None]
+        return fmean(known) if known else None
 
     def samples(self, balanced: bool, minus: "Row | None" = None) -> list[Sample]:
         """Scores by domain, or differences from the runs of `minus` with that split and seed."""
@@ -95,44 +84,30 @@ class Row:
         for domain, seeds in self.cells.items():
             rivals = minus.cells.get(domain, {}) if minus else {}
             outcomes = {
-                seed: (cell.exam, cell.correct() - (rivals[seed].correct() if minus else 0))
+                seed: (cell.exam, cell.correct - (rivals[seed].correct if minus else 0))
                 for seed, cell in seeds.items()
-                if not minus or cell.pairs_with(rivals.get(seed))
+                if not minus or (seed in rivals and cell.pairs_with(rivals[seed]))
             }
             if outcomes:
                 samples.append(_sample(outcomes, balanced))
         return samples
 
 
-def mean_of(values: Iterable[float]) -> float:
-    return float(np.mean(list(values)))
-
-
 def rows_of(runs: Sequence[StoredRun]) -> list[Row]:
-    """Sort finished runs on one data set into rows, ERM first."""
-    keys = sorted({key for run in runs for key in chosen_values(run)} - {"trial"})
+    """Sort finished runs on one data set, each of which held a domain out, into rows. ERM first."""
+    keys = {key for run in runs for key in run.record.given} - {"trial"}
     rows: dict[str, Row] = {}
     exams: dict[bytes, Exam] = {}
     for run in sorted(runs, key=_place):
-        method = run.config["method"]
-        values = {key: value for key in keys if (value := _value(run, key)) is not _ABSENT}
-        identity = repr((sorted(method.split("+")), values))
-        row = rows.setdefault(identity, Row(method, method, values))
+        record = run.record
+        values = {key: value for key, value in sorted(record.identity().items()) if key in keys}
+        row = rows.setdefault(f"{record.name} {values}", Row(record.method, record.method, values))
         for domain, cell in _cells(run, exams).items():
-            row.cells.setdefault(domain, {}).setdefault(run.config["seed"], cell)
+            row.cells.setdefault(domain, {}).setdefault(record.seed, cell)
     filled = [row for row in rows.values() if row.cells]
     for row in filled:
         row.label = _label(row, filled)
     return sorted(filled, key=lambda row: (row.method != "erm", row.method == AUTO, row.label))
-
-
-def chosen_values(run: StoredRun) -> dict[str, Any]:
-    """What the user set that bears on this run's result."""
-    return {
-        key: value
-        for key, value in run.config["overrides"].items()
-        if key not in MACHINE_SETTINGS and _value(run, key) is not _ABSENT
-    }
 
 
 def described(values: Mapping[str, Any]) -> str:
@@ -142,49 +117,30 @@ def described(values: Mapping[str, Any]) -> str:
     )
 
 
-_ABSENT = object()
-
-
-def _place(run: StoredRun) -> tuple[int, int, list[str]]:
+def _place(run: StoredRun) -> tuple[int, int, tuple[str, ...]]:
     """Where a domain was held out both alone and in a group, the run with more sources counts."""
-    return len(run.config["holdout"]), run.config["seed"], run.config["holdout"]
-
-
-def _value(run: StoredRun, key: str) -> Any:
-    config = run.config
-    if config["method"] == AUTO:  # its resolved settings differ from fold to fold
-        return config["overrides"].get(key, _ABSENT)
-    method, _, name = key.rpartition(".")
-    return (config["options"].get(method, {}) if method else config["settings"]).get(name, _ABSENT)
+    return len(run.record.holdout), run.record.seed, run.record.holdout
 
 
 def _label(row: Row, rows: Sequence[Row]) -> str:
-    given = chosen_values(row.runs[0])
-    telling = {
-        key: value
-        for key, value in row.values.items()
-        if key in given
-        and any(
-            other.values.get(key, _ABSENT if other.method == row.method else value) != value
-            for other in rows
-        )
-    }
+    def tells_apart(key: str) -> bool:
+        others = [other for other in rows if key in other.values or other.method == row.method]
+        return any(other.values.get(key) != row.values.get(key) for other in others)
+
+    given = row.runs[0].record.given
+    telling = {key: value for key, value in given.items() if tells_apart(key)}
     return f"{row.method} ({described(telling)})" if telling else row.method
 
 
 def _cells(run: StoredRun, exams: dict[bytes, Exam]) -> dict[str, Cell]:
-    heldout = run.heldout()
-    if heldout is None:
-        return {}
-    cells = {}
-    for code, domain in enumerate(heldout.domains.tolist()):
-        rows = np.flatnonzero(heldout.domain == code)
-        if len(rows) and domain in run.outcome.domains:
-            rows = rows[np.argsort(heldout.row[rows])]
-            key = hashlib.sha256(heldout.row[rows].astype(np.int64).tobytes()).digest()
-            exam = exams.setdefault(key, Exam(heldout.label[rows], heldout.group[rows]))
-            correct = np.packbits(heldout.label[rows] == heldout.predicted[rows])
-            cells[domain] = Cell(run, run.outcome.domains[domain], exam, correct)
+    heldout, cells = run.heldout(), {}
+    assert heldout is not None
+    for domain, score in run.outcome.domains.items():
+        rows = np.flatnonzero(heldout.domains[heldout.domain] == domain)
+        exam = Exam(heldout.label[rows], heldout.group[rows])
+        exam = exams.setdefault(heldout.row[rows].astype(np.int64).tobytes(), exam)
+        correct = exam.labels == heldout.predicted[rows]
+        cells[domain] = Cell(run, score, exam, correct.astype(np.int8))
     return cells
 
 

@@ -4,7 +4,6 @@ import shlex
 from collections.abc import Collection
 from typing import Any
 
-from unseen.report.scores import chosen_values
 from unseen.runs.stored import StoredRun
 from unseen.support.files import write_json
 
@@ -15,14 +14,12 @@ _RENAME_FILE = "rename.yaml"
 
 def train_command(run: StoredRun, without: Collection[str] = ()) -> str:
     """A shell command, or a Python call if the data came from memory."""
-    config = run.config
-    origin, preset = config["data"]["origin"], config["settings"]["preset"]
-    values = {key: value for key, value in chosen_values(run).items() if key not in without}
+    method, origin, preset = run.record.method, run.record.data.origin, run.record.settings.preset
+    values = {key: value for key, value in run.record.given.items() if key not in without}
     if origin is None:
         settings = f", settings={values!r}" if values else ""
-        call = f"data, method={config['method']!r}, preset={preset!r}{settings}, out='model'"
-        return f"unseen.train({call})"
-    words = ["unseen", "train", str(origin["source"]), "--method", config["method"]]
+        return f"unseen.train(data, method={method!r}, preset={preset!r}{settings}, out='model')"
+    words = ["unseen", "train", str(origin["source"]), "--method", method]
     words += ["--preset", preset, *_data_flags(origin)]
     if origin.get("rename"):
         words += ["--config", str(run.folder.absolute() / _RENAME_FILE)]
@@ -34,7 +31,7 @@ def train_command(run: StoredRun, without: Collection[str] = ()) -> str:
 
 def write_rename_file(run: StoredRun) -> None:
     """A map of class names has no flag, so `train_command` takes it from a file."""
-    if rename := (run.config["data"]["origin"] or {}).get("rename"):
+    if rename := (run.record.data.origin or {}).get("rename"):
         write_json(run.folder / _RENAME_FILE, {"rename": rename})
 
 

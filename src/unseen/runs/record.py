@@ -83,6 +83,22 @@ class RunRecord(_Stored):
     def closed_form(self) -> bool:
         return self.recipe in head_names()
 
+    @property
+    def model(self) -> str:
+        """What runs must share for their methods to be compared, in words."""
+        weights = f" (weights: {self.settings.weights})" if self.settings.weights else ""
+        return f"preset {self.settings.preset}, {self.settings.backbone}{weights}"
+
+    @property
+    def title(self) -> str:
+        return f"{self.data.name}: {self.model}"
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """What the user set that bears on the result."""
+        identity = self.identity()
+        return {key: value for key, value in self.overrides.items() if key in identity}
+
     def identity(self) -> dict[str, Any]:
         """All that decides the result, but for the data."""
         values = asdict(self.settings)
