@@ -6,16 +6,18 @@ import json
 import re
 import shlex
 from pathlib import Path
+from unittest.mock import Mock
 
 import onnxruntime
 import openpyxl
 import pytest
 from PIL import Image
-from toys import FROZEN, SIDE, toy_arrays
+from tiny_models import save_tiny_vit
+from toys import SIDE, toy_arrays
 
 from unseen.cli import main
-from unseen.core.registry import method_class, method_names
 from unseen.core.settings import Settings
+from unseen.features import fast_vit
 from unseen.presets import quick
 
 ROOT = Path(__file__).parents[1]
@@ -38,8 +40,9 @@ def run_commands(page):
 
 @pytest.fixture
 def study(tmp_path, monkeypatch):
-    """The files that the pages speak of, with a backbone that needs no download."""
-    small = {**quick.defaults(None, []), **FROZEN, "image_size": SIDE, "steps": 20}
+    """The files that the pages speak of, with a DINOv2 that needs no download."""
+    backbone = str(save_tiny_vit(tmp_path / "dinov2"))
+    small = {**quick.defaults(None, []), "backbone": backbone, "image_size": SIDE, "steps": 20}
     monkeypatch.setattr(
         quick, "PRESET", dataclasses.replace(quick.PRESET, defaults=lambda *_: small)
     )
@@ -49,6 +52,8 @@ def study(tmp_path, monkeypatch):
     book.active.append(["Filename", "Diagnosis", "Hospital", "Patient ID"])
     for number, (image, label, site) in enumerate(zip(*toy_arrays(classes=2), strict=True), 1):
         label, name = {"c0": "benign", "c1": "malignant"}[label], f"{number:04}.png"
+        if label == "malignant":
+            image[:, ::2] = 0  # a texture, which even a random transformer sees
         for folder in (f"scans/{site}", f"images/{site}/{label}", "new-scans", f"new-site/{label}"):
             Path(folder).mkdir(parents=True, exist_ok=True)
             Image.fromarray(image).save(f"{folder}/{name}")
@@ -58,8 +63,12 @@ def study(tmp_path, monkeypatch):
     book.save("visits.xlsx")
 
 
-def test_the_guide_leads_from_a_messy_spreadsheet_to_an_onnx_file(study):
+def test_the_guide_leads_from_a_messy_spreadsheet_to_an_onnx_file(study, monkeypatch, capsys):
+    monkeypatch.setenv("UNSEEN_CACHE", str(Path("cache").absolute()))
+    compile_vit = Mock(wraps=fast_vit.compile_vit)
+    monkeypatch.setattr(fast_vit, "compile_vit", compile_vit)
     run_commands("docs/guide.md")
+    assert compile_vit.called and "float32" not in capsys.readouterr().err  # in 8 bits
     about = onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map
     assert json.loads(about["classes"]) == ["benign", "malignant"]
     with Path("predictions.csv").open(encoding="utf-8-sig") as file:
@@ -79,20 +88,23 @@ def test_the_references_python_example_runs(study, capsys):
     assert capsys.readouterr().out.endswith("['benign']\n")
 
 
-def test_every_setting_and_option_is_documented():
+def test_every_setting_is_documented():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
-    undocumented = [f.name for f in dataclasses.fields(Settings) if f"`{f.name}`" not in reference]
+    undocumented = [
+        f.name for f in dataclasses.fields(Settings) if f"| `{f.name}` |" not in reference
+    ]
     assert undocumented == ["preset"]  # a flag of its own
-    for name in method_names():
-        if method_class(name).__module__.startswith("unseen."):
-            page = (ROOT / f"docs/methods/{name}.md").read_text("utf-8")
-            if name.startswith("dir-"):
-                page += (ROOT / "docs/methods/dir-gan.md").read_text("utf-8")
-            options = dataclasses.fields(method_class(name).options_class())
-            assert [option.name for option in options if option.name not in page] == [], name
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_links_between_pages_lead_somewhere():
     for page in PAGES:
-        for target in re.findall(r"\]\((?!http|#)([^)#\s]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), (page.name, target)
+        links = re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", page.read_text("utf-8"))
+        for file, anchor in links:
+            target = page.parent / file if file else page
+            assert target.exists(), (page.name, file)
+            assert not anchor or anchor in anchors(target), (page.name, file, anchor)

@@ -75,5 +75,5 @@ def test_another_package_adds_a_method_through_an_entry_point(tmp_path):
 
 def test_the_trainer_names_no_method():
     names = "|".join(method_names())
-    for source in Path(unseen.training.__file__).parent.glob("*.py"):
+    for source in Path(unseen.training.__file__).parent.rglob("*.py"):
         assert not re.search(rf"unseen\.methods|[\"']({names})[\"']", source.read_text()), source
