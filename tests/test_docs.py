@@ -65,10 +65,10 @@ def study(tmp_path, monkeypatch):
 
 def test_the_guide_leads_from_a_messy_spreadsheet_to_an_onnx_file(study, monkeypatch, capsys):
     monkeypatch.setenv("UNSEEN_CACHE", str(Path("cache").absolute()))
-    compile_vit = Mock(wraps=fast_vit.compile_vit)
-    monkeypatch.setattr(fast_vit, "compile_vit", compile_vit)
+    vit_graph = Mock(wraps=fast_vit.vit_graph)
+    monkeypatch.setattr(fast_vit, "vit_graph", vit_graph)
     run_commands("docs/guide.md")
-    assert compile_vit.called and "float32" not in capsys.readouterr().err  # in 8 bits
+    assert vit_graph.called and "float32" not in capsys.readouterr().err  # in 8 bits
     about = onnxruntime.InferenceSession("model.onnx").get_modelmeta().custom_metadata_map
     assert json.loads(about["classes"]) == ["benign", "malignant"]
     with Path("predictions.csv").open(encoding="utf-8-sig") as file:

@@ -41,6 +41,38 @@ def save_transformers(kind, folder):
     return model.base_model
 
 
+WORDS = ["<pad>", "<unk>", "<s>", "a", "photo", "of", "dog", "cat", "c0", "c1", "c2", "<eos>"]
+
+
+def save_image_text(kind, folder, image_size=16, depth=4, **saving):
+    """Save a "siglip", "siglip2" or "clip" model with a tokenizer of `WORDS`, and return it."""
+    import transformers
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2}
+    numbers = {word: number for number, word in enumerate(WORDS)}
+    text = {**sizes, "num_hidden_layers": 2, "vocab_size": len(WORDS), "pad_token_id": 0}
+    text |= {"max_position_embeddings": 8, "bos_token_id": 2, "eos_token_id": numbers["<eos>"]}
+    vision = {**sizes, "num_hidden_layers": depth, "patch_size": 4}
+    grid = {"num_patches": (image_size // 4) ** 2} if kind == "siglip2" else {}
+    vision |= grid or {"image_size": image_size}
+    projection = {"projection_dim": 24} if kind == "clip" else {}
+    config = transformers.AutoConfig.for_model(
+        kind, text_config=text, vision_config=vision, **projection
+    )
+    model = perturbed(transformers.AutoModel.from_config(config))
+    model.save_pretrained(folder, **saving)
+    tokenizer = Tokenizer(models.WordLevel(numbers, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    end = [("<eos>", numbers["<eos>"])]
+    tokenizer.post_processor = processors.TemplateProcessing("$A <eos>", special_tokens=end)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    scaling = {"image_processor": {"image_mean": MEAN, "image_std": STD}}
+    (folder / "processor_config.json").write_text(json.dumps(scaling))
+    return model
+
+
 def save_tiny_vit(folder, width=32, depth=2):
     """A DINOv2 for 16 px images, written without transformers, which takes seconds to import."""
     shapes = {

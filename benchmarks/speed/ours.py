@@ -11,6 +11,7 @@ from unseen.backbones.load import load_backbone
 from unseen.data.images.pixel_cache import pixel_rows
 from unseen.data.load import load_data
 from unseen.features.cached import frozen_rows
+from unseen.features.fast_pass import with_fast_pass
 from unseen.training.build import build
 from unseen.training.plan import make_plan
 
@@ -50,5 +51,5 @@ def features(model: str, data: str, size: int) -> float:
     """Decoding, encoding and storing a folder, with the engine's preparation."""
     dataset, backbone = load_data(data), load_backbone(model, image_size=size, pooling="own+mean")
     started, cpu = time.perf_counter(), torch.device("cpu")
-    frozen_rows(dataset, backbone, stage=None, image_size=size, device=cpu, exact=False)
+    frozen_rows(dataset, with_fast_pass(backbone), device=cpu)
     return time.perf_counter() - started

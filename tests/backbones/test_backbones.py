@@ -2,15 +2,16 @@ import copy
 import json
 import shutil
 import sys
+from functools import partial
 
 import pytest
 import torch
 import torch.nn.functional as F
 from safetensors.torch import save_file
-from tiny_models import normalized, save_timm, save_transformers
+from tiny_models import normalized, save_image_text, save_timm, save_tiny_vit, save_transformers
 
-from unseen.backbones import load
-from unseen.backbones.load import load_backbone, rebuild_backbone, starts_pretrained
+from unseen.backbones import load, names
+from unseen.backbones.load import load_backbone, restore_backbone, starts_pretrained
 from unseen.support.errors import UserError
 
 RESNET = ["stem", "layer1", "layer2", "layer3", "layer4"]
@@ -23,9 +24,10 @@ def images(side, channels=3):
 
 def assert_computes(backbone, inputs, expected):
     """The encoder gives `expected`, as does one rebuilt from its stored description."""
-    rebuilt = rebuild_backbone(json.loads(json.dumps(backbone.architecture)))
-    rebuilt.load_state_dict(backbone.encoder.state_dict())
-    for encoder in (backbone.encoder, rebuilt):
+    stored = json.loads(json.dumps(backbone.architecture))
+    restored = restore_backbone(stored, backbone.encoder.state_dict())
+    assert (restored.key, restored.parts) == (backbone.key, backbone.parts)
+    for encoder in (backbone.encoder, restored.encoder):
         assert encoder.width == expected.shape[1]
         torch.testing.assert_close(encoder.eval()(inputs), expected, atol=1e-4, rtol=1e-4)
 
@@ -64,6 +66,74 @@ def test_transformers_vits_give_the_librarys_tokens(tmp_path, kind, prefix, side
     assert list(trained.encoder.stages) == TOKENS and trained.encoder.layout == "tokens"
     assert_computes(trained, images(side), tokens[:, 0])
     assert_computes(frozen, images(side), torch.cat([tokens[:, 0], tokens[:, prefix:].mean(1)], 1))
+
+
+@pytest.mark.parametrize(
+    ("kind", "side"), [("siglip", 16), ("siglip", 24), ("clip", 16), ("clip", 24), ("siglip2", 24)]
+)
+def test_image_text_models_give_the_librarys_image_embeddings(tmp_path, kind, side):
+    reference, pixels = save_image_text(kind, tmp_path), normalized(images(side))
+    arguments = {"pixel_values": pixels, "interpolate_pos_encoding": True}
+    if kind == "siglip2":
+        patches = pixels.unfold(2, 4, 4).unfold(3, 4, 4).permute(0, 2, 3, 4, 5, 1)
+        arguments = {
+            "pixel_values": patches.reshape(2, 36, 48),
+            "pixel_attention_mask": torch.ones(2, 36, dtype=torch.int),
+            "spatial_shapes": torch.tensor([[6, 6]] * 2),
+        }
+    expected = reference.get_image_features(**arguments)
+    backbone = load_backbone(str(tmp_path), image_size=side)
+    assert list(backbone.encoder.stages) == TOKENS
+    assert_computes(backbone, images(side), getattr(expected, "pooler_output", expected))
+
+
+def test_work_that_the_first_release_began_keeps_clip_without_its_projection(tmp_path):
+    expected = save_image_text("clip", tmp_path).vision_model(normalized(images(16))).pooler_output
+    backbone = load_backbone(str(tmp_path), image_size=16, pooling="own+mean", first_release=True)
+    assert_computes(backbone, images(16), expected)
+
+
+def test_pooling_summarises_the_patches_of_any_block(tmp_path):
+    output = save_transformers("dinov2", tmp_path)(
+        normalized(images(16)), output_hidden_states=True
+    )
+    last, second = output.last_hidden_state, F.layer_norm(output.hidden_states[2], [32])[:, 1:]
+    expected = {
+        "own": last[:, 0],
+        "max@2": second.amax(1),
+        "centre": last[:, 1:].unflatten(1, (4, 4))[:, 1:3, 1:3].mean((1, 2)),
+        "std@2": second.std(1, correction=0),
+    }
+    backbone = load_backbone(str(tmp_path), image_size=16, pooling="max@2 + Centre+std@2+max@2")
+    assert_computes(backbone, images(16), torch.cat(list(expected.values()), 1))
+    assert backbone.parts == {name: slice(32 * i, 32 * i + 32) for i, name in enumerate(expected)}
+
+
+def test_pooling_summarises_a_convolutional_networks_maps(tmp_path):
+    output = save_transformers("resnet", tmp_path)(
+        normalized(images(32)), output_hidden_states=True
+    )
+    peaks = F.layer_norm(output.hidden_states[2].permute(0, 2, 3, 1), [16]).amax((1, 2))
+    backbone = load_backbone(str(tmp_path), image_size=32, pooling="own+mean+max@2")
+    assert_computes(backbone, images(32), torch.cat([output.pooler_output.flatten(1), peaks], 1))
+
+
+def test_backbones_side_by_side_keep_their_own_normalisation(tmp_path):
+    folders = [str(save_tiny_vit(tmp_path / "c++")), str(tmp_path / "clip")]
+    save_image_text("clip", tmp_path / "clip")
+    alone = [load_backbone(folder, image_size=16, pooling="max") for folder in folders]
+    both = load_backbone("+".join(folders), image_size=16, pooling="max")
+    assert_computes(both, images(16), torch.cat([each.encoder(images(16)) for each in alone], 1))
+    assert [member.key for member in both.members] == [each.key for each in alone]
+    assert list(both.parts) == ["1:own", "1:max", "2:own", "2:max"]
+    assert both.parts["2:own"] == slice(64, 88)
+
+
+def test_shared_loads_hold_one_copy_of_the_weights_whatever_the_pooling(tmp_path):
+    load = partial(load_backbone, str(save_tiny_vit(tmp_path)), image_size=16, shared=True)
+    plain, rich = load(), load(pooling="rich")
+    assert next(plain.encoder.parameters()) is next(rich.encoder.parameters())
+    assert plain.weights_key == rich.weights_key and plain.key != rich.key
 
 
 @pytest.mark.parametrize(("kind", "stages"), [("resnet", RESNET), ("swin", ["backbone"])])
@@ -156,12 +226,12 @@ def test_a_stored_description_keeps_its_weight_names():
     layers = ["norm1", "norm2", "query", "key", "value", "project", "expand", "contract"]
     modules = ["pool.norm", "stages.embed.patches", *(f"stages.block1.{name}" for name in layers)]
     loose = ["embed.class_token", "embed.positions", "block1.scale1", "block1.scale2"]
-    assert set(rebuild_backbone(stored).state_dict()) == {
+    assert set(restore_backbone(stored, None).encoder.state_dict()) == {
         *(f"{module}.{part}" for module in modules for part in ("weight", "bias")),
         *(f"stages.{name}" for name in loose),
     }
     with pytest.raises(UserError, match="Upgrade unseen"):
-        rebuild_backbone({**stored, "format": 3})
+        restore_backbone({**stored, "format": 3}, None)
 
 
 @pytest.mark.parametrize(
@@ -175,6 +245,11 @@ def test_a_stored_description_keeps_its_weight_names():
         ("mine.safetensors", {}, "--set weights=mine.safetensors"),
         ("resnet18", {"weights": "absent.pt"}, "no weights file absent.pt"),
         ("resnet18", {"channels": 1}, "colour images"),
+        ("small-cnn+", {}, "on each side"),
+        ("small-cnn+small-cnn", {}, "a different backbone"),
+        ("small-cnn", {"pooling": "own+center"}, "Did you mean 'centre'"),
+        ("small-cnn", {"pooling": "max@last"}, "a block's number"),
+        ("small-cnn", {"pooling": "max@8"}, "names block 8"),
         ("test_vit", {"weights": "random"}, "cannot encode images of 8 px"),
     ],
 )
@@ -201,7 +276,8 @@ def build(architecture, weights):
 def test_a_new_family_is_one_file_and_a_line_that_lists_it(tmp_path, monkeypatch):
     (tmp_path / "mosaic_family.py").write_text(NEW_FAMILY)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(load, "FAMILIES", {"mosaic": "mosaic_family", **load.FAMILIES})
+    for module in (load, names):
+        monkeypatch.setattr(module, "FAMILIES", {"mosaic": "mosaic_family", **module.FAMILIES})
     expected = (F.avg_pool2d(images(8), 4).flatten(1) - 0.5) / 2
     assert_computes(load_backbone("mosaic/2", image_size=8), images(8), expected)
 

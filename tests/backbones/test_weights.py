@@ -2,7 +2,6 @@ import json
 import urllib.error
 from pathlib import Path
 
-import huggingface_hub
 import pytest
 import torch
 import torchvision
@@ -85,27 +84,3 @@ def test_the_papers_weights_are_fetched_once_and_never_substituted(tmp_path, mon
     normalize = torchvision.transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
     torch.testing.assert_close(encoder(images), model(normalize(images)))
     assert encoder.trace(images).maps["stem"].shape == (2, 64, 8, 8)
-
-
-def test_a_model_that_cannot_be_downloaded_says_what_to_do(monkeypatch):
-    def unreachable(*_, **__):
-        raise ConnectionError("no route")
-
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
-    for name in ("facebook/dinov2-small", "timm/resnet18.a1_in1k"):
-        with pytest.raises(UserError, match=f"(?s){name}.*no route.*--backbone FOLDER"):
-            load_backbone(name, image_size=32)
-
-
-def test_a_cached_model_loads_offline_even_without_its_preprocessor(tmp_path, monkeypatch):
-    def cached(_, filename):
-        return str(tmp_path / filename) if filename != "preprocessor_config.json" else None
-
-    def unreachable(*_, **__):
-        raise ConnectionError("no route")
-
-    save_transformers("vit", tmp_path)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", cached)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", unreachable)
-    assert load_backbone("someone/vit", image_size=16).architecture["mean"] == [0.5] * 3

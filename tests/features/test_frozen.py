@@ -1,23 +1,27 @@
 import logging
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from tiny_models import save_transformers
+from tiny_models import save_image_text, save_transformers
 from toys import toy_arrays
 
 from unseen.backbones.load import load_backbone
 from unseen.data.images.decode import resize
 from unseen.data.load import load_data
 from unseen.features import cached as frozen
-from unseen.features import fast_vit
+from unseen.features import fast_pass, fast_vit, onnx_graph
+from unseen.features.engines import Engine
+from unseen.features.pace import Pace, pace
 from unseen.support.row_store import ABSENT, RowStore
 
 IMAGES, LABELS, DOMAINS = toy_arrays(domains=2, classes=2, per_class=3)
+CPU = torch.device("cpu")
 ALL = np.arange(len(IMAGES))
 
 
@@ -41,8 +45,8 @@ def data_of(rows=ALL, stop=None):
 
 
 def rows_of(data, backbone, stage=None, exact=True):
-    size, cpu = backbone.architecture["image_size"], torch.device("cpu")
-    return frozen.frozen_rows(data, backbone, stage=stage, image_size=size, device=cpu, exact=exact)
+    backbone = backbone if exact else fast_pass.with_fast_pass(backbone)
+    return frozen.frozen_rows(data, backbone, stage=stage, device=CPU)
 
 
 def direct(backbone, stage=None):
@@ -56,6 +60,8 @@ def direct(backbone, stage=None):
 @pytest.fixture(autouse=True)
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("UNSEEN_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(fast_pass, "_engines", {})
+    monkeypatch.setattr(fast_pass, "_faults", {})
     return tmp_path / "cache"
 
 
@@ -65,15 +71,18 @@ def cnn():
 
 
 @pytest.fixture(scope="module")
-def vit_folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("vit")
-    save_transformers("dinov2", folder)
-    return str(folder)
+def folders(tmp_path_factory):
+    root = tmp_path_factory.mktemp("backbones")
+    save_transformers("dinov2", root / "dinov2")
+    for kind in ("siglip", "clip"):
+        save_image_text(kind, root / kind, image_size=56)
+    return root
 
 
 @pytest.fixture
-def vit(vit_folder):
-    return load_backbone(vit_folder, image_size=56, pooling="own+mean")  # enough patches to merge
+def vit(folders):
+    """With enough patches to merge."""
+    return load_backbone(str(folders / "dinov2"), image_size=56, pooling="own+mean")
 
 
 @pytest.mark.parametrize(("stage", "tolerance"), [(None, 1e-5), ("conv1", 2e-3)])
@@ -158,36 +167,82 @@ def test_features_do_not_depend_on_other_images_or_on_threads(vit, tmp_path, mon
     np.testing.assert_array_equal(apart, together)
 
 
-@pytest.mark.parametrize("size", [16, 56])
-def test_fast_features_are_close_to_exact_ones_and_kept_apart(vit_folder, size):
-    vit = load_backbone(vit_folder, image_size=size, pooling="own+mean")
+@pytest.mark.parametrize(("kind", "size"), [("dinov2", 16), ("dinov2", 56), ("siglip", 16)])
+def test_fast_features_are_close_to_exact_ones_and_kept_apart(folders, kind, size):
+    vit = load_backbone(str(folders / kind), image_size=size, pooling="own+mean")
     fast, exact = (rows_of(data_of(), vit, exact=exact)[ALL] for exact in (False, True))
     np.testing.assert_allclose(exact, direct(vit), atol=1e-5)
     assert 0 < np.linalg.norm(fast - exact) < 0.15 * np.linalg.norm(exact - exact.mean(0))
 
 
-def test_merging_equal_tokens_changes_nothing(vit, monkeypatch):
+@pytest.mark.parametrize("kind", ["dinov2", "siglip", "clip"])
+def test_merging_equal_tokens_changes_no_part(folders, monkeypatch, kind):
+    vit = load_backbone(str(folders / kind), image_size=56, pooling="mean+max+std@3+centre@1")
     vit.encoder.stages["embed"].positions.data.zero_()
-    for product in ("_product", "_product_by_token"):
-        monkeypatch.setattr(fast_vit._VitGraph, product, fast_vit._VitGraph._exact_product)
+    for product in ("product", "_product_by_token"):
+        monkeypatch.setattr(fast_vit._VitGraph, product, fast_vit._VitGraph.exact_product)
     pixels = np.full((1, 3, 56, 56), 40, np.uint8)
-    pixels[:, 0, :16] = 220
+    pixels[:, 0, :20] = 220
     expected = vit.encoder(torch.from_numpy(pixels) / 255).detach()
-    np.testing.assert_allclose(fast_vit.compile_vit(vit.encoder, 56)(pixels), expected, atol=1e-4)
+    assert "TopK" in {node.op_type for node in fast_vit.vit_graph(vit).node}
+    np.testing.assert_allclose(fast_pass.fast_engine(vit).run(pixels), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("compiled", [lambda *_: 1 / 0, lambda *_: lambda _: np.ones((1, 64))])
 def test_a_fast_pass_that_fails_or_strays_gives_way_to_float32(vit, monkeypatch, caplog, compiled):
-    monkeypatch.setattr(fast_vit, "compile_vit", compiled)
+    monkeypatch.setattr(onnx_graph, "compiled", compiled)
     monkeypatch.setattr(logging.getLogger("unseen"), "handlers", [caplog.handler])
     np.testing.assert_allclose(rows_of(data_of(), vit, exact=False)[ALL], direct(vit), atol=1e-5)
     assert "float32 is used" in caplog.text
 
 
+def test_a_graph_is_built_once_and_again_if_damaged_or_it_cannot_be_kept(vit, cache, monkeypatch):
+    built, build = [], fast_vit.vit_graph
+    monkeypatch.setattr(fast_vit, "vit_graph", lambda backbone: built.append(1) or build(backbone))
+    graph = fast_pass.fast_graph(vit)
+    assert fast_pass.fast_graph(vit) == graph and len(built) == 1
+    (path,) = cache.glob("graphs/*.safetensors")
+    path.write_bytes(path.read_bytes()[:-9] + b"\xff" * 9)
+    assert fast_pass.fast_graph(vit) == graph and len(built) == 2
+    monkeypatch.setenv("UNSEEN_CACHE", str(path / "no folder"))
+    assert fast_pass.fast_graph(vit) == graph
+
+
+def test_backbones_side_by_side_share_their_members_entries(folders):
+    def load(*names):
+        backbone = load_backbone("+".join(str(folders / name) for name in names), image_size=56)
+        return fast_pass.with_fast_pass(backbone)
+
+    both, data = load("clip", "dinov2"), data_of()
+    first = rows_of(data_of(ALL[:8]), load("clip"))[ALL[:8]]
+    assert frozen.uncached(data, both) == [4, 12]
+    assert frozen.uncached(data, both, np.array([0, 9, 9])) == [1, 2]
+    joined = rows_of(data, both)[ALL]
+    second = rows_of(data, load("dinov2"))[ALL[:8]]
+    np.testing.assert_array_equal(joined[:8], np.hstack([first, second]))
+    assert data.images.reads == 16
+
+
+def test_the_pace_is_the_time_that_the_engine_takes(cnn, monkeypatch):
+    clock = [0.0]
+
+    def run(pixels):
+        clock[0] += 0.125
+        return pixels
+
+    def start(*_):
+        clock[0] += 3
+        return Engine(run)
+
+    monkeypatch.setattr("unseen.features.pace.engine_for", start)
+    monkeypatch.setattr("unseen.features.pace.time", Mock(perf_counter=lambda: clock[0]))
+    assert pace(cnn, CPU) == Pace(preparation=3.125, per_image=0.125)
+
+
 @given(st.integers(0, 1000), st.integers(2, 33))
 def test_neighbouring_weights_cannot_overflow_16_bits(seed, columns):
     weight = np.random.default_rng(seed).standard_t(2, (5, columns)) * np.arange(5)[:, None]
-    values, scale = fast_vit.quantize(weight)
+    values, scale = onnx_graph.quantize(weight)
     pairs = values[:, : columns // 2 * 2].astype(int).reshape(5, -1, 2)
     assert 255 * max(pairs.clip(min=0).sum(2).max(), -pairs.clip(max=0).sum(2).min()) < 2**15
     assert (np.abs(values * scale[:, None] - weight) <= 0.501 * scale[:, None]).all()

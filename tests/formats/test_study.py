@@ -43,10 +43,12 @@ def study(tmp_path, monkeypatch):
 
 
 def probabilities(model):
-    """For blends of two classes, which no model is sure of."""
+    """For blends of two classes, which no model is sure of. In float32, as 0.1.0 predicted."""
     images = toy_arrays(per_class=1, seed=1)[0].astype(float)
     blends = ((images + np.roll(images, 1, axis=0)) / 2).astype(np.uint8)
-    return unseen.load_model(model).probabilities(list(blends[:6]))
+    loaded = unseen.load_model(model)
+    loaded.frozen = getattr(loaded.frozen, "encoder", loaded.frozen)
+    return loaded.probabilities(list(blends[:6]))
 
 
 def assert_as_released(run, name):

@@ -5,6 +5,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from tiny_models import save_transformers
 from toys import toy_data, toy_plan
 
 from unseen import load_model
@@ -33,6 +34,17 @@ def test_a_moved_model_exports_what_it_predicts(tmp_path, command, monkeypatch, 
     (logits,) = session.run(None, {"images": pixels})
     expected = load_model(moved).probabilities(images)
     np.testing.assert_allclose(torch.tensor(logits).softmax(1), expected, atol=1e-4)
+
+
+def test_swin_exports_and_keeps_its_own_attention(tmp_path):
+    save_transformers("swin", tmp_path)
+    data = toy_data(per_class=4)
+    run(data, toy_plan("erm", data, steps=1, backbone=str(tmp_path)), tmp_path / "run")
+    model = load_model(tmp_path / "run")
+    config = model.network.encoder.stages["backbone"].model.config
+    before = config._attn_implementation
+    assert onnx_file.export_onnx(model, tmp_path / "model.onnx") < 1e-3
+    assert config._attn_implementation == before
 
 
 def test_a_file_that_disagrees_never_appears(trained, tmp_path, monkeypatch):

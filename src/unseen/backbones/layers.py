@@ -1,11 +1,15 @@
 """Small modules that several families of backbone share."""
 
+import copy
 from collections.abc import Sequence
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 IMAGENET = {"mean": [0.485, 0.456, 0.406], "std": [0.229, 0.224, 0.225]}
+SYMMETRIC = {"mean": [0.5] * 3, "std": [0.5] * 3}
+Network = TypeVar("Network", bound=nn.Module)
 
 
 class Normalize(nn.Module):
@@ -25,16 +29,23 @@ class Normalize(nn.Module):
 
 
 class TokenPool(nn.Module):
-    """The first token ("own"), or that and the mean of those after `prefix` ("own+mean")."""
+    """The first normalised token, or what `gather` makes of all. Patches follow `prefix` tokens."""
 
-    def __init__(self, norm: nn.Module, prefix: int, pooling: str) -> None:
+    def __init__(self, norm: nn.Module, prefix: int, gather: nn.Module | None = None) -> None:
         super().__init__()
-        self.norm = norm
-        self.prefix = prefix
-        self.vectors = 2 if "mean" in pooling.split("+") else 1
+        self.norm, self.prefix, self.gather = norm, prefix, gather
 
     def forward(self, tokens: Tensor) -> Tensor:
-        if self.vectors == 1:
-            return self.norm(tokens[:, 0])
-        tokens = self.norm(tokens)
-        return torch.cat([tokens[:, 0], tokens[:, self.prefix :].mean(1)], dim=1)
+        return self.gather(self.norm(tokens)) if self.gather else self.norm(tokens[:, 0])
+
+
+class SideBySide(nn.ModuleList):
+    """The features of several networks for the same images."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        return torch.cat([network(images) for network in self], dim=1)
+
+
+def twin(network: Network) -> Network:
+    """A copy whose modes are its own, and whose weights are the original's and take no memory."""
+    return copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})

@@ -1,5 +1,6 @@
 """Reading a weights file, and putting all of it into a network or none."""
 
+import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -10,11 +11,15 @@ from torch import Tensor, nn
 from unseen.support.errors import UserError, listing
 
 State = dict[str, Tensor]
+INDEX_SUFFIX = ".index.json"
 _WRAPPERS = ("state_dict", "model_state_dict", "model_dict", "model", "teacher", "network", "net")
 
 
 def read_weights(path: Path) -> State:
     """The tensors of a safetensors or PyTorch file, told apart by content. No code is run."""
+    if path.name.endswith(INDEX_SUFFIX):
+        shards = (read_weights(path.with_name(name)) for name in shard_names(path))
+        return {name: value for shard in shards for name, value in shard.items()}
     try:
         with path.open("rb") as stream:
             is_safetensors = stream.read(9)[8:] == b"{"
@@ -40,13 +45,26 @@ def read_weights(path: Path) -> State:
     return state
 
 
+def shard_names(index: Path) -> list[str]:
+    """The files beside `index` over which a large model's weights are spread."""
+    try:
+        names = json.loads(index.read_bytes())["weight_map"].values()
+        return sorted({Path(name).name for name in names})
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise UserError(f"{index} does not list a model's shards. Fetch it again.") from error
+
+
 def without_prefix(state: State, wanted: Collection[str]) -> State:
     """Drop the prefix, such as "module.", under which most of the wanted names lie."""
     prefixes = {name[: i + 1] for name in state for i, letter in enumerate(name) if letter == "."}
     best = max(
         ["", *sorted(prefixes)], key=lambda prefix: sum(prefix + name in state for name in wanted)
     )
-    return {name[len(best) :]: value for name, value in state.items() if name.startswith(best)}
+    return under(state, best)
+
+
+def under(state: State, prefix: str) -> State:
+    return {name[len(prefix) :]: value for name, value in state.items() if name.startswith(prefix)}
 
 
 def load_fully(module: nn.Module, state: State, path: Path, spare: Collection[str] = ()) -> None:

@@ -7,6 +7,7 @@ users get by default is the presets' business.
 from dataclasses import dataclass, fields
 from typing import Literal
 
+from unseen.backbones.pooling import FIRST_FROZEN_POOLING, OWN
 from unseen.core.options import option
 
 
@@ -14,16 +15,22 @@ from unseen.core.options import option
 class ModelSettings:
     """What predicts. A saved model stores these."""
 
-    backbone: str = option("small-cnn", "small-cnn, a timm or Hugging Face name, or a local path")
+    backbone: str = option("small-cnn", "small-cnn, a timm or Hugging Face name, a folder, or A+B")
     weights: str | None = option(None, "A weights file for the backbone, or 'random'")
     image_size: int = option(224, "Side of the square that images are resized to", least=8)
     channels: Literal[3, 1] = option(3, "1 turns images grey (small-cnn only)")
     frozen: bool = option(False, "Keep the whole backbone frozen and cache its features")
+    pooling: str | None = option(None, "The parts of frozen features, such as own+mean+max@8")
     feature_pass: Literal["fast", "exact"] = option("fast", "How frozen features are computed")
     train_from: str | None = option(None, "First backbone stage that trains")
     width: int = option(0, "Size of a learned projection after the backbone; 0 for none")
     dropout: float = option(0.0, "Dropout on the features", most=0.95)
     freeze_bn: bool = option(False, "Keep BatchNorm's pretrained statistics")
+
+    @property
+    def pooling_used(self) -> str:
+        """Work that 0.1.0 began names no pooling."""
+        return self.pooling or (FIRST_FROZEN_POOLING if self.frozen else OWN)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Callable, Generator
 from contextlib import closing
+from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
@@ -14,7 +15,8 @@ from unseen.backbones.adapters import to_grey
 from unseen.backbones.load import Backbone
 from unseen.data.dataset import Dataset
 from unseen.data.images.decode import resize
-from unseen.features.engines import Engine, exact_engine, fast_engine, has_fast_engine
+from unseen.features.engines import Engine, exact_engine
+from unseen.features.fast_pass import fast_engine
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
@@ -105,60 +107,61 @@ class FrozenRows:
         return (batch.clip(-largest, largest).astype(dtype) for batch in batches)
 
 
+@dataclass(frozen=True)
+class _JoinedRows:
+    members: list[FrozenRows]
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return np.concatenate([member[rows] for member in self.members], axis=1)
+
+
 def frozen_rows(
-    data: Dataset,
-    backbone: Backbone,
-    *,
-    stage: str | None,
-    image_size: int,
-    device: torch.device,
-    exact: bool,
-) -> FrozenRows:
-    """Each image's pooled features, or its output of `stage`. What is missing is computed now.
+    data: Dataset, backbone: Backbone, *, device: torch.device, stage: str | None = None
+) -> FrozenRows | _JoinedRows:
+    """Each image's pooled features, or its output of `stage`. What is missing is computed now."""
+    members = [_rows(data, member, device, stage) for member in backbone.members]
+    for rows in members:
+        rows.fill(None if stage is None else STAGE_CAP_BYTES)
+    return _JoinedRows(members) if backbone.joined else members[0]
 
-    Unless `exact`, pooled features come from a faster approximation where there is one.
-    """
-    device = torch.device(device)
-    encoder = backbone.encoder
-    network = encoder if stage is None else encoder.up_to(stage)
-    if backbone.architecture.get("channels") == 1:
-        network = nn.Sequential(_Grey(), network)
 
-    def rows_from(arithmetic: str, engine: Callable[[], Engine]) -> FrozenRows:
-        key = fingerprint(FORMAT, backbone.key, stage, image_size, arithmetic)
-        if stage is None:
-            store = RowStore(cache_folder("features") / key, (encoder.width,), np.float32)
-        else:
-            store = RowStore(cache_folder("stages") / key, _shape(network, image_size), np.float16)
-        return FrozenRows(data, image_size, store, engine)
+def uncached(data: Dataset, backbone: Backbone, rows: np.ndarray | None = None) -> list[int]:
+    """For each of the backbone's members, how many distinct images the cache has no features of."""
+    digests = np.unique(data.digests if rows is None else data.digests[rows])
+    stores = (_store(member, None) for member in backbone.members)
+    return [int((store.find(digests).positions == ABSENT).sum()) for store in stores]
 
-    if stage is None and not exact and has_fast_engine(backbone, device):
-        rows = rows_from("int8", partial(fast_engine, backbone, image_size))
-        if not len(rows.missing()) or _starts(rows.engine):
-            rows.fill()
-            return rows
-    rows = rows_from("float32", partial(exact_engine, network, device))
-    rows.fill(None if stage is None else STAGE_CAP_BYTES)
-    return rows
+
+def engine_for(backbone: Backbone, device: torch.device, stage: str | None = None) -> Engine:
+    if backbone.fast and stage is None:
+        return fast_engine(backbone)
+    return exact_engine(_network(backbone, stage), device)
+
+
+def _rows(data: Dataset, backbone: Backbone, device: torch.device, stage: str | None) -> FrozenRows:
+    engine = partial(engine_for, backbone, device, stage)
+    return FrozenRows(data, backbone.architecture["image_size"], _store(backbone, stage), engine)
+
+
+def _store(backbone: Backbone, stage: str | None) -> RowStore:
+    if stage is None:
+        key = fingerprint(FORMAT, backbone.key, backbone.fast)
+        return RowStore(cache_folder("features") / key, (backbone.encoder.width,), np.float32)
+    side = backbone.architecture["image_size"]
+    blank = np.zeros((1, 3, side, side), np.uint8)
+    shape = engine_for(backbone, torch.device("cpu"), stage).run(blank).shape[1:]
+    key = fingerprint(FORMAT, backbone.key, stage)
+    return RowStore(cache_folder("stages") / key, shape, np.float16)
+
+
+def _network(backbone: Backbone, stage: str | None) -> nn.Module:
+    network = backbone.encoder if stage is None else backbone.encoder.up_to(stage)
+    return nn.Sequential(_Grey(), network) if backbone.architecture["channels"] == 1 else network
 
 
 class _Grey(nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return to_grey(images)
-
-
-def _shape(network: nn.Module, image_size: int) -> tuple[int, ...]:
-    blank = np.zeros((1, 3, image_size, image_size), np.uint8)
-    return exact_engine(network, torch.device("cpu")).run(blank).shape[1:]
-
-
-def _starts(engine: Callable[[], Engine]) -> bool:
-    try:
-        engine()
-    except Exception as error:  # ONNX Runtime's errors share no base class
-        log.warning("The fast feature pass cannot be used (%s), so float32 is used.", error)
-        return False
-    return True
 
 
 def _announce(images: int, seconds: float) -> None:

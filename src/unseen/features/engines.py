@@ -10,14 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import nn
 
-from unseen.backbones.load import Backbone
+from unseen.backbones.layers import twin
 
 _ACCELERATOR_BATCH = 32
-_LEAST_LIKENESS = 0.95
-_CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ def exact_engine(network: nn.Module, device: torch.device) -> Engine:
     a CPU, and a padded batch elsewhere.
     """
     batch = 1 if device.type == "cpu" else _ACCELERATOR_BATCH
-    network = copy.deepcopy(network).eval().to(device)
+    network = (twin(network) if device.type == "cpu" else copy.deepcopy(network)).eval().to(device)
     one_at_a_time = nullcontext() if device.type == "cpu" else threading.Lock()
 
     def run(pixels: np.ndarray) -> np.ndarray:
@@ -68,21 +65,3 @@ def exact_engine(network: nn.Module, device: torch.device) -> Engine:
             return outputs[: len(pixels)].float().cpu().numpy()
 
     return Engine(run, batch)
-
-
-def has_fast_engine(backbone: Backbone, device: torch.device) -> bool:
-    return device.type == "cpu" and backbone.architecture["family"] == "vit"
-
-
-def fast_engine(backbone: Backbone, image_size: int) -> Engine:
-    """Pooled features in 8 bits. Raises if they stray from float32's on a made-up picture."""
-    from unseen.features.fast_vit import compile_vit
-
-    engine = Engine(compile_vit(backbone.encoder, image_size))
-    blobs = torch.rand(1, 3, 6, 6, generator=torch.Generator().manual_seed(0))
-    probe = (F.interpolate(blobs, image_size, mode="bilinear") * 255).byte().numpy()
-    fast, exact = engine.run(probe)[0], exact_engine(backbone.encoder, _CPU).run(probe)[0]
-    likeness = fast @ exact / (np.linalg.norm(fast) * np.linalg.norm(exact))
-    if not likeness >= _LEAST_LIKENESS:
-        raise ArithmeticError(f"its features have a cosine of only {likeness:.2f} with float32's")
-    return engine

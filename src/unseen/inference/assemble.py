@@ -4,8 +4,9 @@ from torch import nn
 
 from unseen.backbones.adapters import adapter, add_projection, rectified_head
 from unseen.backbones.encoder import Encoder
-from unseen.backbones.load import SMALL_CNN
+from unseen.backbones.load import SMALL_CNN, Backbone
 from unseen.core import Network, Task
+from unseen.features.in_model import as_fitted
 
 
 def last_frozen_stage(task: Task, backbone: Encoder) -> str | None:
@@ -19,12 +20,12 @@ def cached_stage(task: Task, backbone: Encoder) -> str | None:
     return last_frozen_stage(task, backbone) if task.inputs == "maps" else None
 
 
-def frozen_part(task: Task, backbone: Encoder) -> nn.Module:
+def frozen_part(task: Task, backbone: Backbone) -> nn.Module:
     """What turns images into the network's inputs."""
     if task.inputs == "features":
-        return backbone
-    stage = cached_stage(task, backbone)
-    return backbone.up_to(stage) if stage else nn.Identity()
+        return as_fitted(backbone)
+    stage = cached_stage(task, backbone.encoder)
+    return backbone.encoder.up_to(stage) if stage else nn.Identity()
 
 
 def build_encoder(task: Task, backbone: Encoder) -> Encoder:

@@ -17,7 +17,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from unseen.backbones.adapters import to_grey
-from unseen.backbones.load import Backbone, rebuild_backbone
+from unseen.backbones.load import Backbone, restore_backbone
 from unseen.core import Network, Task
 from unseen.core.options import fill_options
 from unseen.core.recipe import Recipe
@@ -149,10 +149,9 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
     require_format(folder / MODEL_FILE, description["format"], FORMAT)
     task = _read_task(description["task"])
     with seeded(torch.device("cpu"), "load"):
-        backbone = rebuild_backbone(description["architecture"])
-        if task.inputs != "pixels":
-            backbone.load_state_dict(load_tensors(folder / BACKBONE_FILE)[0])
-        frozen, network = frozen_part(task, backbone), build_network(task, backbone)
+        state = None if task.inputs == "pixels" else load_tensors(folder / BACKBONE_FILE)[0]
+        backbone = restore_backbone(description["architecture"], state)
+        frozen, network = frozen_part(task, backbone), build_network(task, backbone.encoder)
         for name, options in description["adapted_by"].items():
             network = make_learner(name, options).adapt_network(network, task)
     network.load_state_dict(weights)
@@ -174,7 +173,7 @@ def _read_task(stored: dict[str, Any]) -> Task:
 
 def _share_backbone(backbone: Backbone, target: Path) -> None:
     """Put the frozen weights in a run's folder as a hard link, so that runs share one copy."""
-    original = cache_folder("backbone-files") / f"{backbone.key}.safetensors"
+    original = cache_folder("backbone-files") / f"{backbone.weights_key}.safetensors"
     with entry_lock(original):
         if not _is_whole(original):
             save_tensors(original, backbone.encoder.state_dict())

@@ -12,6 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unseen.backbones.layers import twin
+from unseen.features.in_model import fast_parts, put_in_fast_passes
 from unseen.inference.model import Model
 from unseen.support.errors import UnseenError, UserError, import_extra
 from unseen.support.files import atomic
@@ -30,7 +32,7 @@ def export_onnx(model: Model, out: Path) -> float:
         raise UserError(f"{out} exists and is no ONNX file. Give --out a name such as model.onnx.")
     for module in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(module, "onnx", "Exporting to ONNX")
-    if sum(tensor.nbytes for tensor in model.state_dict().values()) >= _MOST_BYTES:
+    if _size(model) >= _MOST_BYTES:
         raise UserError("One ONNX file holds at most 2 GB of weights. Train a smaller backbone.")
     with atomic(out) as scratch:
         scratch.touch()  # a folder that cannot be written fails before the work
@@ -38,11 +40,17 @@ def export_onnx(model: Model, out: Path) -> float:
         return _check(model, scratch)
 
 
+def _size(model: Model) -> float:
+    """About the bytes of the file. A fast pass holds most weights in one byte, not four."""
+    fast = sum(weight.nbytes for part in fast_parts(model) for weight in part.parameters())
+    return sum(tensor.nbytes for tensor in model.state_dict().values()) - 0.6 * fast
+
+
 def _write(model: Model, path: Path) -> None:
     try:
         with _quiet_exporter():
             program = torch.onnx.export(
-                model,
+                _with_plain_attention(model),
                 (_images(3, model.image_size),),
                 input_names=[INPUT],
                 output_names=[OUTPUT],
@@ -68,7 +76,18 @@ def _write(model: Model, path: Path) -> None:
         uses_other_images=json.dumps(model.network.uses_other_images),
         unseen_format=str(FORMAT),
     )
-    program.save(path, external_data=False)
+    written = program.model_proto
+    put_in_fast_passes(written, model)
+    path.write_bytes(written.SerializeToString())
+
+
+def _with_plain_attention(model: Model) -> Model:
+    """transformers' fused attention cannot be exported from Swin and its like."""
+    model = twin(model)
+    for module in model.modules():
+        if hasattr(config := getattr(module, "config", None), "_attn_implementation"):
+            config._attn_implementation = "eager"  # type: ignore[union-attr]
+    return model
 
 
 def _check(model: Model, path: Path) -> float:
@@ -97,7 +116,8 @@ def _images(count: int, size: int) -> Tensor:
     """Coloured blotches with grain, which differ from each other more than plain noise does."""
     generator = torch.Generator().manual_seed(count)
     blotches = F.interpolate(torch.rand(count, 3, 4, 4, generator=generator), size, mode="bilinear")
-    return 0.8 * blotches + 0.2 * torch.rand(blotches.shape, generator=generator)
+    images = 0.8 * blotches + 0.2 * torch.rand(blotches.shape, generator=generator)
+    return (images * 255).round() / 255
 
 
 @contextmanager

@@ -101,7 +101,7 @@ class RunRecord(_Stored):
 
     def identity(self) -> dict[str, Any]:
         """All that decides the result, but for the data."""
-        values = asdict(self.settings)
+        values = asdict(self.settings) | {"pooling": self.settings.pooling_used}
         if self.method != self.recipe:  # the recipe follows from the preset and what the user gave
             values = {"preset": values["preset"], "edition": values["edition"], **self.overrides}
         else:

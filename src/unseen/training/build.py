@@ -15,6 +15,7 @@ from unseen.core.recipe import Recipe
 from unseen.core.team import Team
 from unseen.data.dataset import Dataset
 from unseen.data.splits import Split
+from unseen.features.fast_pass import with_fast_pass
 from unseen.inference.assemble import build_encoder, build_head, build_network, last_frozen_stage
 from unseen.support.errors import UserError
 from unseen.support.randomness import seeded
@@ -73,12 +74,16 @@ def backbone_for(task: Task) -> Backbone:
         weights=settings.weights,
         image_size=settings.image_size,
         channels=settings.channels,
-        pooling="own+mean" if settings.frozen else "own",
+        pooling=settings.pooling_used,
+        shared=settings.frozen,
+        first_release=settings.pooling is None,
     )
     if not (settings.frozen or settings.train_from):
         return load()
     with seeded(_CPU, "frozen backbone"):  # the same for every run, so that they share a cache
         backbone = load()
+    if settings.frozen and settings.feature_pass == "fast" and pick_device(settings.device) == _CPU:
+        return with_fast_pass(backbone)
     if settings.train_from and last_frozen_stage(task, backbone.encoder) is None:
         raise UserError(f"{settings.train_from} is the first stage, so leave train_from out.")
     return backbone

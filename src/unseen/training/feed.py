@@ -125,11 +125,5 @@ def stored_rows(data: Dataset, task: Task, backbone: Backbone) -> Rows:
     settings = task.settings
     if task.inputs == "pixels":
         return pixel_rows(data, settings.image_size)
-    return frozen_rows(
-        data,
-        backbone,
-        stage=cached_stage(task, backbone.encoder),
-        image_size=settings.image_size,
-        device=pick_device(settings.device),
-        exact=settings.feature_pass == "exact",
-    )
+    stage = cached_stage(task, backbone.encoder)
+    return frozen_rows(data, backbone, device=pick_device(settings.device), stage=stage)

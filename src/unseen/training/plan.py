@@ -9,6 +9,8 @@ from typing import Any, Literal
 import numpy as np
 
 from unseen.backbones.load import SMALL_CNN, starts_pretrained
+from unseen.backbones.names import split_names
+from unseen.backbones.pooling import OWN
 from unseen.core import Head, Method, Need, Task
 from unseen.core.learner import require_suitable
 from unseen.core.options import fill_options
@@ -196,6 +198,13 @@ def _settle(defaults: dict[str, Any], given: dict[str, Any], preset: str) -> Set
             "train_from and augment need a backbone that trains, and this run's is frozen. "
             "Use --preset finetune."
         )
+    if not settings.frozen:
+        if len(split_names(settings.backbone)) > 1 or given.get("pooling") not in (None, OWN):
+            raise UserError(
+                "Backbones side by side, and any pooling but 'own', are for frozen features, and "
+                "this run's backbone trains. Use --preset quick."
+            )
+        settings = replace(settings, pooling=OWN)
     if settings.copies and not settings.frozen:
         raise UserError("copies stand in for augmentation on frozen features. Set augment instead.")
     if settings.channels == 1 and settings.backbone != SMALL_CNN:

@@ -1,6 +1,7 @@
 """One run, from its plan to its finished folder."""
 
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from unseen.data.dataset import Dataset
@@ -41,6 +42,8 @@ def tidy(folder: Path) -> None:
 
 
 def _complete(data: Dataset, plan: Plan, folder: Path) -> None:
+    if (folder / stored.CONFIG).exists() and StoredRun(folder).record.settings.pooling is None:
+        plan = replace(plan, settings=replace(plan.settings, pooling=None))  # as 0.1.0 began it
     built = build(data, plan)  # first, so that a mistake in the settings leaves no folder behind
     _check_machine(built)
     keeper, record = FolderKeeper(built, folder), plan.record(data)

@@ -19,7 +19,7 @@ def prepare(built: Built, folder: Path, warn: Callable[[str], None]) -> None:
     if not methods:
         return
     settings, examples, train = built.task.settings, built.examples, built.examples.train
-    frozen = (built.backbone.key, settings.train_from, settings.feature_pass)
+    frozen = (built.backbone.key, settings.train_from, [m.fast for m in built.backbone.members])
     sources = Sources(
         labels=train.labels,
         domains=train.domains,

@@ -18,5 +18,8 @@ FAMILIES = {
     "torchvision": "unseen.backbones.families.from_torchvision",
     "timm": "unseen.backbones.families.from_timm",
     "vit": "unseen.backbones.families.vit",
+    "image-text": "unseen.backbones.families.image_text",
     "transformers": "unseen.backbones.families.from_transformers",
 }
+OWN_TRANSFORMERS = ("vit", "image-text")
+"""The families that are made of `transformer.py`'s layers."""

@@ -27,7 +27,7 @@ def recognize(repository: Repository, image_size: int) -> Found | None:
             raise UserError(
                 f"timm has no weights for {repository.model}. Pass --set weights=FILE or random."
             )
-        return Repository(name).weights()
+        return Repository(f"{name}@{repository.revision or 'main'}").weights()
 
     return _describe(config, image_size), weights
 
@@ -73,7 +73,7 @@ def build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
 
     def cut(width: int) -> Encoder:
         if isinstance(model, timm.models.VisionTransformer):
-            return _cut_transformer(model, width, architecture["pooling"])
+            return _cut_transformer(model, width)
         if isinstance(model, timm.models.ResNet):
             return chain(resnet_stages(model, "act1"), model.global_pool, width)
         return _cut_at_feature_levels(model, width)
@@ -116,16 +116,16 @@ class _MeanPatch(nn.Module):
         return tokens[:, self.prefix :].mean(1)
 
 
-def _cut_transformer(model: Any, width: int, pooling: str) -> Encoder:
+def _cut_transformer(model: Any, width: int) -> Encoder:
     stages: dict[str, nn.Module] = {"embed": _Embed(model)}
     stages |= {f"block{i + 1}": block for i, block in enumerate(model.blocks)}
     pool: nn.Module
     if model.global_pool == "token":
-        pool = TokenPool(model.norm, model.num_prefix_tokens, pooling)
-        width *= pool.vectors
+        pool = TokenPool(model.norm, model.num_prefix_tokens)
     else:
         gather = model.attn_pool or _MeanPatch(model.num_prefix_tokens)
         pool = nn.Sequential(model.norm, gather, model.fc_norm)
+        pool.prefix = model.num_prefix_tokens
     return Encoder(stages, pool, width, layout="tokens")
 
 

@@ -20,8 +20,8 @@ MODELS = ("resnet18", "resnet34", "resnet50", "resnet101", "resnet152")
 def recognize(repository: Repository, image_size: int) -> Found | None:
     if repository.is_folder or repository.owner != "torchvision":
         return None
-    if repository.model not in MODELS:
-        raise unknown_name("backbone", repository.name, [f"torchvision/{name}" for name in MODELS])
+    if repository.model not in MODELS or repository.revision:
+        raise unknown_name("backbone", repository.given, [f"torchvision/{name}" for name in MODELS])
     return {"model": repository.model, **IMAGENET}, lambda: _published_weights(repository.model)
 
 

@@ -1,4 +1,4 @@
-"""Backbones from the transformers library, for families that `vit.py` does not cover."""
+"""Backbones from the transformers library, for the families that unseen does not run itself."""
 
 import inspect
 from collections.abc import Iterator
@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from unseen.backbones.encoder import Encoder
 from unseen.backbones.families import Found
 from unseen.backbones.hub import Repository
-from unseen.backbones.layers import TokenPool
+from unseen.backbones.layers import IMAGENET, SYMMETRIC, TokenPool
 from unseen.backbones.staging import chain, staged_or_whole
 from unseen.backbones.weights import misfit, read_weights
 from unseen.support.errors import UserError
@@ -58,7 +58,8 @@ def recognize(repository: Repository, image_size: int) -> Found | None:
         return None
     # Label names are not needed, and a private path is not ours to store.
     kept = {k: v for k, v in config.items() if k not in ("id2label", "label2id", "_name_or_path")}
-    return {"config": kept, **repository.scaling()}, repository.weights
+    usual = SYMMETRIC if config["model_type"] == "vit" else IMAGENET
+    return {"config": kept, **repository.scaling(usual)}, repository.weights
 
 
 def build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
@@ -77,8 +78,7 @@ def build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
         blocks = body.layer if hasattr(body, "layer") else body.layers
         stages |= {f"block{i + 1}": _First(block) for i, block in enumerate(blocks)}
         prefix = 1 + getattr(model.config, "num_register_tokens", 0)
-        tokens = TokenPool(model.layernorm, prefix, architecture["pooling"])
-        return Encoder(stages, tokens, tokens.vectors * width, layout="tokens")
+        return Encoder(stages, TokenPool(model.layernorm, prefix), width, layout="tokens")
 
     return staged_or_whole(whole, cut, architecture["image_size"], architecture.get("staged"))
 
