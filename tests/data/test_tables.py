@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from unseen.data.load import load_data
 from unseen.data.readers.tables import table
+from unseen.data.unlabelled import list_images
 from unseen.support.errors import UserError
 
 HEADER = ("path", "label", "domain")
@@ -252,3 +253,34 @@ def test_split_lists_without_class_folders_agree_on_their_base(tmp_path, picture
         (tmp_path / f"{domain}.txt").write_text("\n".join(lines))
     data = load_data(tmp_path)
     assert (data.classes, data.label.codes.tolist()) == (("0", "1"), [0, 1, 0, 1])
+
+
+def test_other_columns_and_descriptions_follow_their_images(root, frame):
+    frame = frame.assign(Sex=["f", "m", None] * 4, outline="1 " * 200)
+    describe = {"CAT": "a small cat", "hound": "a dog"}
+    data = load_data(
+        frame[::-1], image_root=root, rename={"cat": "puss", "dog": "hound"}, describe=describe
+    )
+    assert set(data.columns) == {"domain", "Sex"}
+    some = data.subset([4, 2, 0])
+    expected = frame.set_index("path")["Sex"].fillna("")
+    assert some.column("sex").text([0, 1, 2]).tolist() == [
+        expected[p[len(str(root)) + 1 :]] for p in some.paths
+    ]
+    assert [str(root / path) for path in some.typed_paths] == list(some.paths)
+    assert some.images[0].tobytes() == data.images[4].tobytes()
+    assert some.fingerprint == data.fingerprint_of([4, 2, 0])
+    assert some.descriptions == {"hound": "a dog", "puss": "a small cat"}
+    with pytest.raises(UserError, match="Did you mean 'cat'"):
+        load_data(frame, image_root=root, describe={"cats": "a cat"})
+    with pytest.raises(UserError, match=r"'age'.*Sex"):
+        data.column("age")
+
+
+def test_images_without_labels_keep_their_table_s_columns(root, frame, pictures):
+    frame[["path"]].assign(visit="007")[:2].to_csv(root / "a.csv", index=False)
+    (root / "süd/dog/scan.nii").touch()
+    found = list_images([root / "a.csv", root / "süd/dog"])
+    assert found.columns["visit"] == ["007", "007", "", "", ""]
+    assert found.read(1).tobytes() == pictures.pixels("north/cat/1.png").tobytes()
+    assert [problem.path for problem in found.problems] == [str(root / "süd/dog/scan.nii")]

@@ -15,7 +15,7 @@ from unseen.support.errors import UserError
 
 MAX_BYTES = 10**6
 MAX_VALUES = 100_000
-_MAPS = ("rename",)
+_MAPS = ("rename", "describe")
 _SECTIONS = ("settings", "set", "options")
 
 
@@ -49,6 +49,8 @@ def apply_config(ctx: typer.Context, path: Path | None) -> ConfigFile:
             file.settings.update({f"{key}.{option}": given for option, given in value.items()})
         elif name not in known:
             file.settings[key if "." in key else name] = value
+    if any(parameter.name == "model" for parameter in ctx.command.params):
+        file.data.pop("describe", None)  # A finished model has read them, and has its own classes.
     return file
 
 

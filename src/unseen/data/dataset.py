@@ -1,25 +1,17 @@
 """Labelled images from several domains: what every reader produces."""
 
 import hashlib
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, Self
 
 import numpy as np
-from PIL import Image
 
+from unseen.data.images.sequences import Images, chosen
+from unseen.data.names import header_key
 from unseen.support.errors import unknown_name
 from unseen.support.files import fingerprint
-
-
-class Images(Protocol):
-    """Pictures by position. Picklable, so that workers can be handed a data set."""
-
-    def __len__(self) -> int: ...
-
-    def __getitem__(self, index: int) -> Image.Image:
-        """An upright 8-bit RGB picture at its own size."""
-        ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +23,16 @@ class Column:
 
     def text(self, rows: np.ndarray) -> np.ndarray:
         return np.array(self.names, dtype=str)[self.codes[rows]]
+
+    def subset(self, rows: np.ndarray) -> Self:
+        return replace(self, codes=self.codes[rows])
+
+
+def column_of(values: Sequence[str]) -> Column:
+    """A column whose names are in sorted string order."""
+    names = tuple(sorted(set(values)))
+    codes = {name: code for code, name in enumerate(names)}
+    return Column(names, np.fromiter(map(codes.__getitem__, values), np.int64, len(values)))
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,12 @@ class Dataset:
     problems: tuple[Problem, ...] = ()
     origin: dict[str, Any] | None = None
     """The JSON arguments with which `load_data` reads this again; None for data in memory."""
+    columns: dict[str, Column] = field(default_factory=dict)
+    """The other columns of the user's table. Nothing trains on them."""
+    descriptions: dict[str, str] = field(default_factory=dict)
+    """A phrase for each class that the user described."""
+    typed_paths: tuple[str, ...] | None = None
+    """Each path as the user's table spells it, so that outputs can be joined with that table."""
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -88,6 +96,35 @@ class Dataset:
             raise unknown_name("domain", name, self.domains)
         return self.domains.index(name)
 
+    def column(self, name: str) -> Column:
+        """One of the user's columns, or the domain, class or group."""
+        known = self.factors | self.columns
+        roles = {"domain": self.domain, "class": self.label, "group": self.group}
+        known |= {role: column for role, column in roles.items() if column and role not in known}
+        for title in sorted(known, key=lambda title: title != name):
+            if header_key(title) == header_key(name):
+                return known[title]
+        raise unknown_name("column", name, known)
+
+    def subset(self, rows: np.ndarray) -> Self:
+        """Some of the images. Every class and domain keeps its name and its code."""
+        rows = np.arange(len(self))[rows]
+        return replace(
+            self,
+            images=chosen(self.images, rows),
+            paths=tuple(self.paths[row] for row in rows),
+            digests=self.digests[rows],
+            sizes=self.sizes[rows],
+            label=self.label.subset(rows),
+            domain=self.domain.subset(rows),
+            group=self.group and self.group.subset(rows),
+            role=self.role and self.role.subset(rows),
+            factors={name: column.subset(rows) for name, column in self.factors.items()},
+            columns={name: column.subset(rows) for name, column in self.columns.items()},
+            typed_paths=self.typed_paths and tuple(self.typed_paths[row] for row in rows),
+            origin=None,
+        )
+
     def counts(self) -> np.ndarray:
         """How many images each domain (a row) has of each class (a column)."""
         counts = np.zeros((len(self.domains), len(self.classes)), np.int64)
@@ -105,4 +142,5 @@ class Dataset:
             hashlib.sha256(self.digests[rows].tobytes()).hexdigest(),
             list(self.factors),
             [None if column is None else column.text(rows).tolist() for column in columns],
+            *([self.descriptions] if self.descriptions else []),
         )

@@ -2,17 +2,19 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from unseen.data.dataset import Dataset, Images, Problem
+from unseen.data.dataset import Dataset, Images, Problem, column_of
 from unseen.data.images.digests import Scan, scan_files, scan_memory
-from unseen.data.images.sequences import MISSING, ChosenImages, FileImages, file_stamp
-from unseen.data.names import column_of, name_key, preferred_spellings
+from unseen.data.images.sequences import MISSING, FileImages, chosen, file_stamp
+from unseen.data.names import name_key, preferred_spellings
 from unseen.data.readers.listing import Listing
-from unseen.support.errors import listing
+from unseen.support.errors import listing, unknown_name
+
+_LONGEST_CELL_KEPT = 256
 
 
 @dataclass(frozen=True)
@@ -67,14 +69,33 @@ def unify_names(found: Listing, rename: Mapping[str, str]) -> Listing:
     )
 
 
+def descriptions_of(
+    classes: Sequence[str], describe: Mapping[str, str], rename: Mapping[str, str]
+) -> dict[str, str]:
+    """A phrase may be given under a class's name before or after renaming."""
+    by_key = {name_key(name): name for name in classes}
+    new_names = {name_key(old): name_key(new) for old, new in rename.items()}
+    phrases = defaultdict(list)
+    for given, phrase in describe.items():
+        key = name_key(given)
+        name = given if given in classes else by_key.get(key) or by_key.get(new_names.get(key, ""))
+        if name is None:
+            raise unknown_name("class under `describe`,", given, classes)
+        if phrase.strip():
+            phrases[name].append(phrase.strip())
+    return {name: " or ".join(phrases[name]) for name in sorted(phrases)}
+
+
 def build(found: Listing, source: str, accept_truncated: bool) -> Survey:
     """Decode what was listed. `source` names the scan in the cache."""
     stamps = np.zeros((0, 2), np.int64)
-    if found.images is None:
+    images: Images | None = found.images
+    if images is None:
         stamps = np.fromiter(map(file_stamp, found.paths), np.dtype((np.int64, 2)))
-        scan = scan_files(FileImages(found.paths, stamps, accept_truncated), source)
+        images = FileImages(found.paths, stamps, accept_truncated)
+        scan = scan_files(images, source)
     else:
-        scan = scan_memory(found.images)
+        scan = scan_memory(images)
 
     bad = _bad_rows(found, scan, stamps)
     kept = [row for row in range(len(found.paths)) if row not in bad]
@@ -86,12 +107,6 @@ def build(found: Listing, source: str, accept_truncated: bool) -> Survey:
             )
         )
     rows = np.array(kept, np.int64)
-    paths = tuple(found.paths[row] for row in kept)
-    images: Images
-    if found.images is None:
-        images = FileImages(paths, stamps[rows], accept_truncated)
-    else:
-        images = ChosenImages(found.images, rows) if bad else found.images
 
     group = None
     if found.groups is not None:
@@ -99,8 +114,8 @@ def build(found: Listing, source: str, accept_truncated: bool) -> Survey:
         group = column_of([found.groups[r] or f"image {scan.digests[r].decode()}" for r in kept])
     data = Dataset(
         name=found.name,
-        images=images,
-        paths=paths,
+        images=chosen(images, rows),
+        paths=tuple(found.paths[row] for row in kept),
         digests=scan.digests[rows],
         sizes=scan.sizes[rows],
         label=column_of([found.labels[row] for row in kept]),
@@ -111,6 +126,12 @@ def build(found: Listing, source: str, accept_truncated: bool) -> Survey:
             for name, values in found.factors.items()
         },
         problems=(*bad.values(), *found.problems),
+        typed_paths=tuple(found.typed_paths[row] for row in kept) if found.typed_paths else None,
+        columns={
+            title: column_of([values[row] for row in kept])
+            for title, values in found.columns.items()
+            if max(map(len, values), default=0) <= _LONGEST_CELL_KEPT
+        },
     )
     listed = Counter(pair for pair in zip(found.domains, found.labels, strict=True) if all(pair))
     return Survey(data, tuple(bad.values()), listed)

@@ -12,7 +12,7 @@ from unseen.data.benchmarks.mnist import full_rotated_mnist, mnist_file, rotated
 from unseen.data.checks import find_problems, summarise
 from unseen.data.dataset import Dataset, Problem
 from unseen.data.estimated_domains import with_estimated_domains
-from unseen.data.from_listing import Survey, build, cell_counts, unify_names
+from unseen.data.from_listing import Survey, build, cell_counts, descriptions_of, unify_names
 from unseen.data.readers.by_path import list_path, refuse_columns
 from unseen.data.readers.in_memory import annotate, list_memory
 from unseen.data.readers.tables.frames import object_table
@@ -41,11 +41,13 @@ class Request:
     skip_bad: bool = False
     estimate_domains: int | None = None
     encoding: str | None = None
+    describe: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         factors = self.factor_columns or ()
         self.factor_columns = [factors] if isinstance(factors, str) else list(factors)
         self.rename = {str(old): str(new) for old, new in (self.rename or {}).items()}
+        self.describe = {str(name): str(text) for name, text in (self.describe or {}).items()}
 
     @property
     def columns(self) -> Columns:
@@ -85,14 +87,16 @@ def load_data(
     skip_bad: bool = False,
     estimate_domains: int | None = None,
     encoding: str | None = None,
+    describe: Mapping[str, str] | None = None,
 ) -> Dataset:
     """Read labelled images, decode each once, and check them.
 
     `source` is a folder, an archive, a table, split lists, a benchmark's name, a DataFrame, a
     PyTorch or Hugging Face data set, or images in an array or list. The last come with `labels`,
     and may come with `domains`, `groups` and `factors`, each holding one value per image.
-    `rename` maps class names to new ones. Unusable rows raise `UserError`, unless `skip_bad`
-    drops them. `estimate_domains` clusters data that has no domains into that many styles.
+    `rename` maps class names to new ones, and `describe` to phrases for backbones that read text.
+    Unusable rows raise `UserError`, unless `skip_bad` drops them.
+    `estimate_domains` clusters data that has no domains into that many styles.
     What the checks find is kept in the result's `problems`.
     """
     request = Request(**{name: value for name, value in locals().items() if name != "source"})
@@ -115,6 +119,9 @@ def examine(source: Any, request: Request) -> Survey:
     if request.estimate_domains is not None and len(survey.data):
         data = with_estimated_domains(survey.data, request.estimate_domains)
         survey = replace(survey, data=data, listed=cell_counts(data))
+    if request.describe and len(survey.data):
+        phrases = descriptions_of(survey.data.classes, request.describe, request.rename)
+        survey = replace(survey, data=replace(survey.data, descriptions=phrases))
     return _checked(survey)
 
 

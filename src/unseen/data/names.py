@@ -7,10 +7,6 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-import numpy as np
-
-from unseen.data.dataset import Column
-
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad\0"))
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”‐–—−_", "''\"\"---- ")
@@ -48,11 +44,9 @@ def preferred_spellings(
     return preferred
 
 
-def column_of(values: Sequence[str]) -> Column:
-    """A column whose names are in sorted string order."""
-    names = tuple(sorted(set(values)))
-    codes = {name: code for code, name in enumerate(names)}
-    return Column(names, np.fromiter(map(codes.__getitem__, values), np.int64, len(values)))
+def header_key(name: str) -> str:
+    """Equal for `File Path`, `file_path` and `filePath`."""
+    return re.sub(r"[\W_]+", "", tidy(name).casefold())
 
 
 def cell_text(value: Any) -> str:

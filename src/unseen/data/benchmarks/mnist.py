@@ -11,10 +11,9 @@ import numpy as np
 from PIL import Image
 
 from unseen.data.benchmarks.catalogue import EMBEDDED, FULL_MNIST, MNIST_FILES
-from unseen.data.dataset import Dataset
+from unseen.data.dataset import Dataset, column_of
 from unseen.data.images.digests import scan_memory
 from unseen.data.images.sequences import MemoryImages
-from unseen.data.names import column_of
 from unseen.support.errors import UserError
 
 ANGLES = (0, 15, 30, 45, 60, 75)

@@ -4,12 +4,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from PIL import Image
 
-from unseen.data.dataset import Images
 from unseen.data.images.decode import Unreadable, as_image, read_file
 
 Result = TypeVar("Result")
@@ -17,6 +16,16 @@ Result = TypeVar("Result")
 MISSING = (-1, -1)
 _MOST_THREADS = 8
 _PENDING = 256
+
+
+class Images(Protocol):
+    """Pictures by position. Picklable, so that workers can be handed a data set."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int) -> Image.Image:
+        """An upright 8-bit RGB picture at its own size."""
+        ...
 
 
 def file_stamp(path: str) -> tuple[int, int]:
@@ -74,6 +83,13 @@ class ChosenImages:
 
     def __getitem__(self, index: int) -> Image.Image:
         return self.images[int(self.rows[index])]
+
+
+def chosen(images: Images, rows: np.ndarray) -> Images:
+    if isinstance(images, FileImages):
+        paths = tuple(images.paths[row] for row in rows.tolist())
+        return FileImages(paths, images.stamps[rows], images.accept_truncated)
+    return images if np.array_equal(rows, range(len(images))) else ChosenImages(images, rows)
 
 
 def map_images(

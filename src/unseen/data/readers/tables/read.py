@@ -6,15 +6,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from PIL import Image
+
 from unseen.data.images.sequences import MemoryImages
-from unseen.data.names import cell_text, column_text
+from unseen.data.names import cell_text, column_text, header_key
 from unseen.data.readers.image_files import IMAGE_SUFFIXES
 from unseen.data.readers.listing import ONE_DOMAIN, Listing
 from unseen.data.readers.tables.delimited import read_delimited
 from unseen.data.readers.tables.find_files import locate
 from unseen.data.readers.tables.frames import read_parquet
 from unseen.data.readers.tables.records import read_json
-from unseen.data.readers.tables.table import ROLES, Columns, Table, candidates, header_key
+from unseen.data.readers.tables.table import ROLES, Columns, Table, candidates
 from unseen.support.errors import UserError, listing, unknown_name
 from unseen.support.progress import log
 
@@ -69,11 +71,39 @@ def list_table(
         found.groups = text(_named(table, columns.group))
     found.factors = {factor: text(_named(table, factor)) for factor in columns.factors}
 
-    pictures = table.column(chosen["path"])
+    found.columns = _plain_columns(table, skipped=(chosen["path"], chosen["label"]))
+    return _with_images(found, table.column(chosen["path"]), folder, image_root)
+
+
+def list_unlabelled(
+    table: Table, columns: Columns, folder: Path, image_root: Path | None
+) -> Listing:
+    """Only the images and the columns beside them."""
+    pictures = table.column(_choose(table, columns, ("path",))["path"])
+    found = Listing(table.name, domains=[ONE_DOMAIN] * len(pictures), problems=table.problems)
+    found.columns = _plain_columns(table)
+    return _with_images(found, pictures, folder, image_root)
+
+
+def _plain_columns(table: Table, skipped: Sequence[int] = ()) -> dict[str, list[str]]:
+    wanted = ((at, title) for at, title in enumerate(table.header) if title and at not in skipped)
+    columns = ((title, table.column(at)) for at, title in wanted)
+    return {title: column_text(values) for title, values in columns if _is_plain(values)}
+
+
+def _is_plain(values: Sequence[Any]) -> bool:
+    first = next((value for value in values if value is not None), "")
+    return not isinstance(first, dict | bytes | Image.Image) and not getattr(first, "ndim", 0)
+
+
+def _with_images(
+    found: Listing, pictures: Sequence[Any], folder: Path, image_root: Path | None
+) -> Listing:
     if _holds_paths(pictures):
-        found.paths = locate(column_text(pictures), folder, image_root, found.domains)
+        found.typed_paths = column_text(pictures)
+        found.paths = locate(found.typed_paths, folder, image_root, found.domains)
     else:
-        found.paths = [f"image {row}" for row in range(count)]
+        found.paths = [f"image {row}" for row in range(len(pictures))]
         found.images = MemoryImages(pictures)
     return found
 
@@ -105,11 +135,11 @@ def _distinct(table: Table, matches: list[int]) -> list[int]:
     ]
 
 
-def _choose(table: Table, columns: Columns) -> dict[str, int]:
+def _choose(table: Table, columns: Columns, roles: Sequence[str] = ROLES) -> dict[str, int]:
     taken = {_named(table, name) for name in columns.named}
     free = ["" if at in taken else title for at, title in enumerate(table.header)]
     chosen = {}
-    for role in ROLES:
+    for role in roles:
         if (name := getattr(columns, role)) is not None:
             chosen[role] = _named(table, name)
             continue

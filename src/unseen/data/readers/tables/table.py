@@ -1,12 +1,11 @@
 """A table of any format, and which of its columns hold what."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from unseen.data.dataset import Problem
-from unseen.data.names import tidy
+from unseen.data.names import header_key
 from unseen.support.errors import UserError
 
 MAX_ROWS = 5_000_000
@@ -60,11 +59,6 @@ class Columns:
         keys = set(map(header_key, header))
         usual = sum(bool(candidates(role, header)) for role in ROLES if not getattr(self, role))
         return usual + sum(header_key(name) in keys for name in self.named)
-
-
-def header_key(name: str) -> str:
-    """Equal for `File Path`, `file_path` and `filePath`."""
-    return re.sub(r"[\W_]+", "", tidy(name).casefold())
 
 
 def candidates(role: str, header: Sequence[str]) -> list[int]:
