@@ -19,7 +19,8 @@ def parse() -> argparse.Namespace:
     add("--weights", choices=["published", "random"], default="published")
     add("--device", default="cpu", help="cpu or cuda")
     add("--images", type=int, default=1000, help="how many images to generate")
-    add("--sample", type=int, default=1000, help="images in the feature-pass row")
+    add("--sample", type=int, default=1000, help="images in the two -pass rows")
+    add("--cpu-time", action="store_true", help="CPU seconds in those rows, for a busy machine")
     add("--image-size", type=int, default=224)
     add("--batch", type=int, help="images in a step (24, or 96 in the gpu row)")
     add("--steps", type=int, help="timed steps (8, or 200 in the gpu row)")
@@ -29,6 +30,8 @@ def parse() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"unknown rows {', '.join(sorted(unknown))}; known: {', '.join(ROWS)}")
+    if options.cpu_time and not (options.rows and all("-pass" in row for row in options.rows)):
+        parser.error("--cpu-time is for the rows feature-pass and siglip-pass alone")
     if "gpu" in options.rows and options.device == "cpu":
         parser.error("the gpu row needs --device cuda")
     if not options.rows:

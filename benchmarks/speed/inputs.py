@@ -42,3 +42,11 @@ def random_dinov2(folder: Path) -> Path:
 
     Dinov2Model(Dinov2Config(hidden_size=384, num_attention_heads=6)).save_pretrained(folder)
     return folder
+
+
+def random_siglip(folder: Path) -> Path:
+    """A model folder with the shape of SigLIP 2 base's image half."""
+    from transformers import SiglipVisionConfig, SiglipVisionModel
+
+    SiglipVisionModel(SiglipVisionConfig()).save_pretrained(folder)
+    return folder

@@ -47,9 +47,10 @@ def step(
         return seconds_per_step(lambda: trainer.update(*next(numbered)), steps, device)
 
 
-def features(model: str, data: str, size: int) -> float:
+def features(model: str, data: str, size: int, clock: str, pooling: str) -> float:
     """Decoding, encoding and storing a folder, with the engine's preparation."""
-    dataset, backbone = load_data(data), load_backbone(model, image_size=size, pooling="own+mean")
-    started, cpu = time.perf_counter(), torch.device("cpu")
-    frozen_rows(dataset, with_fast_pass(backbone), device=cpu)
-    return time.perf_counter() - started
+    dataset, backbone = load_data(data), load_backbone(model, image_size=size, pooling=pooling)
+    now = getattr(time, clock)
+    started = now()
+    frozen_rows(dataset, with_fast_pass(backbone), device=torch.device("cpu"))
+    return now() - started

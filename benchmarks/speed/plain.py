@@ -36,13 +36,14 @@ def step(model: str, pretrained: bool, batch: int, size: int, steps: int, device
     return seconds_per_step(update, steps, device)
 
 
-def features(model: str, data: str, size: int) -> float:
+def features(model: str, data: str, size: int, clock: str) -> float:
     """Decoding and encoding a folder with transformers in float32, 16 images at a time."""
     from transformers import AutoModel
 
     network, files = AutoModel.from_pretrained(model).eval(), image_files(Path(data))
+    network, now = getattr(network, "vision_model", network), getattr(time, clock)
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
-    started, outputs = time.perf_counter(), []
+    started, outputs = now(), []
     with torch.inference_mode():
         for start in range(0, len(files), 16):
             pictures = [
@@ -50,9 +51,9 @@ def features(model: str, data: str, size: int) -> float:
                 for file in files[start : start + 16]
             ]
             images = (torch.from_numpy(np.stack(pictures)) / 255 - mean) / std
-            tokens = network(images.permute(0, 3, 1, 2)).last_hidden_state
-            outputs.append(torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1))
-    return time.perf_counter() - started
+            output = network(images.permute(0, 3, 1, 2))
+            outputs.append(torch.cat([output.pooler_output, output.last_hidden_state.mean(1)], 1))
+    return now() - started
 
 
 def small_cnn(steps: int) -> float:

@@ -8,8 +8,10 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from speed.inputs import copy_sample, generate_images, image_files, random_dinov2
+from speed.inputs import copy_sample, generate_images, image_files, random_dinov2, random_siglip
 from speed.measure import Cost, command, job
+
+_SIGLIP = "google/siglip2-base-patch16-224"
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,14 @@ class Bench:
         return Row(self._our_step("erm", work), bare, "a ResNet-50 step on synthetic tensors")
 
     def feature_pass(self) -> Row:
-        ours = job("ours.features", self._fresh(), **self._feature_work)
+        ours = job("ours.features", self._fresh(), **self._feature_work, pooling="own+mean")
         return Row(ours, self._plain_features, "transformers in float32")
+
+    def siglip_pass(self) -> Row:
+        model = _SIGLIP if self.pretrained else random_siglip(self._fresh())
+        work = {**self._feature_work, "model": model}
+        ours = job("ours.features", self._fresh(), **work, pooling="rich")
+        return Row(ours, job("plain.features", self._fresh(), **work), "transformers in float32")
 
     def compare_cold(self) -> Row:
         return self._beside_plain_pass(self._cold_comparison)
@@ -99,7 +107,8 @@ class Bench:
     @cached_property
     def _feature_work(self) -> dict[str, Any]:
         sample = copy_sample(self._data, self._fresh(), self.options.sample)
-        return {"model": self._dinov2, "data": sample, "size": self.options.image_size}
+        work = {"model": self._dinov2, "data": sample, "size": self.options.image_size}
+        return {**work, "clock": "process_time" if self.options.cpu_time else "perf_counter"}
 
     @cached_property
     def _plain_features(self) -> Cost:
@@ -142,6 +151,7 @@ ROWS: dict[str, Callable[[Bench], Row]] = {
     "erm-step": Bench.erm_step,
     "poem-step": Bench.poem_step,
     "feature-pass": Bench.feature_pass,
+    "siglip-pass": Bench.siglip_pass,
     "compare-cold": Bench.compare_cold,
     "compare-warm": Bench.compare_warm,
     "small-cnn": Bench.small_cnn,
