@@ -184,7 +184,7 @@ def test_merging_equal_tokens_changes_no_part(folders, monkeypatch, kind):
     pixels = np.full((1, 3, 56, 56), 40, np.uint8)
     pixels[:, 0, :20] = 220
     expected = vit.encoder(torch.from_numpy(pixels) / 255).detach()
-    assert "TopK" in {node.op_type for node in fast_vit.vit_graph(vit).node}
+    assert "TopK" in {node.op_type for node in fast_vit.vit_graph(vit).node[0].attribute[0].g.node}
     np.testing.assert_allclose(fast_pass.fast_engine(vit).run(pixels), expected, atol=1e-3)
 
 

@@ -14,6 +14,7 @@ from toys import toy_data, toy_plan
 
 from unseen import load_model
 from unseen.data.images.decode import resize
+from unseen.features import fast_pass
 from unseen.inference.onnx_file import export_onnx
 from unseen.runs.stored import HELDOUT
 from unseen.support.errors import UserError
@@ -74,6 +75,15 @@ def test_the_model_is_still_a_module_that_can_be_copied_and_differentiated(folde
     torch.testing.assert_close(copy.deepcopy(model)(watched), model(images))
     model.frozen[0](watched).square().sum().backward()
     assert watched.grad.abs().sum() > 0
+
+
+def test_converted_weights_leave_no_graph_in_the_cache(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("UNSEEN_CACHE", str(tmp_path))
+    monkeypatch.setattr(fast_pass, "_engines", {})
+    images = torch.from_numpy(PIXELS[:2])
+    rough = load_model(folder).bfloat16()(images.bfloat16())
+    assert not list(tmp_path.glob("graphs/*"))
+    torch.testing.assert_close(rough.float(), load_model(folder)(images), atol=0.5, rtol=0.2)
 
 
 def test_a_later_releases_pass_is_refused(folder, tmp_path):

@@ -18,7 +18,7 @@ def export(
     loaded = load_model(model)
     difference = export_onnx(loaded, out)
     size = loaded.image_size
-    print(f"Wrote {out}. onnxruntime's logits match PyTorch's to {difference:.0e}.")
+    print(f"Wrote {out}. onnxruntime's logits match the model's to {difference:.0e}.")
     print(f"It takes float32 RGB in 0-1 of shape (N, 3, {size}, {size}), and gives logits.")
     if loaded.network.uses_other_images:
         log.warning("This model reads its whole batch: give it mixed images of one site at a time.")

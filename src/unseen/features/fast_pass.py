@@ -14,6 +14,7 @@ from unseen.backbones.load import Backbone, join
 from unseen.features.engines import Engine, exact_engine
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
+from unseen.support.files import fingerprint
 from unseen.support.progress import log
 from unseen.support.tensor_files import DamagedFile, load_tensors, save_tensors
 
@@ -51,7 +52,7 @@ def fast_engine(backbone: Backbone) -> Engine:
 
 
 def fast_graph(backbone: Backbone) -> bytes:
-    """An ONNX model from one image, 3×size×size in 0-1, to its features."""
+    """An ONNX model from images, N×3×size×size in 0-1, to their features."""
     from unseen.features.fast_vit import vit_graph
     from unseen.features.onnx_graph import serialized
 
@@ -100,4 +101,4 @@ def _require_likeness(backbone: Backbone) -> None:
 
 
 def _entry(backbone: Backbone, suffix: str) -> Path:
-    return cache_folder("graphs") / f"{backbone.key}-{FAST}.{suffix}"
+    return cache_folder("graphs") / f"{fingerprint(backbone.key, FAST)}.{suffix}"

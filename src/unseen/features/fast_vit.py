@@ -1,6 +1,6 @@
 """A frozen ViT as an ONNX graph with 8-bit matrix products and merged tokens.
 
-The graph takes one image, and needs no calibration data, so no image can affect another's
+The graph goes image by image, and needs no calibration data, so no image can affect another's
 features. Stored models are fitted to its results and rebuild it to predict: a graph that gives
 other results needs another name than `fast_pass.FAST`, and this one must stay.
 """
@@ -26,7 +26,7 @@ _MERGED_EARLY = 0.375  # the share that goes in the second quarter, where only t
 
 
 def vit_graph(backbone: Backbone) -> Any:
-    """An ONNX graph from one image, 3×size×size in 0-1, to its features."""
+    """An ONNX graph from images, N×3×size×size in 0-1, to their features."""
     encoder, size = backbone.encoder, backbone.architecture["image_size"]
     graph = _VitGraph(encoder, size, backbone.architecture["family"] == image_text.FAMILY)
     return graph.finish(size, encoder.width)
@@ -70,7 +70,9 @@ class _VitGraph(TokenGraph):
             update = contract(hidden, *self._outward(block.contract, block.scale2))
             tokens = self.op("Add", tokens, update)
             if here := [part for part in summaries if part[1] == index + 1]:
-                normed = self.normed(tokens, NORM_EPS)
+                # `normed` could share steps with the next block's, and so alter its rounding.
+                ones = np.ones(self.width)
+                normed = self.op("LayerNormalization", tokens, ones, epsilon=NORM_EPS)
                 parts |= {part: self.summary(part[0], normed) for part in here}
         norm = encoder.pool.norm
         normed = self.normed(tokens, norm.eps)

@@ -35,8 +35,7 @@ class FastFeatures(nn.Module):
                 shape=(images.shape[0], self.encoder.width),
                 version=1,
             )
-        side = self.backbone.architecture["image_size"]
-        if images.shape[1:] != (3, side, side) or not len(images) or torch.jit.is_tracing():
+        if not self._serves(images):
             return self.encoder(images)
         pixels = (images.detach().float().cpu() * 255).round().numpy()
         rows = fast_engine(self.backbone).stream(pixels.__getitem__, np.arange(len(pixels)))
@@ -45,6 +44,16 @@ class FastFeatures(nn.Module):
             exact = self.encoder(images)
             return features + (exact - exact.detach())
         return features
+
+    def _serves(self, images: Tensor) -> bool:
+        """Not a caller who traces the model, converts its weights, or gives another size."""
+        side = self.backbone.architecture["image_size"]
+        return (
+            not torch.jit.is_tracing()
+            and next(self.encoder.parameters()).dtype == torch.float32
+            and images.shape[1:] == (3, side, side)
+            and len(images) > 0
+        )
 
 
 def as_fitted(backbone: Backbone) -> nn.Module:
@@ -63,12 +72,12 @@ def put_in_fast_passes(exported: Any, model: nn.Module) -> None:
     """Replace the placeholders in the model's ONNX form with loops over the batch's images."""
     import onnx
 
-    from unseen.features.onnx_graph import over_a_batch
-
     backbones = {part.key: part.backbone for part in fast_parts(model)}
     for node in exported.graph.node:
         if node.op_type == _PLACEHOLDER:
-            body = onnx.load_from_string(fast_graph(backbones[node.attribute[0].s.decode()])).graph
-            node.CopyFrom(over_a_batch(body, node.input[0], node.output[0]))
+            backbone = backbones[node.attribute[0].s.decode()]
+            (loop,) = onnx.load_from_string(fast_graph(backbone)).graph.node
+            loop.input[:], loop.output[:] = node.input, node.output
+            node.CopyFrom(loop)
     for imported in [each for each in exported.opset_import if each.domain == _DOMAIN]:
         exported.opset_import.remove(imported)

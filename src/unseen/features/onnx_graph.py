@@ -1,6 +1,7 @@
 """Writing an ONNX graph one operator at a time, and running it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ OPSET = 18
 
 
 class Graph:
-    """Values go by name, starting from `IMAGE`. Any other input to an operator is a constant.
+    """Values go by name, starting from one `IMAGE`. Any other input to an operator is a constant.
 
     Only standard operators are used, so that an exported model runs anywhere. Those that stand for
     one of ONNX Runtime's own kernels are written in the form that it recognises and fuses.
@@ -57,11 +58,18 @@ class Graph:
         return self.op("Gemm", inputs, weight.T, bias)
 
     def finish(self, image_size: int, width: int) -> Any:
-        """The graph from one image, 3×size×size in 0-1, to the last value: `width` numbers."""
+        """A graph whose one node takes each of a batch's images to the last value, of `width`.
+
+        An exported model holds that very node. ONNX Runtime optimises a loop's body otherwise than
+        a whole graph, and any difference in rounding grows at each cut to 8 bits.
+        """
+        value = partial(helper.make_tensor_value_info, elem_type=TensorProto.FLOAT)
         shape = (3, image_size, image_size)
-        image = helper.make_tensor_value_info(IMAGE, TensorProto.FLOAT, shape)
-        last = helper.make_tensor_value_info(self.nodes[-1].output[0], TensorProto.FLOAT, [width])
-        return helper.make_graph(self.nodes, "features", [image], [last], self.constants)
+        ends = [value(IMAGE, shape=shape)], [value(self.nodes[-1].output[0], shape=[width])]
+        body = helper.make_graph(self.nodes, "each image", *ends, self.constants)
+        loop = helper.make_node("Scan", ["images"], ["features"], body=body, num_scan_inputs=1)
+        ends = [value("images", shape=[None, *shape])], [value("features", shape=[None, width])]
+        return helper.make_graph([loop], "features", *ends)
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value)
@@ -70,23 +78,18 @@ class Graph:
         return self.constants[-1].name
 
 
-def over_a_batch(graph: Any, images: str, features: str) -> Any:
-    """A node that runs a finished graph on each of a batch's images."""
-    return helper.make_node("Scan", [images], [features], body=graph, num_scan_inputs=1)
-
-
 def serialized(graph: Any) -> bytes:
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
     return model.SerializeToString()
 
 
 def compiled(model: bytes) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from a batch of one image, in 0-255, to its output. It starts no threads."""
+    """A function from images in 0-255 to their features. It starts no threads."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    return lambda pixels: session.run(None, {IMAGE: np.float32(pixels[0]) / 255})[0][None]
+    return lambda pixels: session.run(None, {"images": pixels.astype(np.float32) / 255})[0]
 
 
 def quantize(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from unseen.support.tables import Grid, inert, markdown
 
 CARD = "README.md"
 _MOST_NAMES = 40
-_MODEL_SETTINGS = ("preset", "backbone", "weights", "image_size")
+_MODEL_SETTINGS = ("preset", "backbone", "weights", "image_size", "pooling")
 _DESCENT_SETTINGS = ("steps", "batch_size", "lr")
 
 

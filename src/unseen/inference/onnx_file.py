@@ -1,4 +1,4 @@
-"""A model as one ONNX file, which appears only once onnxruntime has agreed with PyTorch."""
+"""A model as one ONNX file, which appears only once onnxruntime has agreed with the model."""
 
 import json
 import logging
@@ -105,7 +105,7 @@ def _check(model: Model, path: Path) -> float:
         difference = np.abs(actual - expected).max() if actual.shape == expected.shape else np.inf
         if not difference <= _TOLERANCE * max(1, np.abs(expected).max()):
             raise UnseenError(
-                f"onnxruntime's logits for a batch of {count} differ from PyTorch's by "
+                f"onnxruntime's logits for a batch of {count} differ from the model's by "
                 f"{difference:.2g}, so no file was written. Upgrade onnxscript and onnxruntime."
             )
         largest = max(largest, float(difference))
