@@ -23,7 +23,7 @@ from unseen.support.files import fingerprint
 from unseen.support.progress import duration, log, progress
 from unseen.support.row_store import ABSENT, RowStore
 
-FORMAT = 2
+FORMAT = 3
 """Raise this whenever an engine's results change."""
 STAGE_CAP_BYTES = 16 * 10**9
 _SECONDS_BETWEEN_WRITES = 2.0

@@ -101,4 +101,4 @@ def _require_likeness(backbone: Backbone) -> None:
 
 
 def _entry(backbone: Backbone, suffix: str) -> Path:
-    return cache_folder("graphs") / f"{fingerprint(backbone.key, FAST)}.{suffix}"
+    return cache_folder("graphs") / f"{fingerprint(FAST, backbone.key)}.{suffix}"

@@ -70,9 +70,7 @@ class _VitGraph(TokenGraph):
             update = contract(hidden, *self._outward(block.contract, block.scale2))
             tokens = self.op("Add", tokens, update)
             if here := [part for part in summaries if part[1] == index + 1]:
-                # `normed` could share steps with the next block's, and so alter its rounding.
-                ones = np.ones(self.width)
-                normed = self.op("LayerNormalization", tokens, ones, epsilon=NORM_EPS)
+                normed = self.normed(tokens, NORM_EPS)
                 parts |= {part: self.summary(part[0], normed) for part in here}
         norm = encoder.pool.norm
         normed = self.normed(tokens, norm.eps)
