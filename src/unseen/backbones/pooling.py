@@ -109,9 +109,8 @@ def summary_widths(encoder: Encoder, parts: Sequence[str], blank: Tensor) -> lis
     """The width of each part, for images like `blank`."""
     if not parts:
         return []
-    encoder = twin(encoder).eval()
     with torch.no_grad():
         if encoder.layout == "tokens":
-            return [encoder.up_to("embed")(blank).shape[2]] * len(parts)
-        maps = list(encoder.trace(blank).maps.values())
+            return [twin(encoder.up_to("embed")).eval()(blank).shape[2]] * len(parts)
+        maps = list(twin(encoder).eval().trace(blank).maps.values())
     return [maps[read_part(part)[1] or -1].shape[1] for part in parts]

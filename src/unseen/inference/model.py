@@ -177,6 +177,7 @@ def _share_backbone(backbone: Backbone, target: Path) -> None:
     with entry_lock(original):
         if not _is_whole(original):
             save_tensors(original, backbone.encoder.state_dict())
+            _verified.add((original, original.stat().st_mtime_ns))
     # A link cannot cross file systems, but a neighbouring run may already hold a copy.
     neighbours = target.parent.parent.glob(f"*/{target.name}")
     header = _header(original)

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import zlib
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,12 @@ def save_tensors(
     path: Path, tensors: dict[str, torch.Tensor], metadata: dict[str, str] | None = None
 ) -> None:
     """Write named tensors with a format version and a checksum."""
-    # Cloned, because safetensors refuses tensors that share memory.
-    plain = {
-        name: tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
-        for name, tensor in tensors.items()
-    }
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    users = Counter(tensor.untyped_storage().data_ptr() for tensor in plain.values())
+    for name, tensor in plain.items():
+        storage = tensor.untyped_storage()
+        if users[storage.data_ptr()] > 1 or storage.nbytes() != tensor.nbytes:
+            plain[name] = tensor.clone()  # safetensors refuses tensors that share memory
     header = {**(metadata or {}), "unseen_format": str(FORMAT)}
     header["crc32"] = _checksum(plain, header)
     with atomic(path) as scratch:
