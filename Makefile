@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo docs test lint
 
 install: .venv/.installed
 
@@ -18,8 +18,12 @@ demo: .venv/.installed
 	$(BIN)/unseen compare rotated-mnist --methods erm,poem,dir-warp --holdout 0 --seeds 1 \
 		--steps 1000 --out runs/demo
 
+docs: .venv/.installed
+	$(BIN)/python docs/option_tables.py
+
 test: .venv/.installed-dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --quiet
+	$(BIN)/python -m compileall -q src  # for the many processes that the tests start
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --quiet --durations 15
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -13,6 +14,11 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Tests are tiny and run side by side, so more threads would only contend.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+
+def pytest_collection_finish():
+    # Or every full collection walks all the objects that the imports made.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -10,7 +10,7 @@ from toys import make_trainer, toy_data, toy_plan
 
 import unseen.training
 from unseen import Method, register
-from unseen.core import Term
+from unseen.core import Term, registry
 from unseen.core.recipe import Recipe, total
 from unseen.core.registry import make_learner, method_names, split_recipe
 from unseen.support.errors import Unsuitable, UserError
@@ -56,9 +56,14 @@ def test_the_order_of_names_does_not_matter():
     torch.testing.assert_close(one.network.state_dict(), other.network.state_dict(), rtol=0, atol=0)
 
 
-def test_a_built_in_name_cannot_be_taken():
-    with pytest.raises(UserError, match="'coral' is taken"):
-        register(type("Mine", (Method,), {"name": "coral"}))
+def test_a_users_method_takes_a_built_in_name_with_a_notice(monkeypatch, caplog):
+    built_in = registry.method_class("sd")
+    monkeypatch.setattr(registry, "_registered", dict(registry._registered))
+    mine = register(type("Mine", (Method,), {"name": "sd", "__module__": "mine"}))
+    register(built_in)  # as when its module is imported later
+    assert registry.method_class("sd") is mine and "your Mine" in caplog.text
+    with pytest.raises(UserError, match="taken by mine"):
+        register(type("Other", (Method,), {"name": "sd", "__module__": "other"}))
 
 
 def test_another_package_adds_a_method_through_an_entry_point(tmp_path):

@@ -7,7 +7,7 @@ from toys import toy_folder
 
 from unseen.cli import main
 from unseen.domainbed.hparams import translate
-from unseen.domainbed.launch import sweep_args
+from unseen.domainbed.launch import recipe_of, shared_algorithms, sweep_args
 
 SMALL = json.dumps({"backbone": "small-cnn", "image_size": 16, "batch_size": 4, "mmd_gamma": 0.5})
 
@@ -89,6 +89,7 @@ def test_a_sweep_finds_its_data_without_data_dir(unseen, tmp_path, monkeypatch):
         ("--holdout_fraction 0.5", "0.2"),
         ("--hparams lr=1", "JSON object"),
         ("--hparams '{\"irm_lamda\": 1}'", "Did you mean 'irm_lambda'"),
+        ("--algorithm CAD --hparams '{\"is_flipped\": false}'", "only is_flipped=True"),
         ("--output_dir theirs", "cannot continue"),
     ],
 )
@@ -105,6 +106,21 @@ def test_a_run_gets_the_seed_that_domainbed_gave_it():
     runs = sweep_args({"output_dir": "."}, ["VLCS"], ["ERM"], range(1, 2), 1, False)
     assert len(runs) == 10
     assert [args["seed"] for args in runs if args["test_envs"] == [1, 2]] == [360234358]
+
+
+def test_all_of_domainbeds_algorithms_are_known_in_any_case():
+    assert len(shared_algorithms()) == 34
+    assert recipe_of("ERMPlusPlus") == "erm-plus-plus"
+    assert recipe_of("causirl_MMD+SWAD") == "causirl-mmd+swad"
+
+
+def test_dann_reads_its_two_learning_rates_apart_and_not_lr(unseen, tmp_path):
+    hparams = json.dumps(json.loads(SMALL) | {"lr": 0.5, "lr_g": 0.25})
+    flags = f"--data_dir data --dataset PACS --algorithm DANN --steps 1 --hparams '{hparams}'"
+    assert unseen(f"domainbed train {flags}")[0] == 0
+    used = json.loads((tmp_path / "train_output/results.jsonl").read_text())["hparams"]
+    assert (used["lr_g"], used["lr_d"], used["beta1"]) == (0.25, 5e-5, 0.5)
+    assert translate({"lr": 0.5, "weight_decay": 0.1}, "cdann") == {}
 
 
 def test_hparams_reach_the_algorithm_that_has_them():

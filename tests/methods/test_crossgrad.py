@@ -1,6 +1,8 @@
+from functools import partialmethod
+
 import torch
 import torch.nn.functional as F
-from mechanisms import assert_near, gradient, started
+from mechanisms import assert_near, gradient, moved_by, started
 
 
 def test_each_network_trains_on_images_nudged_against_the_other():
@@ -33,3 +35,12 @@ def test_the_nudge_is_clipped():
     inputs = torch.zeros(3, requires_grad=True)
     nudged = crossgrad.nudged(inputs, inputs @ torch.tensor([5, -5, 0.01]))
     assert_near(nudged, torch.tensor([0.2, -0.2, 0.02]))
+
+
+def test_it_trains_when_compiled(monkeypatch):
+    # Without generating code, which would take a minute. The saved tensors are handled alike.
+    compile_ = partialmethod(torch.nn.Module.compile, backend="aot_eager")
+    monkeypatch.setattr(torch.nn.Module, "compile", compile_)
+    monkeypatch.setattr("torch._functorch.config.donated_buffer", True)
+    trainer, _ = started("crossgrad", {"compile": True})
+    assert moved_by(lambda: trainer.update(0), trainer.network) == [True]

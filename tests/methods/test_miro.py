@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import save_file
+from tiny_models import save_tiny_vit
 from toys import SIDE, make_trainer, method_of, toy_data, toy_plan
 
 from unseen.backbones.families import vit
@@ -91,3 +92,11 @@ def test_a_transformer_is_regularised_at_five_depths_by_channel():
 def test_random_weights_are_refused():
     with pytest.raises(Unsuitable, match="pretrained"):
         toy_plan("miro", toy_data())
+
+
+def test_caching_the_lower_stages_does_not_change_which_are_regularised(tmp_path):
+    backbone = str(save_tiny_vit(tmp_path, depth=8))
+    for augment, inputs in (("none", "maps"), ("shift", "pixels")):
+        trainer = make_trainer("miro", backbone=backbone, train_from="block4", augment=augment)
+        assert trainer.setup.task.inputs == inputs
+        assert method_of(trainer, "miro").variances[0].stages == ["block4", "block6", "block8"]

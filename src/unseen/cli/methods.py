@@ -12,6 +12,7 @@ def methods(
     as_json: Json = False,
 ) -> None:
     """List the methods, or describe one."""
+    from unseen.core import Family
     from unseen.core.registry import AUTO, method_names, split_recipe
 
     if name is None:
@@ -22,15 +23,20 @@ def methods(
     if as_json:
         print(json.dumps(described, indent=2))
     elif name is None:
-        for method in described:
-            print(f"{method['name']:<11} {method['summary']}")
-        print("\nJoin methods with +. `unseen methods NAME` shows one's options.")
+        for family in [_AUTO["family"], *(family.value for family in Family)]:
+            if members := [method for method in described if method["family"] == family]:
+                print(family)
+                print(*(f"  {each['name']:<14} {each['summary']}" for each in members), sep="\n")
+                print()
+        print("Few beat erm beyond noise: start with auto, and try swad if you fine-tune.")
+        print("Join methods with +. `unseen methods NAME` shows one's options.")
     else:
         print("\n\n".join(map(_page, described)))
 
 
 _AUTO = {
     "name": "auto",
+    "family": "Start here",
     "summary": "The best recipe known for the preset, chosen by holding out source domains.",
     "paper": "None: it chooses among the other methods",
     "needs": [],
@@ -48,6 +54,7 @@ def _describe(name: str) -> dict[str, Any]:
         details["presets"] = {p: v[key] for p, v in method.preset_options.items() if key in v}
     return {
         "name": name,
+        "family": method.family.value,
         "summary": inspect.cleandoc(method.__doc__ or "").partition("\n")[0],
         "paper": method.paper,
         "needs": sorted(need.value for need in method.needs),

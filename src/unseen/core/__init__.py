@@ -2,7 +2,7 @@
 
 from unseen.core.batch import Batch
 from unseen.core.head import FrozenSources, Head
-from unseen.core.learner import Need
+from unseen.core.learner import Family, Need
 from unseen.core.method import Evaluation, Group, Method, Phase, Term, Terms, Weights
 from unseen.core.network import Network
 from unseen.core.options import Choice, LogUniform, Uniform, option
@@ -15,6 +15,7 @@ __all__ = [
     "Batch",
     "Choice",
     "Evaluation",
+    "Family",
     "FrozenSources",
     "Group",
     "Head",

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor
 
-from unseen.core.learner import Learner, Need
+from unseen.core.learner import Family, Learner, Need
 from unseen.core.setup import Task
 from unseen.support.errors import Unsuitable
 
@@ -30,6 +30,7 @@ class FrozenSources:
 class Head(Learner):
     """Options go in a nested frozen dataclass named `Options`."""
 
+    family = Family.HEAD
     needs = frozenset({Need.FEATURES})
 
     def check(self, task: Task) -> None:

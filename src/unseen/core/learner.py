@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, ClassVar
 
+from unseen.core.options import Choice, Uniform
 from unseen.core.setup import Task
 from unseen.support.errors import Unsuitable
+
+Protocol = Mapping[str, tuple[Any, Uniform | Choice]]
+"""The default and the search range of some settings and `method.option` values."""
 
 
 class Need(Enum):
@@ -21,6 +25,23 @@ class Need(Enum):
     ONE_PROCESS = "one process"
 
 
+class Family(Enum):
+    """The headings under which methods are listed."""
+
+    BASELINE = "Baselines and weight averages"
+    ALIGNMENT = "Aligned features"
+    RISK = "Even risks"
+    ADVERSARY = "Adversaries"
+    IMAGES = "Altered images"
+    FEATURES = "Altered features or heads"
+    GRADIENTS = "Agreeing gradients and meta-learning"
+    FACTORS = "Separated factors"
+    CONTEXT = "Adapting to a batch"
+    TRANSLATION = "Translation between domains"
+    HEAD = "Closed-form heads"
+    OTHER = "Others"
+
+
 @dataclass(frozen=True)
 class NoOptions:
     pass
@@ -29,11 +50,21 @@ class NoOptions:
 class Learner:
     name: ClassVar[str]
     paper: ClassVar[str] = ""
+    family: ClassVar[Family] = Family.OTHER
     needs: ClassVar[frozenset[Need]] = frozenset()
     preset_options: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Defaults of its options that differ under a preset."""
     preset_settings: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Defaults of the run's settings that it changes under a preset."""
+
+    domainbed_name: ClassVar[str | None] = None
+    """What DomainBed calls it, if it has it."""
+    domainbed_names: ClassVar[Mapping[str, str]] = {}
+    """The option that each of its hyperparameters there sets."""
+    domainbed_settings: ClassVar[Mapping[str, str]] = {}
+    """The same for those that set one of the run's settings."""
+    domainbed_fixed: ClassVar[Mapping[str, Any]] = {}
+    """The one value that each of the others may have, or `...` where it has no effect."""
 
     options: Any
 
@@ -44,6 +75,11 @@ class Learner:
     @classmethod
     def options_class(cls) -> type:
         return getattr(cls, "Options", NoOptions)
+
+    @classmethod
+    def protocol(cls, benchmark: str | None) -> Protocol:
+        """Where DomainBed gives it settings of its own, or options that depend on the data."""
+        return {}
 
     def check(self, task: Task) -> None:
         """Raise `Unsuitable` for what `needs` cannot express."""

@@ -1,6 +1,6 @@
 """The hooks through which a method changes training."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -108,6 +108,18 @@ class Method(Learner, nn.Module):
     def skips_main_update(self, step: Step) -> bool:
         """Whether only the phases run in this step."""
         return False
+
+    def main_updates(self, step: Step) -> Iterator[Step | Terms]:
+        """Take several steps of the main optimiser in place of one (exclusive).
+
+        Yield a step to descend the main loss on it, or terms to descend those alone. The
+        weights have moved by the time that the generator goes on.
+        """
+        raise NotImplementedError
+
+    def lr_factor(self, step: Step) -> float:
+        """A factor on the main update's learning rate."""
+        return 1.0
 
     def alter_stage(self, stage: str, output: Tensor, batch: Batch) -> Tensor:
         """Change a stage's output inside the class encoder, in training only."""

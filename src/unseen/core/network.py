@@ -21,6 +21,9 @@ class Network(nn.Module):
         """Logits for inputs from a domain that may never have been seen."""
         return self.head(self.encoder(inputs))
 
+    def trained_weights(self) -> list[nn.Parameter]:
+        return [weight for weight in self.parameters() if weight.requires_grad]
+
     def validate(self, inputs: Tensor, domain: int) -> Tensor:
         """Logits for validation inputs from one source domain."""
         return self(inputs)

@@ -18,6 +18,7 @@ TASK_TERM = "task"
 _EXCLUSIVE = {
     "replace the task loss": ("task_loss",),
     "produce the gradients": ("gradients",),
+    "take the optimiser's steps": ("main_updates",),
     "change how the model predicts": ("adapt_network",),
     "supply the final weights": ("evaluated_weights", "final_weights"),
 }

@@ -2,6 +2,7 @@
 
 import pkgutil
 import re
+import sys
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module, metadata
@@ -11,6 +12,7 @@ from unseen.core.head import Head
 from unseen.core.learner import Learner
 from unseen.core.options import fill_options
 from unseen.support.errors import UserError, unknown_name
+from unseen.support.progress import log
 
 AUTO = "auto"
 ENTRY_POINTS = "unseen.methods"
@@ -29,17 +31,21 @@ def register(method: L) -> L:
             f"other than {AUTO!r}."
         )
     # The same module may define it again, as a notebook does.
-    owner = _registered[name].__module__ if name in _registered else _built_in().get(name)
-    if owner not in (None, method.__module__):
+    built_in = _built_in().get(name)
+    owner = _registered[name].__module__ if name in _registered else built_in
+    if owner not in (None, built_in, method.__module__):
+        if method.__module__ == built_in:  # imported late, for a method that builds on it
+            return method
         raise UserError(f"The method name {name!r} is taken by {owner}. Choose another.")
+    if built_in and owner == built_in != method.__module__:
+        log.warning("%s is now your %s, not the built-in one.", name, method.__qualname__)
     _registered[name] = method
     return method
 
 
 def method_names() -> list[str]:
     """All that `--method` takes, heads included."""
-    plugins = metadata.entry_points(group=ENTRY_POINTS).names
-    return sorted({*_built_in(), *_registered, *plugins})
+    return sorted({*_built_in(), *_registered, *_entry_points(*sys.path).names})
 
 
 def head_names() -> set[str]:
@@ -48,12 +54,11 @@ def head_names() -> set[str]:
 
 def method_class(name: str) -> type[Learner]:
     if name not in _registered:
-        if module := _built_in().get(name):
-            import_module(module)
-        else:
-            for entry in metadata.entry_points(group=ENTRY_POINTS, name=name):
-                if isinstance(loaded := entry.load(), type):
-                    register(loaded)
+        for entry in _entry_points(*sys.path).select(name=name):
+            if isinstance(loaded := entry.load(), type):
+                register(loaded)
+    if name not in _registered and (module := _built_in().get(name)):
+        import_module(module)
     if name not in _registered:
         raise unknown_name("method", name, [*method_names(), AUTO])
     return _registered[name]
@@ -82,6 +87,12 @@ def split_recipe(recipe: str) -> list[str]:
 
 def _built_in() -> dict[str, str]:
     return _modules_of(_METHODS) | _modules_of(_HEADS)
+
+
+@cache
+def _entry_points(*search_path: str) -> metadata.EntryPoints:
+    """Finding them reads every installed package, so it is done once for each search path."""
+    return metadata.entry_points(group=ENTRY_POINTS)
 
 
 @cache

@@ -47,6 +47,8 @@ class Setup:
     new_head: Callable[[int], nn.Module]
     """Another head like the class head, with that many outputs."""
     branches: dict[str, Branch] = field(default_factory=dict)
+    cached_stages: tuple[str, ...] = ()
+    """The backbone's frozen stages that the encoders lack, since the inputs are their output."""
 
     def add_encoder(self, name: str, trunk: str | None = None) -> Encoder:
         """Add an encoder that `Step.encoded(name)` runs. The caller keeps it as a submodule.

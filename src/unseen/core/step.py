@@ -1,9 +1,10 @@
 """One training step, as methods see it: a batch and one forward pass that they all share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import cast
 
 import torch
 import torch.nn.functional as F
@@ -31,6 +32,7 @@ class Step:
     team: Team = field(default_factory=Team)
     low_precision: torch.dtype | None = None
     _passes: dict[str, Encoded] = field(default_factory=dict, init=False, repr=False)
+    _whole: dict[str, Tensor] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def progress(self) -> float:
@@ -52,6 +54,11 @@ class Step:
         """The class encoder's features for the batch, in float32."""
         return self.encoded().features
 
+    @property
+    def features_before_dropout(self) -> Tensor:
+        self.encoded()
+        return self._whole[CLASS_ENCODER]
+
     @cached_property
     def logits(self) -> Tensor:
         return self.network.training_logits(self.encoded(), self.batch)
@@ -62,19 +69,52 @@ class Step:
         losses = F.cross_entropy(self.logits, self.batch.labels, reduction="none")
         return self.batch.domain_means(losses)
 
+    @cached_property
+    def by_domain(self) -> list["Step"]:
+        """A step for each domain present, with its own forward pass."""
+        return [self.on(self.batch.only([domain])) for domain in self.batch.present]
+
+    def domain_gradients(
+        self, loss: Callable[["Step"], Tensor], *, differentiable: bool = False
+    ) -> list[Tensor]:
+        """For each of the network's trained weights, the gradients of `loss` on `by_domain`.
+
+        They are stacked, a row for each domain. Unless they are `differentiable`, this is a
+        backward pass: weights outside the network get their mean gradient in `grad`.
+        """
+        weights, count = self.network.trained_weights(), len(self.by_domain)
+        rows: list[Sequence[Tensor]] = []
+        for part in self.by_domain:
+            if differentiable:
+                found = torch.autograd.grad(
+                    loss(part), weights, create_graph=True, materialize_grads=True
+                )
+                rows.append(found)
+                continue
+            for weight in weights:
+                weight.grad = torch.zeros_like(weight)
+            (loss(part) / count).backward()
+            rows.append([cast(Tensor, weight.grad) * count for weight in weights])
+        return [torch.stack(gradients) for gradients in zip(*rows, strict=True)]
+
     def encoded(self, name: str = CLASS_ENCODER) -> Encoded:
         """A named encoder's one pass over the batch.
 
         Its maps may be in low precision, and hold only this process's `team.share` of rows.
         """
         if name not in self._passes:
-            self._passes[name] = self._first_pass(name)
+            encoded = self._first_pass(name)
+            self._whole[name] = encoded.features
+            # Dropout follows the gather, so that every process draws the same mask.
+            dropped = self.setup.encoders[name].dropout(encoded.features)
+            self._passes[name] = Encoded(dropped, encoded.maps)
         return self._passes[name]
 
-    def encode(self, inputs: Tensor) -> Tensor:
+    def encode(self, inputs: Tensor, *, dropout: bool = True) -> Tensor:
         """The class encoder's features for a further view of the batch."""
         presented = self.team.share(self.network.present(inputs, self.batch))
-        return self._run(self.network.encoder, presented, len(inputs), self.edit).features
+        features = self._run(self.network.encoder, presented, len(inputs), self.edit).features
+        return self.network.encoder.dropout(features) if dropout else features
 
     def on(self, batch: Batch) -> "Step":
         """The same step with other examples or changed weights: nothing computed is reused."""
@@ -97,5 +137,4 @@ class Step:
         with self.autocast():
             encoded = encoder.trace(share, edit)
         features = encoded.features.float() if self.low_precision else encoded.features
-        # Dropout follows the gather, so that every process draws the same mask.
-        return Encoded(encoder.dropout(self.team.gather(features, rows)), encoded.maps)
+        return Encoded(self.team.gather(features, rows), encoded.maps)

@@ -11,7 +11,6 @@ from unseen.support.errors import UnseenError, UserError, listing
 from unseen.support.progress import log
 
 PASS_ALL_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
-_ALGORITHMS = "ERM IRM GroupDRO Mixup MLDG CORAL MMD DANN CDANN MTL SagNet ARM VREx RSC"
 _DATASETS = "RotatedMNIST VLCS PACS OfficeHome TerraIncognita DomainNet"
 _SHARED = ("data_dir", "output_dir", "task", "steps", "hparams", "holdout_fraction")
 
@@ -46,7 +45,7 @@ def _sweep(flags: argparse.Namespace) -> None:
     runs = sweeps.sweep_args(
         {name: getattr(flags, name) for name in _SHARED},
         flags.datasets,
-        flags.algorithms,
+        flags.algorithms or list(sweeps.shared_algorithms()),
         range(flags.n_hparams_from, flags.n_hparams),
         flags.n_trials,
         flags.single_test_envs,
@@ -117,7 +116,7 @@ def _parser() -> argparse.ArgumentParser:
 
     sweep.add_argument("command", choices=["launch", "delete_incomplete"])
     sweep.add_argument("--datasets", nargs="+", default=_DATASETS.split())
-    sweep.add_argument("--algorithms", nargs="+", default=_ALGORITHMS.split())
+    sweep.add_argument("--algorithms", nargs="+", help="By default, all that DomainBed has.")
     sweep.add_argument("--n_hparams_from", type=int, default=0)
     sweep.add_argument("--n_hparams", type=int, default=20)
     sweep.add_argument("--n_trials", type=int, default=3)

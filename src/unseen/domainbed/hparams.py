@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from unseen.core.registry import method_names, split_recipe
+from unseen.core.registry import method_class, method_names, split_recipe
 from unseen.core.settings import Settings
 from unseen.domainbed.ranges import domainbed_names
 from unseen.support.errors import UserError, unknown_name
@@ -32,7 +32,9 @@ def given_hparams(text: str | None) -> dict[str, Any]:
 
 def translate(hparams: Mapping[str, Any], recipe: str) -> dict[str, Any]:
     """Our own setting and `method.option` names are accepted beside DomainBed's."""
-    names = domainbed_names(split_recipe(recipe))
+    methods = split_recipe(recipe)
+    names = domainbed_names(methods)
+    fixed = {k: v for method in methods for k, v in method_class(method).domainbed_fixed.items()}
     values: dict[str, Any] = {}
     for (name, state), changes in _SWITCHES.items():
         if name in hparams and bool(hparams[name]) == state:
@@ -44,9 +46,12 @@ def translate(hparams: Mapping[str, Any], recipe: str) -> dict[str, Any]:
                 '--hparams \'{"backbone": "facebook/dinov2-small"}\'.'
             )
         if name in names:
-            values[names[name]] = value
-        elif name == "beta1" and "lr_g" in names:
-            values["betas"] = (value, 0.9)
+            values[names[name]] = (value, 0.9) if name == "beta1" else value
+        elif name in fixed:
+            if fixed[name] not in (value, ...):
+                raise UserError(f"{recipe} has only {name}={fixed[name]!r}. Leave it out.")
+        elif name in names.values() and name in ("lr", "weight_decay"):
+            continue  # as in DomainBed, where DANN reads lr_g and weight_decay_g instead
         elif "." in name or name in {field.name for field in fields(Settings)}:
             values.setdefault(name, value)
         elif name not in (*_ONLY_OFF, *_WITHOUT_EFFECT, *(switch for switch, _ in _SWITCHES)):
@@ -56,6 +61,8 @@ def translate(hparams: Mapping[str, Any], recipe: str) -> dict[str, Any]:
 
 def _require_other_algorithms(name: str) -> None:
     """A sweep gives all its algorithms the same hparams, and each takes its own."""
-    known = [*domainbed_names(method_names()), "beta1"]
+    known = []
+    for method in method_names():
+        known += [*domainbed_names([method]), *method_class(method).domainbed_fixed]
     if name not in known:
         raise unknown_name("hyperparameter", name, [*known, *(f.name for f in fields(Settings))])

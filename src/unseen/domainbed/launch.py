@@ -10,16 +10,17 @@ from typing import Any
 
 from unseen.auto.shortlist import Shortlist
 from unseen.comparisons.execute import Job
-from unseen.core.registry import split_recipe
+from unseen.core.registry import method_class, method_names, split_recipe
 from unseen.data.benchmarks.catalogue import BENCHMARKS, benchmark_folder
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
 from unseen.data.splits import domainbed_seed
 from unseen.domainbed.hparams import given_hparams, translate
-from unseen.domainbed.ranges import draw
+from unseen.domainbed.ranges import domainbed_names, draw
 from unseen.domainbed.results_jsonl import DATASETS, DONE, RECORDS
 from unseen.domainbed.search import run_jobs, tagged
+from unseen.presets import preset_named
 from unseen.report.scores import described
 from unseen.runs.claim import claimed
 from unseen.runs.stored import CONFIG, StoredRun
@@ -29,6 +30,20 @@ from unseen.training.plan import make_plan
 
 Args = dict[str, Any]
 """The flags of one run of DomainBed's `train.py`."""
+
+
+def shared_algorithms() -> dict[str, str]:
+    """Our name for each of DomainBed's algorithms."""
+    return {
+        theirs: name for name in method_names() if (theirs := method_class(name).domainbed_name)
+    }
+
+
+def recipe_of(algorithm: str) -> str:
+    """Our recipe for an algorithm's name in any letter case, such as IB_ERM or POEM+SWAD."""
+    ours = {theirs.lower(): name for theirs, name in shared_algorithms().items()}
+    named = "+".join(ours.get(name.strip(), name) for name in algorithm.lower().split("+"))
+    return "+".join(split_recipe(named))
 
 
 def sweep_args(
@@ -41,7 +56,7 @@ def sweep_args(
 ) -> list[Args]:
     """Each run's flags, with the seed and folder that DomainBed's sweep would give it."""
     for algorithm in algorithms:
-        split_recipe(algorithm)
+        recipe_of(algorithm)
     out = Path(shared["output_dir"])
     common = {k: v for k, v in shared.items() if v is not None and k != "output_dir"}
     runs = []
@@ -107,7 +122,7 @@ def _benchmark(dataset: str) -> str:
 def _check(args: Args) -> None:
     """Refuse, before any data is read, what we would otherwise do differently."""
     _benchmark(args["dataset"])
-    translate(given_hparams(args.get("hparams")), args["algorithm"])
+    translate(given_hparams(args.get("hparams")), recipe_of(args["algorithm"]))
     if args["task"] != "domain_generalization" or args.get("uda_holdout_fraction"):
         raise UserError(
             "unseen never trains on the held-out domain, so it has no domain adaptation. "
@@ -133,7 +148,7 @@ def _job(data: Dataset, args: Args) -> Job:
     if outside := [env for env in args["test_envs"] if not 0 <= env < len(data.domains)]:
         known = ", ".join(f"{index} ({name})" for index, name in enumerate(data.domains))
         raise UserError(f"--test_envs has {outside[0]}, and {args['dataset']} has {known}.")
-    recipe, trial = args["algorithm"], args["trial_seed"]
+    recipe, trial = recipe_of(args["algorithm"]), args["trial_seed"]
     hparams = given_hparams(args.get("hparams"))
     fixed = translate(hparams, recipe) | {"trial": trial, "score_all_domains": True}
     for theirs, ours in (("steps", "steps"), ("checkpoint_freq", "eval_every")):
@@ -143,6 +158,10 @@ def _job(data: Dataset, args: Args) -> Job:
     shared = {"holdout": holdout, "seed": args["seed"], "preset": "domainbed"}
     defaults = make_plan(data, recipe, **shared, overrides=fixed)
     drawn = draw(defaults, data.benchmark, args["hparams_seed"], trial)
+    if "lr_g" in hparams and "lr_g" in (names := domainbed_names(list(defaults.options))):
+        # The discriminator's rate would otherwise follow the classifier's.
+        usual = preset_named("domainbed").defaults(data.benchmark, [])
+        drawn.setdefault(names["lr_d"], usual["lr"])
     plan = make_plan(data, recipe, **shared, overrides=drawn | fixed)
     return Job(
         Shortlist(tagged(plan, args=args, label=described(hparams))), Path(args["output_dir"])

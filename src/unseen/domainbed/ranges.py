@@ -20,10 +20,11 @@ def domainbed_names(methods: Sequence[str]) -> dict[str, str]:
     names = {name: name for name in ("lr", "batch_size", "weight_decay")}
     names["resnet_dropout"] = "dropout"
     for method in methods:
-        theirs = getattr(method_class(method), "domainbed_names", {})
-        names |= {name: f"{method}.{option}" for name, option in theirs.items()}
-    if "lr_d" in names:  # with a discriminator, the classifier's values go by other names
-        names |= {"lr_g": names.pop("lr"), "weight_decay_g": names.pop("weight_decay")}
+        learner = method_class(method)
+        renamed = learner.domainbed_settings
+        names = {theirs: ours for theirs, ours in names.items() if ours not in renamed.values()}
+        names |= renamed
+        names |= {name: f"{method}.{option}" for name, option in learner.domainbed_names.items()}
     return names
 
 
@@ -46,8 +47,9 @@ def draw(defaults: Plan, benchmark: str | None, configuration: int, trial: int) 
         for option in dataclasses.fields(schema):
             key, hint = f"{method}.{option.name}", hints[option.name]
             if search := option.metadata.get("search"):
-                ranges[key] = ranges["lr"] if theirs.get(key) == "lr_d" else search
-                whole |= {key} if int in (hint, *typing.get_args(hint)) else set()
+                shares_range = theirs.get(key) == "lr_d" and theirs["lr"] == "lr_g"
+                ranges.setdefault(key, ranges["lr"] if shares_range else search)
+            whole |= {key} if int in (hint, *typing.get_args(hint)) else set()
     values = {key: search.draw(generator(key)) for key, search in ranges.items()}
     values |= {key: int(values[key]) for key in whole & set(values)}
     if theirs["lr"] == "lr_g" and settings.preset == "domainbed":

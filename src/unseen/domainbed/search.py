@@ -127,6 +127,8 @@ def tagged(plan: Plan, **tag: Any) -> Plan:
     }
     names = domainbed_names(list(plan.options))
     hparams = {name: values[ours] for name, ours in names.items()}
+    if "beta1" in hparams:
+        hparams["beta1"] = plan.settings.betas[0]
     hparams |= {key: values[key] for key in plan.overrides if key not in names.values()}
     return replace(plan, tags={TAG: {**tag, "hparams": hparams}})
 

@@ -2,7 +2,7 @@ from dataclasses import dataclass
 
 import torch.nn.functional as F
 
-from unseen.core import LogUniform, Method, Need, Setup, Step, Terms, option, register
+from unseen.core import Family, LogUniform, Method, Need, Setup, Step, Terms, option, register
 from unseen.methods.parts.layers import adversarial_ramp, mlp, scale_gradient
 from unseen.methods.parts.texture import CODE_WIDTH, TextureCode
 
@@ -12,6 +12,7 @@ class Adv(Method):
     """Trains features from which an adversary cannot recover the image's texture."""
 
     name = "adv"
+    family = Family.ADVERSARY
     paper = (
         "Wang et al., Learning Robust Representations by Projecting Superficial Statistics Out, "
         "ICLR 2019"

@@ -5,7 +5,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from unseen.backbones.encoder import Encoder
-from unseen.core import Batch, Method, Need, Network, Task, option, register
+from unseen.core import Batch, Choice, Family, Method, Need, Network, Task, option, register
+from unseen.core.learner import Protocol
+from unseen.data.benchmarks.catalogue import has_small_images
 from unseen.support.errors import Unsuitable
 
 
@@ -82,15 +84,19 @@ class Arm(Method):
     """Adapts to a domain through a context image, computed from unlabelled images of it."""
 
     name = "arm"
+    family = Family.CONTEXT
     paper = "Zhang et al., Adaptive Risk Minimization, NeurIPS 2021"
     needs = frozenset({Need.PIXELS, Need.DOMAINS})
     preset_options = {"scratch": {"width": 16}}
-    preset_settings = {"domainbed": {"batch_size": 8}}
-    domainbed_names = {}
+    domainbed_name = "ARM"
 
     @dataclass(frozen=True)
     class Options:
         width: int = option(64, "Channels of the context network", least=1)
+
+    @classmethod
+    def protocol(cls, benchmark: str | None) -> Protocol:
+        return {} if has_small_images(benchmark) else {"batch_size": (8, Choice(8))}
 
     def check(self, task: Task) -> None:
         if task.settings.train_from is not None:

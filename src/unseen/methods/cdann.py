@@ -14,6 +14,7 @@ class Cdann(DomainAdversary):
         "Li et al., Deep Domain Generalization via Conditional Invariant Adversarial Networks, "
         "ECCV 2018"
     )
+    domainbed_name = "CDANN"
 
     def build(self, setup: Setup) -> None:
         super().build(setup)

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from unseen.core import LogUniform, Method, Need, Step, Term, Terms, option, register
+from unseen.core import Family, LogUniform, Method, Need, Step, Term, Terms, option, register
 from unseen.losses.alignment import coral
 
 
@@ -9,8 +9,10 @@ class Coral(Method):
     """Pulls the domains' features towards equal means and covariances."""
 
     name = "coral"
+    family = Family.ALIGNMENT
     paper = "Sun and Saenko, Deep CORAL, ECCV Workshops 2016"
     needs = frozenset({Need.DOMAINS, Need.PAIRS})
+    domainbed_name = "CORAL"
     domainbed_names = {"mmd_gamma": "weight"}
 
     @dataclass(frozen=True)

@@ -1,10 +1,11 @@
 from dataclasses import dataclass, replace
+from importlib import import_module
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unseen.core import Batch, Method, Need, Setup, Step, Term, Terms, option, register
+from unseen.core import Batch, Family, Method, Need, Setup, Step, Term, Terms, option, register
 
 _GRADIENT_LIMIT = 0.1
 
@@ -14,6 +15,7 @@ class CrossGrad(Method):
     """Also trains on images nudged in the direction that changes their apparent domain."""
 
     name = "crossgrad"
+    family = Family.IMAGES
     paper = "Shankar et al., Generalizing Across Domains via Cross-Gradient Training, ICLR 2018"
     needs = frozenset({Need.DOMAINS, Need.ONE_PROCESS})
 
@@ -23,6 +25,9 @@ class CrossGrad(Method):
         alpha: float = option(0.5, "Share of the loss that nudged images carry", most=1)
 
     def build(self, setup: Setup) -> None:
+        if setup.task.settings.compile:
+            # Compiled backward passes overwrite what they saved, and this graph is used twice.
+            import_module("torch._functorch.config").donated_buffer = False  # type: ignore[attr-defined]
         self.domain_encoder = setup.new_encoder()
         self.domain_head = setup.new_head(len(setup.task.domains))
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from unseen.core import Method, Need, Setup, Step, Term, Terms, option, register
+from unseen.core import Family, Method, Need, Setup, Step, Term, Terms, option, register
 from unseen.methods.parts.layers import last_linear, require_plain_head
 
 
@@ -13,6 +13,7 @@ class Csd(Method):
     """Splits the head into a common part, which predicts, and low-rank domain-specific parts."""
 
     name = "csd"
+    family = Family.FEATURES
     paper = (
         "Piratla et al., Efficient Domain Generalization via Common-Specific Low-Rank "
         "Decomposition, ICML 2020"

@@ -8,3 +8,4 @@ class Dann(DomainAdversary):
 
     name = "dann"
     paper = "Ganin et al., Domain-Adversarial Training of Neural Networks, JMLR 2016"
+    domainbed_name = "DANN"

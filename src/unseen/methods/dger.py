@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from unseen.core import (
     Batch,
+    Family,
     Group,
     Method,
     Need,
@@ -31,6 +32,7 @@ class Dger(Method):
     """Hides the domain, and makes each domain's own classifier work on the others."""
 
     name = "dger"
+    family = Family.ADVERSARY
     paper = "Zhao et al., Domain Generalization via Entropy Regularization, NeurIPS 2020"
     needs = frozenset({Need.DOMAINS})
     preset_options = {"scratch": _SHORT_RUNS, "quick": _SHORT_RUNS}

@@ -6,7 +6,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
-from unseen.core import Method, Need, Network, Setup, Step, Task, Term, Terms, option, register
+from unseen.core import (
+    Family,
+    Method,
+    Need,
+    Network,
+    Setup,
+    Step,
+    Task,
+    Term,
+    Terms,
+    option,
+    register,
+)
 
 DOMAIN_ENCODER = "diva-domain"
 RESIDUAL_ENCODER = "diva-residual"
@@ -68,6 +80,7 @@ class Diva(Method):
     """A variational autoencoder with separate latents for class, domain and the rest."""
 
     name = "diva"
+    family = Family.FACTORS
     paper = "Ilse et al., DIVA: Domain Invariant Variational Autoencoders, MIDL 2020"
     needs = frozenset({Need.PIXELS, Need.DOMAINS})
     preset_options = {"scratch": {"levels": 16}}

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from unseen.core import (
     Batch,
+    Family,
     Method,
     Need,
     Network,
@@ -88,6 +89,7 @@ class Dmg(Method):
     """Lets each domain learn which units to use, and predicts with every domain's choice."""
 
     name = "dmg"
+    family = Family.FEATURES
     paper = (
         "Chattopadhyay et al., Learning to Balance Specificity and Invariance for In and Out of "
         "Domain Generalization, ECCV 2020"

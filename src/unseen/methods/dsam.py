@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from unseen.backbones.encoder import Encoded
-from unseen.core import Batch, Method, Need, Network, Step, Task, option, register
+from unseen.core import Batch, Family, Method, Need, Network, Step, Task, option, register
 from unseen.methods.parts.stages import inner_stages, stage_widths
 from unseen.support.errors import Unsuitable
 
@@ -112,6 +112,7 @@ class Dsam(Method):
     """Gives each domain a side network over the backbone's stages, and lets them all vote."""
 
     name = "dsam"
+    family = Family.FEATURES
     paper = (
         "D'Innocente and Caputo, Domain Generalization with Domain-Specific Aggregation Modules, "
         "GCPR 2018"

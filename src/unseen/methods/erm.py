@@ -1,4 +1,4 @@
-from unseen.core import Method, register
+from unseen.core import Family, Method, register
 
 
 @register
@@ -6,4 +6,6 @@ class Erm(Method):
     """Cross-entropy on the pooled source domains: the baseline for every other method."""
 
     name = "erm"
+    family = Family.BASELINE
     paper = "Vapnik, Statistical Learning Theory, 1998"
+    domainbed_name = "ERM"

@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from unseen.core import LogUniform, Method, Need, Setup, Step, option, register
+from unseen.core import Family, LogUniform, Method, Need, Setup, Step, option, register
 
 
 @register
@@ -11,8 +11,10 @@ class GroupDro(Method):
     """Shifts weight towards the domains with the highest loss."""
 
     name = "groupdro"
+    family = Family.RISK
     paper = "Sagawa et al., Distributionally Robust Neural Networks for Group Shifts, ICLR 2020"
     needs = frozenset({Need.DOMAINS})
+    domainbed_name = "GroupDRO"
     domainbed_names = {"groupdro_eta": "eta"}
 
     @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from unseen.core import Method, Need, Setup, Step, Task, option, register
+from unseen.core import Family, Method, Need, Setup, Step, Task, option, register
 from unseen.methods.parts.layers import require_plain_head
 from unseen.methods.parts.texture import CODE_WIDTH, TextureCode
 from unseen.support.errors import Unsuitable
@@ -15,6 +15,7 @@ class Hex(Method):
     """Trains on what is left of the logits once all that texture explains is projected out."""
 
     name = "hex"
+    family = Family.FEATURES
     paper = (
         "Wang et al., Learning Robust Representations by Projecting Superficial Statistics Out, "
         "ICLR 2019"

@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from unseen.core import LogUniform, Method, Need, Step, Term, Terms, option, register
+from unseen.core import Family, LogUniform, Method, Need, Step, Term, Terms, option, register
 
 
 @register
@@ -8,6 +8,7 @@ class Hir(Method):
     """Aligns the predictions, not the features, of one class's images across domains."""
 
     name = "hir"
+    family = Family.ALIGNMENT
     paper = "Wang, Loog and van Gemert, Respecting Domain Relations, ICPR 2020"
     needs = frozenset({Need.DOMAINS})
 

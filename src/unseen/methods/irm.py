@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from unseen.core import LogUniform, Need, Step, Term, Terms, option, register
+from unseen.core import Family, LogUniform, Need, Step, Term, Terms, option, register
 from unseen.losses.risk import irm
 from unseen.methods.parts.warmup import WarmedUpPenalty, WarmupOptions
 
@@ -10,9 +10,11 @@ class Irm(WarmedUpPenalty):
     """Penalises logits that any one domain would rather rescale."""
 
     name = "irm"
+    family = Family.RISK
     paper = "Arjovsky et al., Invariant Risk Minimization, arXiv 1907.02893"
     needs = frozenset({Need.DOMAINS, Need.PAIRS})
     preset_options = {"domainbed": {"weight": 100.0, "warmup_steps": 500}}
+    domainbed_name = "IRM"
     domainbed_names = {
         "irm_lambda": "weight",
         "irm_penalty_anneal_iters": "warmup_steps",

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from unseen.core import Batch, Method, Need, Setup, Step, Term, Terms, option, register
+from unseen.core import Batch, Family, Method, Need, Setup, Step, Term, Terms, option, register
 
 ORDER = "jigen.order"
 """The factor that holds each image's tile order. Order 0 leaves the image whole."""
@@ -19,6 +19,7 @@ class JiGen(Method):
     """Learns shape by also solving jigsaw puzzles made of some of the images."""
 
     name = "jigen"
+    family = Family.IMAGES
     paper = "Carlucci et al., Domain Generalization by Solving Jigsaw Puzzles, CVPR 2019"
     needs = frozenset({Need.PIXELS})
 

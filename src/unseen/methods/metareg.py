@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from unseen.core import Method, Need, Setup, Sources, Step, Terms, option, register
+from unseen.core import Family, Method, Need, Setup, Sources, Step, Terms, option, register
 from unseen.methods.parts.layers import descend, last_linear, require_plain_head
 from unseen.support.progress import progress
 from unseen.support.seeds import derive_seed
@@ -20,6 +20,7 @@ class MetaReg(Method):
     """Learns which head weights hurt across domains, then trains anew with those penalised."""
 
     name = "metareg"
+    family = Family.GRADIENTS
     paper = (
         "Balaji et al., MetaReg: Towards Domain Generalization using Meta-Regularization, "
         "NeurIPS 2018"

@@ -6,12 +6,23 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from unseen.backbones.encoder import Encoder
-from unseen.core import Choice, Group, Method, Need, Setup, Step, Term, Terms, option, register
+from unseen.core import (
+    Choice,
+    Family,
+    Group,
+    Method,
+    Need,
+    Setup,
+    Step,
+    Term,
+    Terms,
+    option,
+    register,
+)
 from unseen.core.setup import CLASS_ENCODER
 from unseen.losses.variational import miro
 from unseen.methods.poem import DOMAIN_ENCODER
-from unseen.support.errors import UserError
+from unseen.support.errors import UserError, unknown_name
 
 INITIAL_VARIANCE = 0.1
 LEAST_VARIANCE = 1e-5
@@ -36,6 +47,7 @@ class Miro(Method):
     """Keep each stage's output close to the pretrained network's, under learned variances."""
 
     name = "miro"
+    family = Family.ALIGNMENT
     paper = (
         "Cha, Lee, Park and Chun, Domain Generalization by Mutual-Information Regularization "
         "with Pre-trained Models, ECCV 2022"
@@ -59,7 +71,7 @@ class Miro(Method):
         self.channel_axis = -1 if self.oracle.layout == "tokens" else 1
         with torch.no_grad():
             maps = self.oracle.trace(torch.zeros(1, *setup.input_shape)).maps
-        stages = self._stages_of(self.oracle)
+        stages = self._stages_of([*setup.cached_stages, *self.oracle.stages])
         self.weights: dict[str, float] = {}
         self.variances = nn.ModuleList()
         for name, weight in self._weights_of(list(setup.encoders)).items():
@@ -73,10 +85,11 @@ class Miro(Method):
                 self.weights[name] = weight
                 self.variances.append(Variances(channels))
 
-    def _stages_of(self, encoder: Encoder) -> set[str]:
-        names = list(encoder.stages)
+    def _stages_of(self, names: list[str]) -> set[str]:
         if self.options.stages:
-            return {names[encoder.position(stage)] for stage in self.options.stages}
+            for stage in set(self.options.stages) - set(names):
+                raise unknown_name("backbone stage", stage, names)
+            return set(self.options.stages)
         # As many as a ResNet has, so that one λ suits a transformer's dozen blocks too.
         return {names[round(i * (len(names) - 1) / (STAGES - 1))] for i in range(STAGES)}
 

@@ -4,7 +4,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from unseen.core import Batch, Method, Need, Setup, option, register
+from unseen.core import Batch, Family, Method, Need, Setup, option, register
 from unseen.methods.parts.rows import beta_draws, per_row, ring_partners
 from unseen.methods.parts.stages import inner_stages, style_of
 from unseen.support.errors import Unsuitable
@@ -17,6 +17,7 @@ class MixStyle(Method):
     """Makes up new styles by blending images' channel statistics in early stages."""
 
     name = "mixstyle"
+    family = Family.IMAGES
     paper = "Zhou et al., Domain Generalization with MixStyle, ICLR 2021"
     needs = frozenset({Need.STAGES, Need.ONE_PROCESS})
 

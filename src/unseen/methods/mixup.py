@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unseen.core import LogUniform, Method, Need, Step, option, register
+from unseen.core import Family, LogUniform, Method, Need, Step, option, register
 from unseen.methods.parts.rows import beta_draws, per_row, ring_partners
 
 
@@ -13,8 +13,10 @@ class Mixup(Method):
     """Trains on blends of images, and of their labels, from different domains."""
 
     name = "mixup"
+    family = Family.IMAGES
     paper = "Xu et al., Adversarial Domain Adaptation with Domain Mixup, AAAI 2020"
     needs = frozenset({Need.DOMAINS})
+    domainbed_name = "Mixup"
     domainbed_names = {"mixup_alpha": "alpha"}
 
     @dataclass(frozen=True)

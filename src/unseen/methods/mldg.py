@@ -7,7 +7,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from unseen.core import Choice, LogUniform, Method, Need, Step, option, register
+from unseen.core import Choice, Family, LogUniform, Method, Need, Step, option, register
 
 _ADAM_EPSILON = 1e-8
 
@@ -20,9 +20,11 @@ class Mldg(Method):
     """Prefers steps on some source domains that also help the others."""
 
     name = "mldg"
+    family = Family.GRADIENTS
     paper = "Li et al., Learning to Generalize: Meta-Learning for Domain Generalization, AAAI 2018"
     needs = frozenset({Need.DOMAINS, Need.ONE_PROCESS})
     preset_options = {"domainbed": {"meta_test": 2, "episodes": "pairs"}}
+    domainbed_name = "MLDG"
     domainbed_names = {"mldg_beta": "beta", "n_meta_test": "meta_test"}
 
     @dataclass(frozen=True)
@@ -41,7 +43,7 @@ class Mldg(Method):
         if len(batch.present) < 2:
             objective(step).backward()
             return
-        parameters = [p for p in step.network.parameters() if p.requires_grad]
+        parameters = step.network.trained_weights()
         share = 1 / len(batch.present) if options.episodes == "pairs" else 1.0
         for meta_train, meta_test in self.episodes(batch.present):
             with _gradients_set_aside(parameters):

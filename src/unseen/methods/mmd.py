@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from unseen.core import LogUniform, Method, Need, Step, Term, Terms, option, register
+from unseen.core import Family, LogUniform, Method, Need, Step, Term, Terms, option, register
 from unseen.losses.alignment import mmd
 
 
@@ -9,8 +9,10 @@ class Mmd(Method):
     """Pulls the domains' feature distributions together under Gaussian kernels."""
 
     name = "mmd"
+    family = Family.ALIGNMENT
     paper = "Li et al., Domain Generalization with Adversarial Feature Learning, CVPR 2018"
     needs = frozenset({Need.DOMAINS})
+    domainbed_name = "MMD"
     domainbed_names = {"mmd_gamma": "weight"}
 
     @dataclass(frozen=True)

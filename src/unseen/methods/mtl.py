@@ -3,7 +3,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from unseen.core import Batch, Choice, Method, Need, Network, Task, option, register
+from unseen.core import Batch, Choice, Family, Method, Need, Network, Task, option, register
 
 
 class MarginalNetwork(Network):
@@ -40,8 +40,10 @@ class Mtl(Method):
     """Gives the head a summary of the domain: the mean features of the images around it."""
 
     name = "mtl"
+    family = Family.CONTEXT
     paper = "Blanchard et al., Domain Generalization by Marginal Transfer Learning, JMLR 2021"
     needs = frozenset({Need.DOMAINS})
+    domainbed_name = "MTL"
     domainbed_names = {"mtl_ema": "batch_share"}
 
     @dataclass(frozen=True)

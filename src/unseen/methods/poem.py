@@ -4,7 +4,7 @@ from typing import Literal
 import torch.nn.functional as F
 from torch import nn
 
-from unseen.core import Method, Need, Setup, Step, Task, Term, Terms, option, register
+from unseen.core import Family, Method, Need, Setup, Step, Task, Term, Terms, option, register
 from unseen.losses.polarization import discrimination, disentangling
 from unseen.support.errors import Unsuitable
 
@@ -24,6 +24,7 @@ class Poem(Method):
     """
 
     name = "poem"
+    family = Family.FACTORS
     paper = (
         "Jo and Yoon, POEM: Polarization of Embeddings for Domain-Invariant Representations, "
         "AAAI 2023"

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from unseen.core import Method, Step, Uniform, option, register
+from unseen.core import Family, Method, Step, Uniform, option, register
 
 
 @register
@@ -12,7 +12,9 @@ class Rsc(Method):
     """Mutes the features that the model relies on most, so that it learns others too."""
 
     name = "rsc"
+    family = Family.FEATURES
     paper = "Huang et al., Self-Challenging Improves Cross-Domain Generalization, ECCV 2020"
+    domainbed_name = "RSC"
     domainbed_names = {
         "rsc_f_drop_factor": "feature_share",
         "rsc_b_drop_factor": "batch_share",

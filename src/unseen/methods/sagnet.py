@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from unseen.backbones.encoder import Encoder
 from unseen.core import (
     Batch,
+    Family,
     LogUniform,
     Method,
     Need,
@@ -34,9 +35,11 @@ class SagNet(Method):
     """Classifies under random styles, and makes style useless for telling the class."""
 
     name = "sagnet"
+    family = Family.ADVERSARY
     paper = "Nam et al., Reducing Domain Gap by Reducing Style Bias, CVPR 2021"
     needs = frozenset({Need.ONE_PROCESS})
     preset_options = {"domainbed": {"style": "vector"}}
+    domainbed_name = "SagNet"
     domainbed_names = {"sag_w_adv": "weight"}
 
     @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 from copy import deepcopy
 from dataclasses import dataclass
 
-from unseen.core import Method, Setup, Step, Task, Weights, option, register
+from unseen.core import Family, Method, Setup, Step, Task, Weights, option, register
 from unseen.methods.parts.averaging import RunningMean, trainable_weights
 from unseen.support.errors import Unsuitable
 
@@ -13,6 +13,7 @@ class Sma(Method):
     """Validate, select and predict with the running mean of the weights."""
 
     name = "sma"
+    family = Family.BASELINE
     paper = (
         "Arpit, Wang, Zhou and Xiong, Ensemble of Averages: Improving Model Selection and "
         "Boosting Performance in Domain Generalization, NeurIPS 2022"

@@ -2,7 +2,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
-from unseen.core import Evaluation, Method, Setup, Step, Task, Weights, option, register
+from unseen.core import Evaluation, Family, Method, Setup, Step, Task, Weights, option, register
 from unseen.methods.parts.averaging import RunningMean, trainable_weights
 from unseen.methods.parts.loss_valley import Valley, find_valley
 from unseen.support.errors import Unsuitable
@@ -13,6 +13,7 @@ class Swad(Method):
     """Average the weights of every step while the validation loss stays in its valley."""
 
     name = "swad"
+    family = Family.BASELINE
     paper = "Cha et al., SWAD: Domain Generalization by Seeking Flat Minima, NeurIPS 2021"
 
     @dataclass(frozen=True)

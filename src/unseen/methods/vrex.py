@@ -1,6 +1,6 @@
 from dataclasses import dataclass
 
-from unseen.core import LogUniform, Need, Step, Term, Terms, option, register
+from unseen.core import Family, LogUniform, Need, Step, Term, Terms, option, register
 from unseen.losses.risk import vrex
 from unseen.methods.parts.warmup import WarmedUpPenalty, WarmupOptions
 
@@ -10,9 +10,11 @@ class Vrex(WarmedUpPenalty):
     """Evens out the domains' risks by penalising their variance."""
 
     name = "vrex"
+    family = Family.RISK
     paper = "Krueger et al., Out-of-Distribution Generalization via Risk Extrapolation, ICML 2021"
     needs = frozenset({Need.DOMAINS})
     preset_options = {"domainbed": {"weight": 10.0, "warmup_steps": 500}}
+    domainbed_name = "VREx"
     domainbed_names = {
         "vrex_lambda": "weight",
         "vrex_penalty_anneal_iters": "warmup_steps",

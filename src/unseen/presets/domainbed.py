@@ -2,8 +2,11 @@
 
 from collections.abc import Sequence
 
-from unseen.core.options import Choice, LogUniform
+from unseen.core.learner import Protocol
+from unseen.core.options import LogUniform
+from unseen.core.registry import method_class
 from unseen.core.settings import Settings
+from unseen.data.benchmarks.catalogue import has_small_images
 from unseen.presets.preset import (
     DECAYS,
     DROPOUTS,
@@ -37,26 +40,30 @@ _PHOTOGRAPHS = {
 
 
 def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
-    if is_digits(benchmark):
-        return _PROTOCOL | _DIGITS
-    chosen = _PROTOCOL | _PHOTOGRAPHS
+    if has_small_images(benchmark):
+        chosen = _PROTOCOL | _DIGITS | {"channels": 1 if is_digits(benchmark) else 3}
+    else:
+        chosen = _PROTOCOL | _PHOTOGRAPHS
     if benchmark == "domainnet":
         chosen["eval_every"] = 1000
-    if "arm" in methods:
-        chosen["batch_size"] = 8
-    return chosen
+    return chosen | {key: default for key, (default, _) in _own(benchmark, methods).items()}
 
 
 def ranges(settings: Settings, benchmark: str | None, methods: Sequence[str]) -> Ranges:
-    if is_digits(benchmark):
-        return {"lr": LogUniform(10**-4.5, 10**-2.5), "batch_size": LogUniform(2**3, 2**9)}
-    batch = LogUniform(2**3, 2**5 if benchmark == "domainnet" else 2**5.5)
+    own = {key: search for key, (_, search) in _own(benchmark, methods).items()}
+    if has_small_images(benchmark):
+        return {"lr": LogUniform(10**-4.5, 10**-2.5), "batch_size": LogUniform(2**3, 2**9), **own}
     return {
         "lr": LogUniform(1e-5, 10**-3.5),
-        "batch_size": Choice(8) if "arm" in methods else batch,
+        "batch_size": LogUniform(2**3, 2**5 if benchmark == "domainnet" else 2**5.5),
         "weight_decay": DECAYS,
         "dropout": DROPOUTS,
+        **own,
     }
+
+
+def _own(benchmark: str | None, methods: Sequence[str]) -> Protocol:
+    return {k: v for name in methods for k, v in method_class(name).protocol(benchmark).items()}
 
 
 PRESET = Preset(defaults, methods=("erm",), ranges=ranges, paper="POEM")

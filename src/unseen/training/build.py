@@ -132,7 +132,10 @@ def _set_up(task: Task, backbone: Backbone, feed: Feed, train: np.ndarray) -> Se
         return encoder
 
     shape = tuple(feed.plain(train[:1]).shape[1:])
-    return Setup(task, network, shape, new_encoder, partial(build_head, task, width))
+    stages = backbone.encoder.stages if task.inputs == "maps" else ()
+    cached = tuple(name for name in stages if name not in network.encoder.stages)
+    new_head = partial(build_head, task, width)
+    return Setup(task, network, shape, new_encoder, new_head, cached_stages=cached)
 
 
 def _move(setup: Setup, recipe: Recipe, device: torch.device) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from unseen.core import Group, Network, Phase, Step
+from unseen.core import Group, Network, Phase, Step, Terms
 from unseen.core.recipe import Recipe, total
 from unseen.core.settings import Settings
 from unseen.training.loss_meter import Meter
@@ -35,8 +35,8 @@ class Descent:
             parameter.grad = None  # a method's own backward pass may have reached it
         self.scaler.scale(loss).backward(inputs=self.parameters, retain_graph=keep_graph)
 
-    def descend(self, step: Step) -> None:
-        rate = self._settings.lr * _schedule(self._settings, step.index)
+    def descend(self, step: Step, lr_factor: float = 1.0) -> None:
+        rate = self._settings.lr * _schedule(self._settings, step.index) * lr_factor
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["lr_scale"]
         step.team.average_gradients(self.parameters)
@@ -65,6 +65,7 @@ class Updater:
     def __init__(self, network: Network, recipe: Recipe, settings: Settings, scaled: bool) -> None:
         self._recipe = recipe
         self._own_gradients = recipe.overriding("gradients")
+        self._own_updates = recipe.overriding("main_updates")
         self._loss_scale = recipe.loss_scale()
         self.meter = Meter()
         groups = [Group(list(network.parameters()))]
@@ -81,7 +82,9 @@ class Updater:
             self._main.optimizer.state.clear()
         self._run_phases(step, after_main=False)
         if not any(method.skips_main_update(step) for method in self._recipe):
-            self._main_update(step)
+            several = self._own_updates
+            for update in several[0].main_updates(step) if several else [step]:
+                self._main_update(step, update)
         self._run_phases(step, after_main=True)
         for method in self._recipe:
             method.after_step(step)
@@ -92,15 +95,18 @@ class Updater:
         self.meter.add(step.index, {**terms, "loss": loss})
         return loss
 
-    def _main_update(self, step: Step) -> None:
-        if self._own_gradients:
-            self._own_gradients[0].gradients(step, self.objective)
+    def _main_update(self, step: Step, update: Step | Terms) -> None:
+        if not isinstance(update, Step):
+            self.meter.add(step.index, update)
+            self._main.backward(total(update, self._loss_scale))
+        elif self._own_gradients:
+            self._own_gradients[0].gradients(update, self.objective)
             for parameter in self._main.parameters:
                 if parameter.grad is not None:
                     parameter.grad = _laid_out_like(parameter, parameter.grad)
         else:
-            self._main.backward(self.objective(step))
-        self._main.descend(step)
+            self._main.backward(self.objective(update))
+        self._main.descend(step, math.prod(method.lr_factor(step) for method in self._recipe))
 
     def _run_phases(self, step: Step, after_main: bool) -> None:
         for phase, descent in self._phases:

@@ -109,3 +109,10 @@ def test_the_examples_own_translator_turns_images_the_right_way(monkeypatch):
 def test_a_size_that_the_generator_cannot_take_is_refused_with_one_that_it_can():
     with pytest.raises(Unsuitable, match="--image-size 28 or 32"):
         toy_plan("dir-gan", toy_data(), image_size=30)
+
+
+def test_dropout_does_not_part_an_image_from_an_identical_translation():
+    trainer = make_trainer("dir-color", dropout=0.5)
+    method = method_of(trainer, "dir-color")
+    method.translator.logs.zero_()
+    assert method.terms(trainer.make_step(0))["dir-color"].value < 1e-10

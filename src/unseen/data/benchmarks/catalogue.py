@@ -120,6 +120,10 @@ def canonical_name(name: str) -> str | None:
     return known.get(_squeezed(name))
 
 
+def has_small_images(benchmark: str | None) -> bool:
+    return benchmark is not None and "mnist" in benchmark
+
+
 def benchmark_named(name: str) -> Benchmark:
     canonical = canonical_name(name)
     if canonical == EMBEDDED:

@@ -10,6 +10,7 @@ from torch import Tensor
 from unseen.core import (
     Batch,
     Choice,
+    Family,
     LogUniform,
     Method,
     Need,
@@ -20,10 +21,11 @@ from unseen.core import (
     Terms,
     option,
 )
-from unseen.methods.parts.layers import adversarial_ramp, mlp, scale_gradient
+from unseen.methods.parts.layers import adversarial_ramp, lr_ratio, mlp, scale_gradient
 
 
 class DomainAdversary(Method):
+    family = Family.ADVERSARY
     needs = frozenset({Need.DOMAINS})
     preset_options = {"domainbed": {"weight": 1.0, "ramp": False, "discriminator_steps": 1}}
     preset_settings = {"domainbed": {"betas": (0.5, 0.9)}}
@@ -37,6 +39,7 @@ class DomainAdversary(Method):
         "lr_d": "lr",
         "weight_decay_d": "weight_decay",
     }
+    domainbed_settings = {"lr_g": "lr", "weight_decay_g": "weight_decay", "beta1": "betas"}
 
     @dataclass(frozen=True)
     class Options:
@@ -63,12 +66,12 @@ class DomainAdversary(Method):
         )
 
     def build(self, setup: Setup) -> None:
-        options, run_lr = self.options, setup.task.settings.lr
+        options = self.options
         hidden = [options.width] * (options.depth - 1)
         self.discriminator = mlp(
             setup.network.encoder.width, hidden, len(setup.task.domains), options.dropout
         )
-        self.lr_scale = options.lr / run_lr if options.lr is not None and run_lr else 1.0
+        self.lr_scale = lr_ratio(options.lr, setup)
 
     def shown(self, features: Tensor, batch: Batch) -> Tensor:
         """What the discriminator sees."""

@@ -37,6 +37,12 @@ def adversarial_ramp(progress: float) -> float:
     return 2 / (1 + math.exp(-10 * progress)) - 1
 
 
+def lr_ratio(lr: float | None, setup: Setup) -> float:
+    """A learning rate, if one is given, as a multiple of the run's."""
+    run_lr = setup.task.settings.lr
+    return lr / run_lr if lr is not None and run_lr else 1.0
+
+
 def last_linear(head: nn.Module) -> nn.Linear:
     return [module for module in head.modules() if isinstance(module, nn.Linear)][-1]
 

@@ -38,6 +38,23 @@ def ring_partners(batch: Batch) -> Tensor:
     return partners.to(batch.labels.device, non_blocking=True)
 
 
+def class_partners(labels: Tensor) -> Tensor:
+    """A random permutation of the rows that keeps each within its class."""
+    shuffled = torch.rand(len(labels), device=labels.device).argsort()
+    by_class = shuffled[labels[shuffled].argsort(stable=True)]
+    return by_class[labels.argsort(stable=True).argsort()]
+
+
+def masked_mean(values: Tensor, counted: Tensor) -> Tensor:
+    """The mean of the counted values, which is zero if there are none."""
+    return values.where(counted, 0).sum() / counted.sum().clamp_min(1)
+
+
 def per_row(values: Tensor, like: Tensor) -> Tensor:
     """One number per row, shaped to broadcast against `like`."""
     return values.reshape(-1, *[1] * (like.ndim - 1))
+
+
+def masked_logsumexp(values: Tensor, counted: Tensor) -> Tensor:
+    """Over each row's counted entries. A row with none stays finite, and so does its gradient."""
+    return values.where(counted, torch.finfo(values.dtype).min).logsumexp(1)

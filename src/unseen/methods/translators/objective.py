@@ -10,6 +10,7 @@ from torch import Tensor
 
 from unseen.core import (
     Batch,
+    Family,
     Group,
     LogUniform,
     Method,
@@ -33,6 +34,7 @@ class Dir(Method):
         "Nguyen, Tran, Gal and Baydin, Domain Invariant Representation Learning with Domain "
         "Density Transformations, NeurIPS 2021"
     )
+    family = Family.TRANSLATION
     needs = frozenset({Need.PIXELS, Need.DOMAINS})
 
     @dataclass(frozen=True)
@@ -62,8 +64,9 @@ class Dir(Method):
         record_findings(self.name, self.translate, sources, self.task, fitted)
 
     def terms(self, step: Step) -> Terms:
-        original = step.features
-        translated = step.encode(self.translated_view(step.batch))
+        # Two dropout masks would set even identical features apart.
+        original = step.features_before_dropout
+        translated = step.encode(self.translated_view(step.batch), dropout=False)
         squared = (original - translated).square()
         penalty = squared.mean() if self.options.reduction == "mean" else squared.sum(1).mean()
         return {self.name: Term(penalty, self.options.weight), **self.view_terms(step, translated)}
@@ -120,5 +123,5 @@ class InvertibleDir(Dir):
     def view_terms(self, step: Step, translated: Tensor) -> Terms:
         if not self.options.classify:
             return {}
-        logits = step.network.classify(translated, step.batch)
+        logits = step.network.classify(step.network.encoder.dropout(translated), step.batch)
         return {f"{self.name}.classify": F.cross_entropy(logits, step.batch.labels)}
