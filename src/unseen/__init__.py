@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from unseen.api import compare, train
     from unseen.core import Method, register
     from unseen.data.images.decode import read_image
+    from unseen.data.inspection import inspect
     from unseen.data.load import load_data
     from unseen.inference.model import load_model
 
@@ -20,6 +21,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 __all__ = [
     "Method",
     "compare",
+    "inspect",
     "load_data",
     "load_model",
     "losses",
@@ -32,6 +34,7 @@ __all__ = [
 _HOMES = {
     "Method": "unseen.core",
     "compare": "unseen.api",
+    "inspect": "unseen.data.inspection",
     "load_data": "unseen.data.load",
     "load_model": "unseen.inference.model",
     "read_image": "unseen.data.images.decode",

@@ -35,6 +35,15 @@ class Pictures:
             self.write(root / layout.format(name=name, **fields), name)
         return root
 
+    def fill(self, root, *patterns):
+        """Write `a,b/c/1,2.png` as a shell would expand it, and give the files."""
+        files = []
+        for pattern in patterns:
+            stem, dot, suffix = pattern.rpartition(".")
+            for parts in itertools.product(*(part.split(",") for part in stem.split("/"))):
+                files.append(self.write(root / f"{'/'.join(parts)}{dot}{suffix}"))
+        return files
+
     def table(self, path, rows, encoding="utf-8", **dialect):
         text = io.StringIO()
         csv.writer(text, **dialect).writerows(rows)

@@ -209,3 +209,18 @@ def test_a_domainbed_folder_is_used_as_it_is(tmp_path, pictures, monkeypatch):
     monkeypatch.setenv("UNSEEN_DATA", str(root.parent))
     data = load_data("vlcs")
     assert (len(data), [problem.kind for problem in data.problems]) == (20, ["benchmark_differs"])
+
+
+@pytest.mark.parametrize(
+    ("mirror", "asked"),
+    [
+        ("none://host/file/d/abc/view?usp=sharing", "none://host/file/d/abc/view?usp=sharing"),
+        ("none://host/s/abc?dl=1", "none://host/s/abc?dl=1"),
+        ("none://host/sets/?token=1", "none://host/sets/PACS.zip?token=1"),
+    ],
+)
+def test_a_share_link_is_fetched_as_it_is(look_alike, mirror, asked):
+    look_alike("pacs")
+    with pytest.raises(UserError) as caught:
+        download("pacs", mirror)
+    assert f"Cannot download {asked}:" in str(caught.value)

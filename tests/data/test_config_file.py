@@ -53,6 +53,8 @@ def test_faults_are_named(tmp_path, text, message):
     [
         ("skip_bad: perhaps", "skip_bad cannot be 'perhaps'.*boolean"),
         ("label-column: [a, b]", "label_column cannot be.*string"),
+        ("grup_column: a", "c.yaml.*grup_column"),
+        ("corall: {weight: 1}", "corall.*Did you mean 'coral'"),
         ("rename: [a]", "rename cannot be.*dictionary"),
     ],
 )
@@ -72,3 +74,11 @@ def test_any_flag_is_a_key_and_the_command_line_wins(root, pictures, command):
     assert (root.parent / "s.png").exists()
     counts = command("inspect", table, "--config", config, "--label-column", "place", "--json")
     assert counts["domains"]["all"]["north"] == 6
+
+
+def test_filters_and_new_names_from_a_file(root, command):
+    config = root.parent / "c.yaml"
+    config.write_text("keep: {domain: [north]}\nrename:\n  dog:\n  domains: {'*': any}\n")
+    assert command("inspect", root, "--config", config, "--json")["domains"] == {"any": {"cat": 3}}
+    config.write_text("rename: {dog: null, cat: 'null'}")
+    assert command("inspect", root, "--config", config, "--json")["domains"]["süd"] == {"null": 3}

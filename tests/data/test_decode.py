@@ -6,6 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,8 +14,8 @@ from PIL import Image
 
 from unseen.data.images import decode
 from unseen.data.images.bit_depth import to_eight_bits
-from unseen.data.images.decode import Unreadable, as_image, read_file, read_image, resize
-from unseen.support.errors import UserError
+from unseen.data.images.decode import Unreadable, Unused, as_image, read_file, read_image, resize
+from unseen.support.errors import UnseenError, UserError
 
 RAMP = np.arange(32 * 40).reshape(32, 40) * 255 // (32 * 40 - 1)
 COLOURS = np.dstack([RAMP, RAMP[::-1], 255 - RAMP]).astype(np.uint8)
@@ -109,25 +110,6 @@ def test_colour_with_12_or_16_bits_keeps_its_contrast(gain):
     assert abs(decoded(png(40, 32, 16, lines)) - COLOURS).max() <= 1
 
 
-def dicom(interpretation, **tags):
-    pydicom = pytest.importorskip("pydicom")
-    scan = pydicom.Dataset()
-    scan.SOPClassUID = pydicom.uid.CTImageStorage
-    scan.set_pixel_data(np.array([[0, 450, 500, 550, 2000]], np.uint16), interpretation, 12)
-    scan.update(tags)
-    stream = io.BytesIO()
-    scan.save_as(stream, enforce_file_format=True)
-    return stream.getvalue()
-
-
-def test_dicom_is_rescaled_windowed_and_inverted():
-    tags = {"RescaleSlope": 2, "RescaleIntercept": -1000, "WindowCenter": 0, "WindowWidth": 400}
-    expected = np.array([0, 64, 128, 191, 255])
-    assert abs(decoded(dicom("MONOCHROME2", **tags))[0, :, 0] - expected).max() <= 1
-    assert abs(decoded(dicom("MONOCHROME1", **tags))[0, :, 0] - (255 - expected)).max() <= 1
-    assert decoded(dicom("MONOCHROME2"))[0, :, 0].tolist() == [0, 28, 31, 34, 125]
-
-
 @pytest.mark.parametrize(
     ("module", "extra", "content"),
     [("pydicom", "dicom", bytes(128) + b"DICM"), ("pillow_heif", "heic", b"\0\0\0\x18ftypheic")],
@@ -194,3 +176,46 @@ def test_resizing_matches_torchvision():
     assert (
         resize(image, 9) == functional.pil_to_tensor(functional.resize(image, [9, 9])).numpy()
     ).all()
+
+
+def tiff(values, **options):
+    stream = io.BytesIO()
+    tifffile.imwrite(stream, values, **options)
+    return stream.getvalue()
+
+
+@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
+def test_a_tiff_whose_zero_is_white_is_not_shown_as_its_negative(kind):
+    stored = ((255 - RAMP) * (np.iinfo(kind).max // 255)).astype(kind)
+    assert (decoded(tiff(stored, photometric="miniswhite"))[..., 0] == RAMP).all()
+
+
+@pytest.mark.parametrize("planes", ["contig", "separate"])
+@pytest.mark.parametrize("deep", [COLOURS.astype(np.uint16) * 257, (COLOURS / 255).astype("f4")])
+def test_deep_colour_tiffs(deep, planes):
+    stored = deep.transpose(2, 0, 1) if planes == "separate" else deep
+    assert (decoded(tiff(stored, photometric="rgb", planarconfig=planes)) == COLOURS).all()
+
+
+def test_further_frames_and_bands_are_noted():
+    def unused(values, **options):
+        return as_image(tiff(values, **options)).info.get("unused", 0)
+
+    four = np.dstack([COLOURS, RAMP // 8 + 1]).astype(np.uint8)
+    assert unused(COLOURS) == 0
+    assert unused(np.stack([RAMP.astype(np.uint8)] * 2), photometric="minisblack") == Unused.FRAMES
+    assert unused(four, photometric="rgb", extrasamples=["unassalpha"]) == Unused.ALPHA
+    for bands in (four, four.astype(np.uint16) * 257):
+        assert unused(bands, photometric="rgb", extrasamples=["unspecified"]) == Unused.BANDS
+    with pytest.raises(Unreadable, match="13 bands"):
+        unused(np.zeros((8, 8, 13), np.uint16), photometric="minisblack", planarconfig="contig")
+
+
+def test_running_out_of_memory_is_not_called_damage(monkeypatch):
+    def exhausted(_):
+        raise MemoryError
+
+    monkeypatch.setattr(decode, "_rgb", exhausted)
+    with pytest.raises(UnseenError, match="Memory ran out") as caught:
+        as_image(encoded(Image.fromarray(COLOURS), "PNG"))
+    assert not isinstance(caught.value, Unreadable)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import unseen
+from unseen.cli import main
 from unseen.data.load import load_data
 
 
@@ -15,11 +17,11 @@ def test_counts_of_clean_data(root, command):
     assert ["cat", "3", "3", "6"] in lines
 
 
-def test_bad_files_are_counted_unless_skipped(root, command):
+def test_only_usable_images_are_counted(root, command):
     (root / "north/cat/bad.png").touch()
-    for flags, cats in (([], 4), (["--skip-bad"], 3)):
+    for flags in ([], ["--skip-bad"]):
         found = command("inspect", root, "--json", *flags)
-        assert (found["images"], found["domains"]["north"]["cat"]) == (9 + cats, cats)
+        assert (found["images"], found["domains"]["north"]["cat"]) == (12, 3)
         (problem,) = found["problems"]
         assert (problem["kind"], problem["path"]) == ("unreadable", str(root / "north/cat/bad.png"))
     assert "--skip-bad" in command("inspect", root)
@@ -76,3 +78,35 @@ def test_the_contact_sheet_has_a_row_for_each_domain(tmp_path, command):
     ax, ay, bx = (np.argwhere((sheet == colour).all(-1))[0] for colour in colours.values())
     assert ax[0] == ay[0] < bx[0]
     assert ax[1] == bx[1] < ay[1]
+
+
+@pytest.mark.parametrize("classes", [2, 40])
+def test_many_sites_fit_a_terminal(monkeypatch, classes):
+    monkeypatch.setenv("COLUMNS", "80")
+    images = np.arange(750, dtype=">u2").view(np.uint8).reshape(-1, 1, 2)
+    rows = np.arange(len(images))
+    sites = [f"camera trap {number}" for number in rows % 125]
+    lines = str(unseen.inspect(images, labels=rows % classes, domains=sites)).splitlines()
+    assert "Domains: 125." in lines[0]
+    assert max(map(len, lines)) <= 80 and len(lines) < 125
+    assert ["105", "more", "(--json)", "630"] in [line.split() for line in lines]
+
+
+def test_a_sheet_replaces_only_a_sheet(root, command):
+    image = root / "north/cat/0.png"
+    before = image.read_bytes()
+    with pytest.raises(SystemExit, match="2"):
+        main(["inspect", str(root), "--sheet", str(image)])
+    assert image.read_bytes() == before
+    for name in ("s.png", "s.png", "s.jpg", "s.jpg"):
+        command("inspect", root, "--sheet", root.parent / name)
+
+
+def test_terminal_escapes_stay_text(root, capsys):
+    (root / "north").rename(root / "n\x1b[2J")
+    (root / "süd/\x1b]0;x\x07.cr2").touch()
+    for flags in ([], ["--keep", "domain=west"]):
+        with pytest.raises(SystemExit):
+            main(["inspect", str(root), *flags])
+        printed = "".join(capsys.readouterr())
+        assert "\\x1b" in printed and "\x1b" not in printed

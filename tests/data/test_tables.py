@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unseen.data.load import load_data
-from unseen.data.readers.tables import table
+from unseen.data.readers import text
 from unseen.data.unlabelled import list_images
 from unseen.support.errors import UserError
 
@@ -214,7 +214,7 @@ def test_groups_and_factors_follow_their_rows(root, frame):
         ("a.json", '[{"path": "a.png",}]', "line 1, column 19"),
         ("a.xlsx", "text", "Cannot read the workbook"),
         ("a.parquet", "text", "Cannot read the Parquet"),
-        ("a.xls", "text", "Save it as .xlsx"),
+        ("a.xls", "text", "Save them as .xlsx"),
     ],
     ids=lambda value: value[:12],
 )
@@ -225,7 +225,7 @@ def test_faulty_tables_are_named(tmp_path, name, content, message):
 
 
 def test_the_row_limit(root, pictures, monkeypatch):
-    monkeypatch.setattr(table, "MAX_ROWS", 11)
+    monkeypatch.setattr(text, "MAX_ROWS", 11)
     with pytest.raises(UserError, match="over 11 rows"):
         load_data(pictures.table(root / "a.csv", [HEADER, *pictures.rows]))
 
@@ -244,7 +244,11 @@ def test_split_lists_take_class_names_from_folders(tmp_path, pictures, base):
     (tmp_path / "README.txt").write_text("Version 2")
     data = load_data(tmp_path, image_root=tmp_path / "images")
     assert pictures.are_in(data)
-    assert [(p.kind, p.path) for p in data.problems] == [("label_disagrees", "north/cat/a 00.png")]
+    assert [(p.kind, p.left_out) for p in data.problems] == [
+        ("label_disagrees", 0),
+        ("repeated", 5),
+    ]
+    assert data.problems[0].path == "north/cat/a 00.png"
 
 
 def test_split_lists_without_class_folders_agree_on_their_base(tmp_path, pictures):

@@ -65,7 +65,7 @@ def _unseen(
     """Will this image classifier work at a site it has never seen? Start with compare."""
 
 
-def main(arguments: list[str] | None = None) -> None:
+def run(arguments: list[str] | None = None) -> None:
     show_messages()
     escape_unencodable_output()
     silence_followers()

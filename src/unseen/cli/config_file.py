@@ -15,7 +15,10 @@ from unseen.support.errors import UserError
 
 MAX_BYTES = 10**6
 MAX_VALUES = 100_000
-_MAPS = ("rename", "describe")
+_MAPS = {
+    "rename": dict[str, str | dict[str, str | None] | None],
+    "describe": dict[str, str | None],
+}
 _SECTIONS = ("settings", "set", "options")
 
 
@@ -40,7 +43,7 @@ def apply_config(ctx: typer.Context, path: Path | None) -> ConfigFile:
     for key, value in (read_config(path) if path else {}).items():
         name = key.replace("-", "_").replace("factor_columns", "factor_column")
         if name in _MAPS:
-            file.data[name] = _checked(value, dict[str, str], key, path)
+            file.data[name] = _checked(_with_nulls(value), _MAPS[name], key, path)
         elif "set" in own and _is_setting(name):  # even if it has a flag, so that --set wins
             file.settings[name] = value
         elif name in own:
@@ -49,9 +52,27 @@ def apply_config(ctx: typer.Context, path: Path | None) -> ConfigFile:
             file.settings.update({f"{key}.{option}": given for option, given in value.items()})
         elif name not in known:
             file.settings[key if "." in key else name] = value
+    if file.settings and "set" not in own:
+        _require_known(file.settings, path)
     if any(parameter.name == "model" for parameter in ctx.command.params):
         file.data.pop("describe", None)  # A finished model has read them, and has its own classes.
     return file
+
+
+def _with_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_nulls(inner) for key, inner in value.items()}
+    return None if isinstance(value, _Null) else value
+
+
+def _require_known(settings: dict[str, Any], path: Path | None) -> None:
+    """Commands that train check their settings later, along with those of --set."""
+    from unseen.training.plan import check_values
+
+    try:
+        check_values(settings)
+    except UserError as error:
+        raise UserError(f"In {path}: {error}") from None
 
 
 def _flags_of(command: Any) -> dict[str, Any]:
@@ -78,7 +99,10 @@ def _checked(value: Any, kind: Any, key: str, path: Any) -> Any:
 
 def _flag_value(ctx: typer.Context, flag: Any, value: Any, path: Any) -> Any:
     """Typed as the command declares it. Paths start from the file's folder."""
-    if flag.multiple and isinstance(value, str):
+    if flag.metavar == "COLUMN=A,B" and isinstance(value, dict):
+        filters = _checked(value, dict[str, list[str] | str], flag.name, path).items()
+        value = [f"{c}={one}" for c, v in filters for one in ([v] if isinstance(v, str) else v)]
+    elif flag.multiple and isinstance(value, str):
         value = [value]
     elif flag.name == "methods" and isinstance(value, list):
         value = ",".join(map(str, value))
@@ -98,8 +122,8 @@ def read_config(path: Path) -> dict[str, Any]:
         mark = getattr(error, "problem_mark", None)
         raise UserError(
             f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}: "
-            f"{getattr(error, 'problem', error)}. Indent with spaces, not tabs, and put a path "
-            "that has backslashes in single quotes."
+            f"{getattr(error, 'problem', error)}. Indent with spaces, not tabs, and put `*`, or a "
+            "path that has backslashes, in single quotes."
         ) from error
     except RecursionError:
         raise UserError(f"{path} is nested too deeply. Flatten it.") from None
@@ -110,6 +134,10 @@ def read_config(path: Path) -> dict[str, Any]:
         if isinstance(content.get(section), dict):
             content |= content.pop(section)
     return {key: value for key, value in content.items() if value != ""}
+
+
+class _Null(str):
+    """Nothing, `~` or `null`, with no quotes."""
 
 
 class _TextLoader(Composer, yaml.CSafeLoader):  # type: ignore[misc]
@@ -132,6 +160,8 @@ class _TextLoader(Composer, yaml.CSafeLoader):  # type: ignore[misc]
         is_bare = isinstance(node, yaml.ScalarNode) and not node.style
         if is_bare and node.value.startswith(("“", "„", "‘", "\xa0")):
             raise _fault("a word processor has left curly quotes or no-break spaces", node)
+        if is_bare and node.value in ("", "~", "null"):
+            return _Null(node.value)
         return super().construct_object(node, deep=True)
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:

@@ -8,16 +8,16 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO, cast
 
 from typer.core import TyperGroup
 
 from unseen.support.errors import Interrupted, UnseenError, UserError
 from unseen.support.faults import CONTINUES, explained, interruptible
 from unseen.support.files import is_partial
-from unseen.support.progress import console, log
+from unseen.support.progress import console, log, printable
 
 _CLOSED_PIPE = 141
 _BAD_PATH = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT, errno.EEXIST, errno.EISDIR}
@@ -29,8 +29,21 @@ class Commands(TyperGroup):
     """Catches inside Typer, which would report every signal as Ctrl-C."""
 
     def invoke(self, ctx: Any) -> Any:
-        with _reported():
+        with _reported(), redirect_stdout(cast(TextIO, _TextOnly(sys.stdout))):
             return super().invoke(ctx)
+
+
+class _TextOnly:
+    """A stream through which no name can steer the terminal."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(printable(text))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
 
 
 def escape_unencodable_output() -> None:
@@ -85,7 +98,7 @@ def _fail(message: str, status: int) -> NoReturn:
         with suppress(KeyboardInterrupt):
             time.sleep(_SECONDS_FOR_THE_LEADER_TO_FAIL)
             console.quiet, message = False, f"Process {rank}: {message}"
-    console.print(f"Error: {message}", style="red")
+    console.print(f"Error: {printable(message)}", style="red")
     sys.exit(status)
 
 

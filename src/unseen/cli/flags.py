@@ -17,7 +17,11 @@ from unseen.cli.config_file import ConfigFile, apply_config
 from unseen.support.errors import UserError
 
 Data = Annotated[
-    str, typer.Argument(metavar="DATA", help="A folder, archive, table or benchmark's name.")
+    list[str],
+    typer.Argument(
+        metavar="DATA...",
+        help="A folder, archive, table or benchmark's name; or one for each site.",
+    ),
 ]
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A run's folder.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where to write. A rerun continues it.")]
@@ -48,6 +52,21 @@ class DataFlags:
     ] = None
     image_root: Annotated[
         Path | None, typer.Option(metavar="DIR", help="What the table's paths are relative to.")
+    ] = None
+    path_template: Annotated[
+        str | None, typer.Option(help="Builds paths from columns, as in 'tiles/{slide}_{x}.png'.")
+    ] = None
+    levels: Annotated[
+        str | None, typer.Option(help="What the folders' levels are, as in domain/class/group.")
+    ] = None
+    labels_from: Annotated[
+        str | None, typer.Option(help="folders or tables, where a folder has both.")
+    ] = None
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=A,B", help="Use only these. Repeatable.")
+    ] = None
+    drop: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=A,B", help="Leave these out. Repeatable.")
     ] = None
     encoding: Annotated[
         str | None, typer.Option(help="The table's, if not UTF-8, UTF-16 or Windows-1252.")

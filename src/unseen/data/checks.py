@@ -1,12 +1,16 @@
 """The faults in a data set that spoil a comparison, and a short account of them."""
 
 import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from unseen.data.dataset import Dataset, Problem
+from unseen.data.images.dicom import tag_text
+from unseen.data.images.sequences import FileImages
+from unseen.data.names import header_key, near_matches
 from unseen.support.errors import listing
 from unseen.support.progress import log
 
@@ -18,9 +22,11 @@ GIVEAWAY = 0.5
 """The share of a blind guess's errors that knowing the domain must remove to be reported."""
 ABOUT_TRAINING = frozenset(
     {"tiny_class", "tiny_domain", "missing_class", "class_in_one_domain", "label_shift"}
-    | {"multi_label", "domain_predicts_label", "group_spans_domains"}
+    | {"multi_label", "domain_predicts_label", "group_spans_domains", "ungrouped"}
 )
 """The kinds of problem that do not bear on scoring a finished model."""
+_GROUP_NAME = re.compile(r"(patient|subject|participant|lesion|slide|seq|video|subfolder)(id)?")
+_HEADERS_SAMPLED = 500
 _MANY_DOMAINS = 10
 _WARNINGS_PER_KIND = 2
 
@@ -28,6 +34,7 @@ _WARNINGS_PER_KIND = 2
 def find_problems(data: Dataset) -> list[Problem]:
     counts = data.counts()
     problems = [*_duplicates(data), *_tiny(data, counts), *_multi_label(data)]
+    problems += [*_near_names(data), *_ungrouped(data)]
     if len(data.domains) > 1:
         if not data.estimated_domains:  # clusters of one collection cannot differ in spelling
             problems += _unshared_classes(data, counts)
@@ -41,25 +48,31 @@ def find_problems(data: Dataset) -> list[Problem]:
 def summarise(problems: Iterable[Problem], examples: int = 3) -> list[str]:
     """A paragraph for each sort of problem: how many there are, and the first few."""
     by_sort = defaultdict(list)
+    counts: Counter[str] = Counter()
     for problem in problems:
         sort = f"{problem.kind.replace('_', ' ')} {problem.scope}".strip()
         by_sort[sort].append(problem.message)
+        counts[sort] += problem.left_out or 1
     paragraphs = []
     for sort, messages in by_sort.items():
         more = [f"and {len(messages) - examples} more"] if len(messages) > examples else []
-        paragraphs.append("\n  ".join([f"{sort} ({len(messages)})", *messages[:examples], *more]))
+        paragraphs.append("\n  ".join([f"{sort} ({counts[sort]})", *messages[:examples], *more]))
     return paragraphs
 
 
 def warn_of(problems: Iterable[Problem]) -> None:
     """Log the first few problems of each kind, and how many more there are."""
     seen: Counter[str] = Counter()
+    unshown: Counter[str] = Counter()
     for problem in problems:
         seen[problem.kind] += 1
         if seen[problem.kind] <= _WARNINGS_PER_KIND:
             log.warning("%s", problem.message)
-    if hidden := sum(max(0, count - _WARNINGS_PER_KIND) for count in seen.values()):
-        log.warning("%d more findings like these; `unseen inspect` lists them all.", hidden)
+        else:
+            unshown[problem.kind.replace("_", " ")] += problem.left_out or 1
+    if unshown:
+        counts = ", ".join(f"{kind} ({count:,})" for kind, count in unshown.items())
+        log.warning("More findings like these: %s. `unseen inspect` lists them all.", counts)
 
 
 def beyond_chance(counts: np.ndarray, level: float) -> bool:
@@ -109,6 +122,41 @@ def _multi_label(data: Dataset) -> Iterator[Problem]:
                 name,
                 f"The label {name!r} seems to list several classes. Training takes one label "
                 "for each image, so it is a class of its own.",
+            )
+
+
+def _near_names(data: Dataset) -> Iterator[Problem]:
+    for kind, column in (("classes", data.label), ("domains", data.domain)):
+        counts = dict(zip(column.names, np.bincount(column.codes).tolist(), strict=False))
+        for rare, common in near_matches(counts):
+            yield Problem(
+                "similar_names",
+                rare,
+                f"{rare!r} ({counts[rare]} images) and {common!r} ({counts[common]}) are read as "
+                f"two {kind}. If they are one, mend the name or join them with `rename`.",
+            )
+
+
+def _ungrouped(data: Dataset) -> Iterator[Problem]:
+    """Images of one patient on both sides of a split flatter the validation score."""
+    if data.group is not None:
+        return
+    suspects = {
+        title: [column.names[code] for code in column.codes.tolist()]
+        for title, column in data.columns.items()
+        if _GROUP_NAME.fullmatch(header_key(title)) and len(column.names) > len(data.domains)
+    }
+    if not suspects and isinstance(data.images, FileImages):
+        patients = (tag_text(path, "PatientID") for path in data.paths[:_HEADERS_SAMPLED])
+        suspects = {"PatientID": [patient or "" for patient in patients]}
+    for title, values in suspects.items():
+        sizes = Counter(filter(None, values))
+        if len(sizes) > 1 and max(sizes.values()) > 1:
+            yield Problem(
+                "ungrouped",
+                title,
+                f"Several images share each {title}. If those are one patient's or one scene's, "
+                f"keep them on one side of each split with --group-column {shlex.quote(title)}.",
             )
 
 

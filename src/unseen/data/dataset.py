@@ -10,7 +10,7 @@ import numpy as np
 
 from unseen.data.images.sequences import Images, chosen
 from unseen.data.names import header_key
-from unseen.support.errors import unknown_name
+from unseen.support.errors import listing, unknown_name
 from unseen.support.files import fingerprint
 
 
@@ -44,6 +44,19 @@ class Problem:
     message: str
     scope: str = ""
     """What a duplicate crosses, such as "across domains"."""
+    left_out: int = 0
+    """How many files or rows are not used for this reason."""
+
+
+def left_out(
+    kind: str, places: Sequence[str], why: str, way_out: str = "", unit: str = "file"
+) -> list[Problem]:
+    """The problem that accounts for these files or rows, if there are any."""
+    if not places:
+        return []
+    count = f"1 {unit} is" if len(places) == 1 else f"{len(places):,} {unit}s are"
+    message = f"{count} left out {why}: {listing(places, 3)}. {way_out}".rstrip()
+    return [Problem(kind, places[0], message, left_out=len(places))]
 
 
 @dataclass(frozen=True, eq=False)

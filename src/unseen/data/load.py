@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,15 +13,25 @@ from unseen.data.benchmarks.mnist import full_rotated_mnist, mnist_file, rotated
 from unseen.data.checks import find_problems, summarise
 from unseen.data.dataset import Dataset, Problem
 from unseen.data.estimated_domains import with_estimated_domains
-from unseen.data.from_listing import Survey, build, cell_counts, descriptions_of, unify_names
-from unseen.data.readers.by_path import list_path, refuse_columns
+from unseen.data.from_listing import Survey, build
+from unseen.data.readers.by_path import Reading, list_paths
+from unseen.data.readers.image_files import is_image
 from unseen.data.readers.in_memory import annotate, list_memory
+from unseen.data.readers.listing import Listing
+from unseen.data.readers.tables.find_files import Places
 from unseen.data.readers.tables.frames import object_table
 from unseen.data.readers.tables.read import list_table
 from unseen.data.readers.tables.table import Columns
-from unseen.support.errors import UserError, listing
+from unseen.data.shaping import Renames, descriptions_of, filters_from, shaped, with_named_columns
+from unseen.support.errors import UserError, listing, unknown_name
+from unseen.support.progress import log
 
 _BAD_ROWS_SHOWN = 20
+_NOTES_SHOWN = 4
+_LEVELS = {"label": "class", "site": "domain"} | {
+    name: name for name in ("class", "domain", "group")
+}
+_LABEL_SOURCES = ("folders", "tables")
 
 
 @dataclass
@@ -37,22 +48,38 @@ class Request:
     group_column: str | None = None
     factor_columns: Sequence[str] = ()
     image_root: str | os.PathLike[str] | None = None
-    rename: Mapping[str, str] = field(default_factory=dict)
+    rename: Mapping[str, Any] = field(default_factory=dict)
     skip_bad: bool = False
     estimate_domains: int | None = None
     encoding: str | None = None
     describe: Mapping[str, str] = field(default_factory=dict)
+    keep: Any = None
+    drop: Any = None
+    path_template: str | None = None
+    levels: str | None = None
+    labels_from: str | None = None
 
     def __post_init__(self) -> None:
         factors = self.factor_columns or ()
         self.factor_columns = [factors] if isinstance(factors, str) else list(factors)
-        self.rename = {str(old): str(new) for old, new in (self.rename or {}).items()}
-        self.describe = {str(name): str(text) for name, text in (self.describe or {}).items()}
+        self.rename = _as_text(self.rename or {})
+        self.keep, self.drop = filters_from(self.keep, "--keep"), filters_from(self.drop, "--drop")
+        if self.labels_from not in (None, *_LABEL_SOURCES):
+            raise unknown_name("--labels-from", str(self.labels_from), _LABEL_SOURCES)
+        self.describe = {str(name): str(text or "") for name, text in (self.describe or {}).items()}
 
     @property
     def columns(self) -> Columns:
         named = (self.path_column, self.label_column, self.domain_column, self.group_column)
-        return Columns(*named, tuple(self.factor_columns), self.encoding)
+        return Columns(*named, tuple(self.factor_columns), self.encoding, self.path_template)
+
+    def reading(self) -> Reading:
+        image_root = _absolute(self.image_root) if self.image_root else None
+        if image_root and not image_root.is_dir():
+            raise UserError(f"The image root {image_root} is not a folder. Check --image-root.")
+        written = re.split(r"[/\\,]", self.levels or "")
+        levels = tuple(_LEVELS.get(name.lower(), name) for name in map(str.strip, written) if name)
+        return Reading(self.columns, image_root, levels, self.labels_from)
 
     def given(self) -> list[str]:
         """The arguments that would change the data. `skip_bad` only permits something."""
@@ -64,7 +91,7 @@ class Request:
             and not (isinstance(value, Sized) and len(value) == 0)
         ]
 
-    def origin(self, source: str) -> dict[str, Any]:
+    def origin(self, source: str | list[str]) -> dict[str, Any]:
         """The JSON arguments that read `source` again, from any working folder."""
         arguments = vars(self) | {"image_root": self.image_root and str(_absolute(self.image_root))}
         return {"source": source} | {name: value for name, value in arguments.items() if value}
@@ -83,63 +110,86 @@ def load_data(
     group_column: str | None = None,
     factor_columns: Sequence[str] = (),
     image_root: str | os.PathLike[str] | None = None,
-    rename: Mapping[str, str] | None = None,
+    rename: Mapping[str, Any] | None = None,
     skip_bad: bool = False,
     estimate_domains: int | None = None,
     encoding: str | None = None,
     describe: Mapping[str, str] | None = None,
+    keep: Mapping[str, Any] | Sequence[str] | None = None,
+    drop: Mapping[str, Any] | Sequence[str] | None = None,
+    path_template: str | None = None,
+    levels: str | None = None,
+    labels_from: str | None = None,
 ) -> Dataset:
     """Read labelled images, decode each once, and check them.
 
     `source` is a folder, an archive, a table, split lists, a benchmark's name, a DataFrame, a
     PyTorch or Hugging Face data set, or images in an array or list. The last come with `labels`,
     and may come with `domains`, `groups` and `factors`, each holding one value per image.
-    `rename` maps class names to new ones, and `describe` to phrases for backbones that read text.
-    Unusable rows raise `UserError`, unless `skip_bad` drops them.
-    `estimate_domains` clusters data that has no domains into that many styles.
+    A list of paths with no `labels` is several such sources, one for each site.
+    `keep` and `drop` filter rows, as in `{"site": ["oslo"]}`. `rename` maps names to new ones, and
+    `describe` maps classes to phrases. Unusable rows raise `UserError`, unless `skip_bad` drops
+    them. `estimate_domains` clusters data that has no domains into that many styles.
     What the checks find is kept in the result's `problems`.
     """
     request = Request(**{name: value for name, value in locals().items() if name != "source"})
-    if isinstance(source, Dataset):
-        if given := request.given():
-            raise UserError(
-                f"This data is already loaded, so {listing(given)} would have no effect. "
-                "Pass that with the images themselves."
-            )
-        return source
     survey = examine(source, request)
-    if refusal := obstacle(survey, skip_bad):
+    if survey.data is not source and (refusal := obstacle(survey, skip_bad)):
         raise UserError(refusal)
     return survey.data
 
 
 def examine(source: Any, request: Request) -> Survey:
     """Read and check the data. Raises only if it cannot even be listed."""
+    if isinstance(source, Dataset):
+        if given := request.given():
+            raise UserError(
+                f"This data is already loaded, so {listing(given)} would have no effect. "
+                "Pass that with the images themselves."
+            )
+        return Survey(source, ())
     survey = _read(source, request)
     if request.estimate_domains is not None and len(survey.data):
         data = with_estimated_domains(survey.data, request.estimate_domains)
-        survey = replace(survey, data=data, listed=cell_counts(data))
-    if request.describe and len(survey.data):
-        phrases = descriptions_of(survey.data.classes, request.describe, request.rename)
-        survey = replace(survey, data=replace(survey.data, descriptions=phrases))
+        survey = replace(survey, data=data)
     return _checked(survey)
 
 
 def _read(source: Any, request: Request) -> Survey:
-    image_root = _absolute(request.image_root) if request.image_root else None
-    if image_root and not image_root.is_dir():
-        raise UserError(f"The image root {image_root} is not a folder. Check --image-root.")
+    how = request.reading()
     if isinstance(source, str | os.PathLike):
-        return _examine_named(os.fspath(source), request, image_root)
+        return _examine_named([os.fspath(source)], request, how)
+    if isinstance(source, list | tuple) and source and request.labels is None:
+        are_paths = all(isinstance(item, str | os.PathLike) for item in source)
+        if are_paths and (len(source) == 1 or not is_image(os.fspath(source[0]))):
+            return _examine_named(list(map(os.fspath, source)), request, how)
 
+    if how.levels or how.labels_from:
+        raise UserError("levels and labels_from are for folders. Leave them out.")
     table = object_table(source) if request.labels is None else None
     if table is None:
-        refuse_columns(request.columns, "This data is not a table")
         found = list_memory(source, request.labels)
     else:
-        found = list_table(table, request.columns, table.name, Path.cwd(), image_root)
+        found = list_table(table, request.columns, table.name, Places(Path.cwd(), how.image_root))
     annotate(found, request.domains, request.groups, request.factors)
-    return build(unify_names(found, request.rename), found.paths[0], False)
+    found, phrases = _shaped(found, request)
+    survey = build(found, found.paths[0], False)
+    return _described(survey, phrases)
+
+
+def _shaped(found: Listing, request: Request) -> tuple[Listing, dict[str, str]]:
+    """The listing as the user asked for it, and the phrases for its classes."""
+    for note in list(dict.fromkeys(found.notes))[:_NOTES_SHOWN]:
+        log.info("%s", note)
+    found = with_named_columns(found, request.columns)
+    listed, renames = set(found.labels), Renames.of(request.rename, found)
+    found = shaped(found, request.keep, request.drop, renames)
+    return found, descriptions_of(request.describe, sorted({*found.labels} - {""}), listed, renames)
+
+
+def _described(survey: Survey, phrases: dict[str, str], **changes: Any) -> Survey:
+    phrases = {name: text for name, text in phrases.items() if name in survey.data.classes}
+    return replace(survey, data=replace(survey.data, descriptions=phrases, **changes))
 
 
 def obstacle(survey: Survey, skip_bad: bool) -> str | None:
@@ -158,28 +208,29 @@ def obstacle(survey: Survey, skip_bad: bool) -> str | None:
     if apart := [p.message for p in survey.data.problems if p.kind == "unshared_classes"]:
         way_out = (
             "If these are the same classes, give them one name in a --config file, as in "
-            "`rename: {vogel: bird}`. Folders must be arranged as DOMAIN/CLASS/image."
+            "`rename: {vogel: bird}`. If the folders are not DOMAIN/CLASS, name their levels, "
+            "as in --levels class/group."
         )
         return "\n".join([*apart[:5], way_out])
     return None
 
 
-def _examine_named(source: str, request: Request, image_root: Path | None) -> Survey:
+def _examine_named(sources: list[str], request: Request, how: Reading) -> Survey:
+    source = sources[0]
     given = (request.labels, request.domains, request.groups, request.factors)
     if any(values is not None for values in given):
         raise UserError(
             f"labels, domains, groups and factors are for data in memory. {source} brings its "
             "own; choose among a table's with label_column and the like."
         )
-    path, name = _resolve(source)
-    if path is None or (path.is_dir() and (name == benchmarks.FULL_MNIST or mnist_file(path))):
-        refuse_columns(request.columns, f"{source} is a benchmark")
-        if request.rename:
-            raise UserError(f"The classes of {source} cannot be renamed. Leave out the rename map.")
-        data = rotated_mnist() if path is None else full_rotated_mnist(path)
-        return Survey(data, (), cell_counts(data))
+    resolved = list(map(_resolve, sources))
+    paths = [path for path, _ in resolved if path is not None]
+    name = resolved[0][1] if len(sources) == 1 else None
+    if len(paths) < len(sources) or name == benchmarks.FULL_MNIST or mnist_file(paths[0]):
+        return _digits(sources, paths, request)
 
-    found = unify_names(list_path(path, request.columns, image_root), request.rename)
+    listed = list_paths(paths, replace(how, labels_from="folders") if name else how)
+    found, phrases = _shaped(listed, request)
     benchmark = benchmarks.BENCHMARKS[name] if name else benchmarks.recognise(found)
     accept_truncated = False
     if benchmark:
@@ -188,14 +239,42 @@ def _examine_named(source: str, request: Request, image_root: Path | None) -> Su
         accept_truncated = bool(name) or benchmark.is_whole(counts)
         if accept_truncated and counts != benchmark.images:
             found.problems.append(_differences(benchmark, counts))
-    survey = build(found, str(path), accept_truncated)
-    data = replace(
-        survey.data,
+    where = list(map(str, paths)) if len(paths) > 1 else name or str(paths[0])
+    request.image_root = request.image_root or listed.image_root
+    return _described(
+        build(found, str(paths[0]), accept_truncated),
+        phrases,
         name=name or found.name,
         benchmark=benchmark.name if benchmark else None,
-        origin=request.origin(name or str(path)),
+        origin=request.origin(where),
     )
-    return replace(survey, data=data)
+
+
+def _digits(sources: list[str], paths: list[Path], request: Request) -> Survey:
+    if len(sources) > 1:
+        raise UserError("Rotated MNIST cannot be joined with other data. Give it alone.")
+    if unusable := set(request.given()) - {
+        "describe",
+        "estimate_domains",
+        "image_root",
+        "encoding",
+    }:
+        raise UserError(
+            f"{sources[0]} is a fixed benchmark. Leave out {listing(sorted(unusable))}."
+        )
+    data = full_rotated_mnist(paths[0]) if paths else rotated_mnist()
+    if not request.describe:
+        return Survey(data, ())
+    phrases = descriptions_of(request.describe, data.classes, (), Renames())
+    origin = (data.origin or {}) | {"describe": request.describe}
+    return _described(Survey(data, ()), phrases, origin=origin)
+
+
+def _as_text(names: Mapping[Any, Any]) -> dict[str, Any]:
+    return {
+        str(old): _as_text(new) if isinstance(new, Mapping) else None if new is None else str(new)
+        for old, new in names.items()
+    }
 
 
 def _resolve(source: str) -> tuple[Path | None, str | None]:

@@ -3,10 +3,14 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+SPREADSHEET_ERRORS = frozenset(
+    {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+    | {"#ERROR!", "#NV", "#WERT!", "#BEZUG!", "#VALEUR!", "#NOM?", "#N/D", "#¡VALOR!", "#¡REF!"}
+)
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad\0"))
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”‐–—−_", "''\"\"---- ")
@@ -42,6 +46,35 @@ def preferred_spellings(
             best = key
         preferred.update(dict.fromkeys(alike, best))
     return preferred
+
+
+def near_matches(counts: Mapping[str, int]) -> list[tuple[str, str]]:
+    """Pairs of a rarer name and a commoner one that it may be a slip for.
+
+    They differ in punctuation, accents or a plural, or by one letter if one is much the rarer:
+    `horse` and `house` are both classes.
+    """
+    seen: dict[str, str] = {}
+    seen_less_a_letter: dict[str, str] = {}
+    pairs = []
+    for name in sorted(counts, key=lambda name: (-counts[name], name)):
+        bare = "".join(
+            c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c)
+        )
+        key = re.sub(r"(?<=[^\W\d]{2})[\W_]+(?=\w)|[.,;:?!*'\"\s]+$", "", bare.casefold())
+        key = re.sub(r"(?<=[^\W\d]{3})s$", "", key)[:100]
+        words = list(re.finditer(r"[^\W\d_]{4,}", bare.casefold()[:100]))
+        whole = bare.casefold()[:100]
+        shorter = {whole} | {whole[:at] + whole[at + 1 :] for w in words for at in range(*w.span())}
+        slips = (seen_less_a_letter[text] for text in sorted(shorter) if text in seen_less_a_letter)
+        common = next((other for other in slips if counts[other] >= 4 * counts[name]), None)
+        other = seen.get(key, common)
+        if other and other.casefold() != name.casefold():  # `A` and `a` are left only on purpose.
+            pairs.append((name, other))
+        seen.setdefault(key, name)
+        for text in shorter:
+            seen_less_a_letter.setdefault(text, name)
+    return pairs
 
 
 def header_key(name: str) -> str:

@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from unseen.data.dataset import Problem
 from unseen.data.readers.archives import is_archive, unpacked
-from unseen.data.readers.image_files import is_document, is_image, walk
+from unseen.data.readers.contents import read_contents
 from unseen.data.readers.listing import Listing, joined
-from unseen.data.readers.tables.read import TABLE_SUFFIXES, list_unlabelled, read_table
+from unseen.data.readers.tables.find_files import Places
+from unseen.data.readers.tables.read import list_unlabelled, read_table
 from unseen.data.readers.tables.table import Columns
+from unseen.data.readers.text import is_table
 from unseen.support.errors import UserError, listing
 
 
@@ -36,22 +37,12 @@ def list_images(
 
 
 def _list_source(path: Path, columns: Columns, image_root: Path | None) -> Listing:
-    if path.is_file() and path.suffix.lower() in TABLE_SUFFIXES:
-        return list_unlabelled(
-            read_table(path, columns), columns, path.absolute().parent, image_root
-        )
+    if path.is_file() and is_table(path):
+        places = Places(path.absolute().parent, image_root, table=path)
+        return list_unlabelled(read_table(path, columns), columns, places)
     if path.is_file() and is_archive(path):
         path = unpacked(path.absolute())
     if not path.is_dir():
         return Listing(path.name, [str(path)])
-    found, others = Listing(path.name), []
-    for _, files in walk(path):
-        for file in files:
-            if is_image(file):
-                found.paths.append(file)
-            elif not is_document(Path(file).name):
-                others.append(file)
-    if others:
-        message = f"{len(others)} files are of no known image type: {listing(others, 3)}."
-        found.problems.append(Problem("not_image", others[0], message))
-    return found
+    contents = read_contents(path)
+    return Listing(path.name, contents.files, problems=contents.account())

@@ -19,9 +19,10 @@ def train_command(run: StoredRun, without: Collection[str] = ()) -> str:
     if origin is None:
         settings = f", settings={values!r}" if values else ""
         return f"unseen.train(data, method={method!r}, preset={preset!r}{settings}, out='model')"
-    words = ["unseen", "train", str(origin["source"]), "--method", method]
+    sources = origin["source"] if isinstance(origin["source"], list) else [origin["source"]]
+    words = ["unseen", "train", *sources, "--method", method]
     words += ["--preset", preset, *_data_flags(origin)]
-    if origin.get("rename"):
+    if _maps(origin):
         words += ["--config", str(run.folder.absolute() / _RENAME_FILE)]
     for key, value in values.items():
         text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
@@ -30,16 +31,24 @@ def train_command(run: StoredRun, without: Collection[str] = ()) -> str:
 
 
 def write_rename_file(run: StoredRun) -> None:
-    """A map of class names has no flag, so `train_command` takes it from a file."""
-    if rename := (run.record.data.origin or {}).get("rename"):
-        write_json(run.folder / _RENAME_FILE, {"rename": rename})
+    """Maps of names have no flag, so `train_command` takes them from a file."""
+    if maps := _maps(run.record.data.origin or {}):
+        write_json(run.folder / _RENAME_FILE, maps)
+
+
+def _maps(origin: dict[str, Any]) -> dict[str, Any]:
+    return {key: origin[key] for key in ("rename", "describe") if origin.get(key)}
 
 
 def _data_flags(origin: dict[str, Any]) -> list[str]:
-    named = [key for key in (*_DATA_FLAGS, "estimate_domains") if origin.get(key)]
+    further = ("path_template", "levels", "labels_from", "encoding", "estimate_domains")
+    named = [key for key in (*_DATA_FLAGS, *further) if origin.get(key)]
     words = [word for key in named for word in (_flag(key), str(origin[key]))]
     for column in origin.get("factor_columns") or ():
         words += ["--factor-column", column]
+    for key in ("keep", "drop"):
+        for column, values in origin.get(key, {}).items():
+            words += [word for value in values for word in (_flag(key), f"{column}={value}")]
     return words + ["--skip-bad"] * bool(origin.get("skip_bad"))
 
 

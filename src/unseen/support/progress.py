@@ -1,6 +1,7 @@
 """Progress bars and messages, all on standard error."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ log = logging.getLogger("unseen")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 _SECONDS_BETWEEN_LINES = 30
+_CONTROLS = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 _bars = Progress(
     TextColumn("{task.description}", markup=False),
     BarColumn(),
@@ -34,7 +36,7 @@ def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[
     if not console.is_terminal:
         yield _line_reporter(description, total, done)
         return
-    task = _bars.add_task(description, total=total, completed=done)
+    task = _bars.add_task(printable(description), total=total, completed=done)
     _bars.start()
     try:
         yield lambda count: _bars.advance(task, count)
@@ -58,6 +60,11 @@ def _line_reporter(description: str, total: int, done: int) -> Callable[[int], N
             log.info("%s: %d/%d, %s left", description, done + advanced, total, duration(left))
 
     return advance
+
+
+def printable(text: str) -> str:
+    """Names can hold terminal escapes. They are shown as `\\x1b`, and not obeyed."""
+    return _CONTROLS.sub(lambda sign: ascii(sign[0])[1:-1], text)
 
 
 def duration(seconds: float) -> str:
@@ -89,9 +96,9 @@ def unrepeated_warnings(given: set[str]) -> Iterator[None]:
 class _ConsoleHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            console.print(f"Warning: {record.getMessage()}", style="yellow")
+            console.print(f"Warning: {printable(record.getMessage())}", style="yellow")
         else:
-            console.print(record.getMessage())
+            console.print(printable(record.getMessage()))
 
 
 def show_messages() -> None:

@@ -1,11 +1,13 @@
 """Installing a benchmark in the cache, laid out as DomainBed lays it out."""
 
 import json
+import re
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from http import HTTPStatus
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import gdown
 import requests
@@ -20,7 +22,8 @@ from unseen.data.benchmarks.catalogue import (
 )
 from unseen.data.benchmarks.mnist import full_mnist_counts
 from unseen.data.readers.archives import is_archive, unpack
-from unseen.data.readers.folders import list_folder
+from unseen.data.readers.contents import read_contents
+from unseen.data.readers.folders import list_tree
 from unseen.data.readers.text import read_text
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError, listing
@@ -85,8 +88,10 @@ def _fetched(benchmark: Benchmark, target: Path, mirror: str | None) -> Path:
         return target
     url = benchmark.links[target.name]
     if mirror:
-        names_the_file = len(benchmark.links) == 1 and is_archive(Path(mirror.split("?")[0]))
-        url = mirror if names_the_file else f"{mirror.rstrip('/')}/{target.name}"
+        names_the_file = len(benchmark.links) == 1 and _is_one_file(mirror)
+        address = urlsplit(mirror)
+        inside = address._replace(path=f"{address.path.rstrip('/')}/{target.name}").geturl()
+        url = mirror if names_the_file else inside
     try:
         fetch(url, target)
     except Exception as error:  # gdown's own errors, and those of the libraries beneath it
@@ -96,6 +101,13 @@ def _fetched(benchmark: Benchmark, target: Path, mirror: str | None) -> Path:
             f"fetch {benchmark.links[target.name]} by hand, save it as {target}, and run again."
         ) from error
     return target
+
+
+def _is_one_file(mirror: str) -> bool:
+    """An archive's address or a share link, as opposed to a folder's."""
+    address = urlsplit(mirror)
+    is_shared = address.query or re.search(r"/file/d/|/download$|/ndownloader/", address.path)
+    return is_archive(Path(address.path)) or bool(is_shared and not address.path.endswith("/"))
 
 
 def fetch(url: str, target: Path) -> None:
@@ -175,7 +187,7 @@ def _file_by_annotations(benchmark: Benchmark, unpacked: Path, root: Path) -> Pa
 def _counts(benchmark: Benchmark, folder: Path) -> dict[str, int]:
     if benchmark.name == FULL_MNIST:
         return full_mnist_counts(folder)
-    return domain_counts(list_folder(folder, benchmark.name), benchmark)
+    return domain_counts(list_tree(read_contents(folder), benchmark.name), benchmark)
 
 
 def _verify(benchmark: Benchmark, folder: Path, files: dict[str, Path]) -> None:

@@ -1,10 +1,11 @@
 """A contact sheet: a few images of each class in each domain, as the model will get them."""
 
+from contextlib import suppress
 from importlib.resources import as_file, files
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from unseen.data.dataset import Dataset
 from unseen.support.errors import UserError
@@ -17,9 +18,22 @@ _ACROSS = 2
 _GAP = 8
 _CELL = _ACROSS * _THUMBNAIL + _GAP
 _HEADING = 24
+_BACKGROUND = "gainsboro"
+
+
+def require_replaceable(path: Path) -> None:
+    """An earlier sheet is known by its measures and its background."""
+    with suppress(OSError, Image.DecompressionBombError), Image.open(path) as sheet:
+        if sheet.width % _CELL == 0 and sheet.height % _CELL == 2 * _HEADING:
+            corner = np.asarray(sheet.convert("RGB"))[:2, :2]
+            if np.allclose(corner, ImageColor.getrgb(_BACKGROUND), atol=4):
+                return
+    if path.exists():
+        raise UserError(f"{path} exists, and is not a contact sheet. Give --sheet another name.")
 
 
 def write_contact_sheet(data: Dataset, path: Path) -> None:
+    require_replaceable(path)
     sheet = contact_sheet(data)
     try:
         with atomic(path) as scratch:
@@ -36,7 +50,7 @@ def contact_sheet(data: Dataset) -> Image.Image:
     domains = _largest(data.domain.codes, MOST_DOMAINS)
     classes = _largest(data.label.codes, MOST_CLASSES)
     size = (_CELL * (len(classes) + 1), 2 * _HEADING + _CELL * len(domains))
-    sheet = Image.new("RGB", size, "gainsboro")
+    sheet = Image.new("RGB", size, _BACKGROUND)
     draw = ImageDraw.Draw(sheet)
     # Pillow's own font lacks most accents.
     with as_file(files("matplotlib") / "mpl-data/fonts/ttf/DejaVuSans.ttf") as font_file:

@@ -1,10 +1,12 @@
 """The one decoder: any image file or array becomes an upright 8-bit RGB picture."""
 
 import io
+import logging
 import os
 import threading
 import warnings
 from contextlib import suppress
+from enum import IntFlag, auto
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -13,8 +15,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
 from unseen.data.images import bit_depth as depth
-from unseen.data.images.dicom import dicom_size, read_dicom
-from unseen.support.errors import UserError, import_extra
+from unseen.data.images.dicom import dicom_picture, is_dicom, read_tags
+from unseen.data.other_formats import format_advice
+from unseen.support.errors import UnseenError, UserError, import_extra
 
 MAX_PIXELS = 175_000_000
 
@@ -33,10 +36,22 @@ DECODER: dict[str, Any] = {
 # Not all that Pillow knows: some of its readers start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_DEEP_PNG = (b"IHDR\x10\x02", b"IHDR\x10\x06")
+_TAG, _WHITE_IS_ZERO = ExifTags.Base, 0
 _TRUNCATION_SWITCH = threading.Lock()
 
 # MAX_PIXELS takes the place of this warning.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())  # it logs many bands
+
+
+class Unused(IntFlag):
+    """What a file holds beyond its picture. A decoded picture has this as `info["unused"]`."""
+
+    FRAMES = auto()
+    BANDS = auto()
+    ALPHA = auto()
 
 
 class Unreadable(UserError):
@@ -97,7 +112,12 @@ def _decode_or_name(stream: BinaryIO, name: str, accept_truncated: bool) -> Imag
     except UserError as error:
         raise Unreadable(name, str(error).rstrip(".")) from error
     except UnidentifiedImageError as error:
-        raise Unreadable(name, "it is not an image, or not in a known format") from error
+        advice = f". {format_advice([name])}".rstrip(". ")
+        raise Unreadable(name, f"it is not an image, or not in a known format{advice}") from error
+    except MemoryError as error:  # The file may be sound, so --skip-bad must not drop it.
+        raise UnseenError(
+            f"Memory ran out while decoding {name}. Free some, or scale that image down."
+        ) from error
     except Image.DecompressionBombError as error:
         raise Unreadable(name, str(_too_large())) from error
     except Exception as error:  # On damaged files, decoders raise errors of every type.
@@ -110,17 +130,46 @@ def _decode(stream: BinaryIO, accept_truncated: bool) -> Image.Image:
         raise UserError("the file is empty")
     if head.startswith(b"version https://git-lfs"):
         raise UserError("it is a Git LFS pointer; fetch the images with `git lfs pull`")
-    if head[128:] == b"DICM":
-        _require_size(dicom_size(stream))
-        return read_dicom(stream).convert("RGB")
+    if is_dicom(head):
+        tags = read_tags(stream)
+        _require_size((int(tags.get("Columns") or 0), int(tags.get("Rows") or 0)))
+        picture = dicom_picture(read_tags(stream, pixels=True)).convert("RGB")
+        return _noting(picture, Unused.FRAMES, int(tags.get("NumberOfFrames") or 1) > 1)
     formats: tuple[str, ...] = _FORMATS
     if head[4:8] == b"ftyp" and head[8:12] in _HEIC_BRANDS and b"avif" not in head[:40]:
         _register_heic()
         formats = ("HEIF",)
-    image = Image.open(stream, formats=formats)
+    try:
+        image: Any = Image.open(stream, formats=formats)
+    except UnidentifiedImageError:
+        if not head.startswith(_TIFF_MARKS):
+            raise
+        return _unusual_tiff(stream)
     _require_size(image.size)
-    if image.mode in ("RGB", "RGBA") and _has_deep_colour(image, head):
-        return _upright_rgb(_deep_colour(image, stream))
+    tags = dict(image.tag_v2) if image.format == "TIFF" else {}
+    is_deep = 16 in tags.get(_TAG.BitsPerSample, ()) or head[12:16] + head[24:26] in _DEEP_PNG
+    if is_deep and image.mode in ("RGB", "RGBA"):
+        picture = _deep_colour(image, stream)
+    else:
+        picture = _loaded(image, stream, accept_truncated)
+    # Pillow inverts only where the pixels have up to 8 bits.
+    if tags.get(_TAG.PhotometricInterpretation) == _WHITE_IS_ZERO and image.mode[0] in "IF":
+        picture = ImageOps.invert(picture)
+    _noting(
+        picture, Unused.BANDS, tags.get(_TAG.SamplesPerPixel, 1) > len({*image.getbands()} - {"X"})
+    )
+    with suppress(Exception):  # A damaged second frame does not harm the first.
+        _noting(picture, Unused.FRAMES, getattr(image, "is_animated", False))
+    return picture
+
+
+def _noting(picture: Image.Image, unused: Unused, applies: bool) -> Image.Image:
+    if applies:
+        picture.info["unused"] = picture.info.get("unused", 0) | unused.value
+    return picture
+
+
+def _loaded(image: Image.Image, stream: BinaryIO, accept_truncated: bool) -> Image.Image:
     try:
         image.load()
     except OSError as error:
@@ -129,7 +178,7 @@ def _decode(stream: BinaryIO, accept_truncated: bool) -> Image.Image:
         with _TRUNCATION_SWITCH:  # It is global, so it is on only for a file that needs it.
             before, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, True
             try:
-                return _upright_rgb(Image.open(stream, formats=formats))
+                return _upright_rgb(Image.open(stream, formats=_FORMATS))
             finally:
                 ImageFile.LOAD_TRUNCATED_IMAGES = before
     return _upright_rgb(image)
@@ -149,27 +198,52 @@ def _require_size(size: tuple[int, int]) -> None:
         raise _too_large()
 
 
-def _has_deep_colour(image: Any, head: bytes) -> bool:
-    if image.format == "TIFF":
-        return 16 in image.tag_v2.get(ExifTags.Base.BitsPerSample, ())
-    return image.format == "PNG" and head[24:26] in (b"\x10\x02", b"\x10\x06")
-
-
 def _deep_colour(image: Any, stream: BinaryIO) -> Image.Image:
     """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data nearly black."""
     import imagecodecs
 
-    turn = image.getexif().get(ExifTags.Base.Orientation, 1)
+    if image.format == "TIFF":
+        return _unusual_tiff(stream)
     stream.seek(0)
-    decode = imagecodecs.png_decode if image.format == "PNG" else imagecodecs.tiff_decode
-    values = decode(stream.read())
-    if image.format == "TIFF" and image.tag_v2.get(ExifTags.Base.PlanarConfiguration) == 2:
-        values = values.transpose(1, 2, 0)
-    picture = Image.fromarray(depth.to_eight_bits(values[..., :3]))
-    if image.has_transparency_data:
-        picture.putalpha(Image.fromarray((values[..., 3] >> 8).astype(np.uint8)))
-    picture.getexif()[ExifTags.Base.Orientation] = turn
-    return picture
+    values = imagecodecs.png_decode(stream.read())
+    # Asking for the EXIF block of a PNG that has none so far makes Pillow decode it all.
+    turn = Image.Image.getexif(image).get(_TAG.Orientation, 1)
+    return _from_deep(values, image.has_transparency_data, turn)
+
+
+def _unusual_tiff(stream: BinaryIO) -> Image.Image:
+    """Colour of 16 bits or more, and grey in several bands."""
+    from tifffile import EXTRASAMPLE, TiffFile
+
+    stream.seek(0)
+    with TiffFile(stream, name="image") as tiff:
+        page: Any = tiff.pages.first
+        _require_size((page.imagewidth, page.imagelength * page.imagedepth))
+        if (bands := page.samplesperpixel) > 4 or bands == 2:
+            raise UserError(
+                f"it is a TIFF with {bands} bands, and a model takes one or three; save the "
+                "bands that you want as grey or RGB"
+            )
+        values = page.asarray(squeeze=False)[:, 0].transpose(1, 2, 0, 3)
+        values = values.reshape(page.imagelength, page.imagewidth, bands)
+        has_alpha = bands == 4 and EXTRASAMPLE.UNSPECIFIED not in page.extrasamples
+        picture = _from_deep(values, has_alpha, int(page.tags.valueof(_TAG.Orientation, 1)))
+        _noting(picture, Unused.BANDS, bands == 4 and not has_alpha)
+        return _noting(picture, Unused.FRAMES, tiff.pages.is_multipage)
+
+
+def _from_deep(values: np.ndarray, has_alpha: bool, orientation: int) -> Image.Image:
+    colour = values[..., :3] if values.shape[2] > 1 else values[..., 0]
+    picture = Image.fromarray(colour if colour.dtype == np.uint8 else depth.to_eight_bits(colour))
+    if has_alpha:
+        alpha = (
+            values[..., 3] >> 8
+            if values.dtype == np.uint16
+            else depth.to_eight_bits(values[..., 3])
+        )
+        picture.putalpha(Image.fromarray(alpha.astype(np.uint8)))
+    picture.getexif()[_TAG.Orientation] = orientation
+    return _upright_rgb(picture)
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
@@ -178,7 +252,9 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
         ImageOps.exif_transpose(image, in_place=True)
     rgb = _rgb(image)
     rgb.info = {}  # or a damaged block's orientation would be applied again when it is passed in
-    return rgb
+    # Real transparency is nearly all clear or opaque.
+    partial = sum(image.getchannel("A").histogram()[1:240]) if image.mode.endswith("A") else 0
+    return _noting(rgb, Unused.ALPHA, 2 * partial > image.width * image.height)
 
 
 def _rgb(image: Image.Image) -> Image.Image:

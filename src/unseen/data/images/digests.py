@@ -15,14 +15,16 @@ from unseen.support.files import fingerprint
 from unseen.support.progress import progress
 from unseen.support.row_store import ABSENT, RowStore
 
-FORMAT = 2
-_RECORD = np.dtype([("digest", "S32"), ("size", np.int32, 2)])
+FORMAT = 3
+_RECORD = np.dtype([("digest", "S32"), ("size", np.int32, 2), ("unused", np.uint8)])
 
 
 @dataclass(frozen=True)
 class Scan:
     digests: np.ndarray
     sizes: np.ndarray
+    unused: np.ndarray
+    """What each file holds beyond its picture, as `Unused` flags."""
     failures: dict[int, str]
     """Why each unreadable row is so."""
 
@@ -62,7 +64,7 @@ def _scan(images: Images, records: np.ndarray) -> Scan:
     def describe(row: int) -> None:
         try:
             image = images[row]
-            records[row] = digest_of(image), image.size
+            records[row] = digest_of(image), image.size, image.info.get("unused", 0)
         except Unreadable as error:
             failures[row] = error.reason
 
@@ -70,4 +72,5 @@ def _scan(images: Images, records: np.ndarray) -> Scan:
     with progress("Checking images", len(pending)) as advance:
         for _ in map_images(images, describe, pending):
             advance(1)
-    return Scan(records["digest"].copy(), records["size"].astype(np.int64), failures)
+    sizes = records["size"].astype(np.int64)
+    return Scan(records["digest"].copy(), sizes, records["unused"], failures)

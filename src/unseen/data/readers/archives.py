@@ -9,9 +9,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path, PurePath
 
 from unseen.data.images.sequences import file_stamp
+from unseen.data.readers.text import MAX_EXPANSION
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint, write_text
@@ -20,11 +22,11 @@ from unseen.support.progress import log
 FORMAT = 1
 MAX_MEMBERS = 5_000_000
 MAX_UNPACKED_BYTES = 500 * 10**9
-MAX_EXPANSION = 200
-"""How many times its own size an archive may unpack to, once that is over a gigabyte."""
 
 _SUFFIX = re.compile(r"\.(zip|tar|tgz|tbz2?|txz|tar\.(gz|bz2|xz))$", re.IGNORECASE)
 _UTF8_FLAG = 0x800
+_ZIP64_END_BYTES = 98
+_MEMBERS_SAMPLED, _BYTES_SAMPLED = 2_000, 10**8
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError)
 _Check = Callable[[int, int], None]
 
@@ -38,8 +40,13 @@ def archive_stem(path: Path) -> str:
 
 
 def unpacked(archive: Path) -> Path:
-    """The archive's contents in the cache, unpacked again if they were cut short or touched."""
-    folder = cache_folder("archives") / fingerprint(FORMAT, str(archive), file_stamp(str(archive)))
+    return cached_folder(archive, partial(unpack, archive))
+
+
+def cached_folder(source: Path, write: Callable[[Path], None], *part: str) -> Path:
+    """What `write` takes out of `source`, written again if it was cut short or touched."""
+    key = fingerprint(FORMAT, str(source), file_stamp(str(source)), *part)
+    folder = cache_folder("archives") / key
     seal = folder.with_suffix(".complete")
     with entry_lock(folder):
         with suppress(OSError, ValueError):
@@ -48,7 +55,8 @@ def unpacked(archive: Path) -> Path:
         seal.unlink(missing_ok=True)
         shutil.rmtree(folder, ignore_errors=True)
         try:
-            unpack(archive, folder)
+            folder.mkdir()
+            write(folder)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
@@ -60,12 +68,10 @@ def unpack(archive: Path, folder: Path) -> None:
     """Write the archive's files under `folder`, and nowhere else."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        require_room = partial(_require_room, archive, shutil.disk_usage(folder).free)
+        require_room = room_check(archive, folder)
         log.info("Unpacking %s.", archive.name)
-        with archive.open("rb") as stream:
-            is_zip = stream.read(2) == b"PK"
-        if is_zip:
-            with zipfile.ZipFile(archive) as zipped:
+        if _is_zip(archive):
+            with _opened_zip(archive) as zipped:
                 zipped.extractall(folder, _zip_members(zipped, require_room))
         else:
             with tarfile.open(archive) as tar:
@@ -84,6 +90,41 @@ def unpack(archive: Path, folder: Path) -> None:
         raise UserError(
             f"Cannot unpack {archive} ({error}). Unpack it yourself and give the folder."
         ) from error
+
+
+def first_members(archive: Path) -> list[tuple[str, ...]]:
+    """The paths of some of its files, without unpacking. Empty if it cannot be read."""
+    names: list[str] = []
+    with suppress(UserError, OSError, *_DAMAGE):
+        if _is_zip(archive):
+            with _opened_zip(archive) as zipped:
+                names = zipped.namelist()[:_MEMBERS_SAMPLED]
+        else:
+            with tarfile.open(archive) as tar:
+                near = takewhile(lambda member: member.offset + member.size < _BYTES_SAMPLED, tar)
+                names = [member.name for member in islice(near, _MEMBERS_SAMPLED)]
+    paths = (PurePath(name.replace("\\", "/")).parts for name in names)
+    return [parts for parts in paths if parts and "__MACOSX" not in parts]
+
+
+def room_check(source: Path, folder: Path) -> _Check:
+    """A function that refuses too many members, or too many bytes, for `folder`."""
+    return partial(_require_room, source, shutil.disk_usage(folder).free)
+
+
+def _is_zip(archive: Path) -> bool:
+    with archive.open("rb") as stream:
+        return stream.read(2) == b"PK"
+
+
+def _opened_zip(archive: Path) -> zipfile.ZipFile:
+    """zipfile reads every member's entry first, so the count is taken from the file's end."""
+    with archive.open("rb") as stream:
+        stream.seek(max(0, archive.stat().st_size - _ZIP64_END_BYTES))
+        end = stream.read()
+    if end.startswith(b"PK\x06\x06"):
+        _require_room(archive, 0, int.from_bytes(end[32:40], "little"), 0)
+    return zipfile.ZipFile(archive)
 
 
 def _contents(folder: Path) -> str:

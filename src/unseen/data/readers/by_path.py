@@ -1,83 +1,193 @@
-"""Choosing the reader for a path."""
+"""Choosing the reader for a path, and for a folder, between its names and its label files."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from unseen.data.dataset import Problem
+from unseen.data.benchmarks.catalogue import recognise
+from unseen.data.dataset import left_out
+from unseen.data.images.sequences import MISSING, file_stamp
+from unseen.data.names import name_key
 from unseen.data.readers.archives import archive_stem, is_archive, unpacked
-from unseen.data.readers.folders import NoClassFolders, list_folder
-from unseen.data.readers.image_files import is_clutter
-from unseen.data.readers.listing import Listing
+from unseen.data.readers.contents import Contents, read_contents
+from unseen.data.readers.folder_names import is_level_name, is_split_name
+from unseen.data.readers.folders import NoClassFolders, list_tree, with_levels
+from unseen.data.readers.label_files import (
+    LabelFiles,
+    holds_labels,
+    is_convincing,
+    read_label_files,
+    sidecar_notice,
+)
+from unseen.data.readers.listing import ONE_DOMAIN, Listing, joined
+from unseen.data.readers.tables.find_files import Places
 from unseen.data.readers.tables.lists import is_split_list, read_split_lists
-from unseen.data.readers.tables.read import TABLE_SUFFIXES, list_table, read_table
-from unseen.data.readers.tables.table import Columns
+from unseen.data.readers.tables.read import list_table, read_table
+from unseen.data.readers.tables.table import Columns, NoLabels
+from unseen.data.readers.text import is_table
 from unseen.support.errors import UserError, listing
 
-_SPREADSHEETS = (".csv", ".tsv", ".xlsx")
+_OR_FOLDERS = "If the folders' names are the labels, add --labels-from folders."
 
 
-def list_path(path: Path, columns: Columns, image_root: Path | None) -> Listing:
+@dataclass(frozen=True)
+class Reading:
+    """What the user has said of how to read a path."""
+
+    columns: Columns
+    image_root: Path | None = None
+    levels: tuple[str, ...] = ()
+    labels_from: str | None = None
+
+
+def list_paths(paths: Sequence[Path], how: Reading) -> Listing:
+    """Of several, each that names no domain is one itself, unless they are splits."""
+    if len(paths) == 1:
+        return _list_path(paths[0], how)
+    parts = [_list_path(path, how) for path in paths]
+    places = [(*path.parent.parts, archive_stem(path)) for path in paths]
+    shared = set.intersection(*map(set, places))
+    for path, place, part in zip(paths, places, parts, strict=True):
+        own = [name for name in place if name not in shared and not is_level_name(name)]
+        if len(set(part.domains)) == 1 and "domain" not in part.roles.values():
+            site = own[-1] if own else ONE_DOMAIN
+            site = site.partition(".")[0] if path.is_file() and own and site == path.name else site
+            part.domains = [ONE_DOMAIN if is_split_name(site) else site] * len(part.paths)
+    return joined(paths[0].parent.name, parts)
+
+
+def _list_path(path: Path, how: Reading) -> Listing:
     if path.is_dir():
-        return _list_any_folder(path, path.name, columns, image_root)
-    if is_archive(path):
+        return _list_folder(read_contents(path), path.name, how)
+    if is_archive(path) and not is_table(path):
         folder = unpacked(path)
         try:
-            return _list_any_folder(folder, archive_stem(path), columns, image_root)
+            return _list_folder(read_contents(folder), archive_stem(path), how)
         except UserError as error:
             raise UserError(str(error).replace(str(folder), str(path))) from error
-    if is_split_list(path, columns.encoding):
-        refuse_columns(columns, f"{path} is a list of paths and class numbers")
-        return read_split_lists([path], path.stem, image_root, columns.encoding)
-    return list_table(read_table(path, columns), columns, path.stem, path.parent, image_root)
+    places = Places(path.parent, how.image_root, table=path)
+    if is_split_list(path, how.columns.encoding):
+        found = read_split_lists([path], path.stem, places, how.columns.encoding)
+    else:
+        found = list_table(read_table(path, how.columns), how.columns, path.stem, places)
+    return with_levels(found, how.levels, Contents(how.image_root or path.parent))
 
 
-def refuse_columns(columns: Columns, reason: str) -> None:
-    if columns.named:
-        raise UserError(
-            f"{reason}, so it has no column {columns.named[0]!r}. "
-            "Give a table that has this column, or leave out the option."
+def _list_folder(contents: Contents, name: str, how: Reading) -> Listing:
+    must_be_folders = how.labels_from == "folders" or "class" in how.levels
+    folders, no_folders = None, None
+    try:
+        folders = list_tree(contents, name, how.levels)
+    except NoClassFolders as error:
+        if must_be_folders:
+            raise
+        no_folders = error
+    wants_table = (
+        how.labels_from == "tables" or how.image_root or how.columns.path or how.columns.template
+    )
+    if folders and (
+        must_be_folders or (recognise(folders) and not (wants_table or how.columns.named))
+    ):
+        return folders
+
+    files = read_label_files(contents, how.columns, how.image_root)
+    usable = None if wants_table else folders
+    _stop_at_unread(files, contents, usable)
+    if not files.read:
+        if usable:
+            return usable
+        if files.unread and (wants_table or not contents.images):
+            raise files.unread[0].error
+        raise no_folders or UserError(
+            f"{contents.root} holds no table or list. Leave out the options that are for those."
         )
+    tables = with_levels(files.together(name), how.levels, contents)
+    rest = contents.without({*tables.paths, *files.read})
+    settled = usable and not how.columns.named and _reconciled(usable, tables, files, contents)
+    if settled:
+        return settled
+    names = listing((Path(file).name for file in files.read), 3)
+    tables.problems += left_out("unlisted", rest.files, f"as images without a row in {names}")
+    tables.problems += rest.account()
+    return tables
 
 
-def _list_any_folder(root: Path, name: str, columns: Columns, image_root: Path | None) -> Listing:
-    """Class folders come first; failing those, the lists or the one table at the top."""
-    files = _top_files(root)
-    tables = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES]
-    if columns.named and not tables:
-        refuse_columns(columns, f"{root} is a folder")
-    no_folders = None
-    if not columns.named and image_root is None:
-        try:
-            found = list_folder(root, name)
-        except NoClassFolders as error:
-            no_folders = error
-        else:
-            found.problems += [_unread(t) for t in tables if t.suffix.lower() in _SPREADSHEETS]
-            return found
+def _stop_at_unread(files: LabelFiles, contents: Contents, folders: Listing | None) -> None:
+    """Beside tables that were read, one with no labels is expected, as for a test set."""
+    way_out = f" {_OR_FOLDERS}" if folders else ""
+    for unread in sorted(files.unread, key=lambda unread: unread.table is None):
+        is_excused = files.read and isinstance(unread.error, NoLabels)
+        if not is_excused and holds_labels(unread, contents, folders):
+            raise UserError(f"{unread.file.name} seems to hold the labels. {unread.error}{way_out}")
+    if files.sidecars and not files.read and not (folders and is_convincing(folders)):
+        raise UserError(f"In {contents.root}, {sidecar_notice(files.sidecars)}{way_out}")
 
-    lists = [file for file in files if is_split_list(file, columns.encoding)]
-    if lists and not columns.named:
-        return read_split_lists(lists, name, image_root, columns.encoding)
-    if len(tables) == 1:
-        table = read_table(tables[0], columns)
-        return list_table(table, columns, name, tables[0].parent, image_root)
-    if tables:
-        raise UserError(f"{root} holds the tables {listing(t.name for t in tables)}. Give one.")
-    raise no_folders or UserError(
-        f"--image-root is for tables and lists, and {root} holds none. Leave out the option."
+
+def _reconciled(
+    folders: Listing, tables: Listing, files: LabelFiles, contents: Contents
+) -> Listing | None:
+    """The listing to use where there are both. None stands for the tables'."""
+    rows = {path: row for row, path in enumerate(folders.paths)}
+    both = [(rows[path], row) for row, path in enumerate(tables.paths) if path in rows]
+
+    def match(ours: list[str], theirs: list[str]) -> bool:
+        pairs = {(name_key(ours[at]), name_key(theirs[row])) for at, row in both if theirs[row]}
+        return len(pairs) == len({a for a, _ in pairs}) == len({b for _, b in pairs}) > 0
+
+    has_sites, names_sites = (len(set(one.domains)) > 1 for one in (folders, tables))
+    shares_classes = {*map(name_key, set(tables.labels))} & {*map(name_key, set(folders.labels))}
+    beyond = [p for p in tables.paths if p not in rows and file_stamp(p) != MISSING]
+    if match(folders.labels, tables.labels):
+        same_sites = not names_sites or match(folders.domains, tables.domains)
+        if same_sites and (not beyond or has_sites):
+            return _with_columns_of(folders, tables, both, files, contents)
+        if not has_sites and (not same_sites or len({at for at, _ in both}) == len(rows)):
+            return None
+    elif not both and beyond and shares_classes and not has_sites and not names_sites:
+        rest = list_tree(contents.without({*tables.paths, *files.read}), folders.name)
+        return joined(
+            folders.name, [rest, replace(tables, domains=rest.domains[:1] * len(tables.paths))]
+        )
+    elif both and not shares_classes and not is_convincing(folders):
+        are_sites = any(match(level, tables.domains) for level in (folders.labels, folders.domains))
+        are_numbered = len({re.sub(r"\d+", "", name) for name in set(folders.labels)}) == 1
+        if (names_sites and are_sites) or (are_numbered and not has_sites):
+            return None
+    names = listing((Path(file).name for file in files.read), 3)
+    raise UserError(
+        f"{contents.root} can be read in two ways.\n"
+        f"  --labels-from folders: {_outline(folders)}\n"
+        f"  --labels-from tables: {_outline(tables)}, by {names}\n"
+        "Add one of these flags. With the tables, --levels domain makes the top folders the sites."
     )
 
 
-def _top_files(root: Path) -> list[Path]:
-    """The files in `root`, or in the one folder that wraps everything."""
-    try:
-        entries = sorted(entry for entry in root.iterdir() if not is_clutter(entry.name))
-        if len(entries) == 1 and entries[0].is_dir() and not entries[0].is_symlink():
-            return _top_files(entries[0])
-        return [entry for entry in entries if entry.is_file()]
-    except OSError as error:
-        raise UserError(f"Cannot list {root}: {error.strerror}. Make it readable.") from error
+def _with_columns_of(
+    folders: Listing,
+    tables: Listing,
+    both: list[tuple[int, int]],
+    files: LabelFiles,
+    contents: Contents,
+) -> Listing:
+    """The tables say what the folders say, so they add only their other columns."""
+    own = {problem.kind for problem in contents.account()}
+    folders.problems = [problem for problem in folders.problems if problem.kind not in own]
+    folders.problems += contents.without(files.read).account()
+    folders.problems += [p for p in tables.problems if not p.left_out]
+    for title, values in tables.columns.items():
+        if title not in tables.roles:
+            column = folders.columns[title] = [""] * len(folders.paths)
+            for at, row in both:
+                column[at] = values[row]
+    matched = {row for _, row in both}
+    extra = [tables.place(row) for row in range(len(tables.paths)) if row not in matched]
+    folders.problems += left_out(
+        "unused_rows", extra, "as they name no image in a class folder", unit="row"
+    )
+    return folders
 
 
-def _unread(table: Path) -> Problem:
-    message = f"Labels come from the folders' names. To take them from {table}, give that file."
-    return Problem("unread_table", str(table), message)
+def _outline(found: Listing) -> str:
+    classes, domains = (listing(sorted(set(names))) for names in (found.labels, found.domains))
+    return f"{len(found.paths):,} images; classes {classes}; domains {domains}"

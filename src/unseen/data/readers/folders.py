@@ -2,22 +2,30 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from unseen.data.dataset import Problem
+from unseen.data.dataset import Problem, left_out
 from unseen.data.names import name_key
-from unseen.data.readers.image_files import is_document, is_image, walk
+from unseen.data.other_formats import format_advice
+from unseen.data.readers import not_classes
+from unseen.data.readers.contents import Contents, Tree, files_of, regrouped
+from unseen.data.readers.folder_names import (
+    is_level_name,
+    is_split_name,
+    split_in,
+    with_plain_splits,
+)
+from unseen.data.readers.image_files import Parts, is_image, walk
 from unseen.data.readers.listing import Listing
 from unseen.support.errors import UserError, listing
 
-Parts = tuple[str, ...]
-Tree = dict[Parts, list[str]]
-"""The images in each folder, by the folder's path below the root."""
-
-_SPLITS = {"train", "training", "val", "valid", "validation", "crossval", "trainval", "dev"}
-_SPLITS |= {"test", "testing", "eval", "full"}
-_CONTAINERS = {"images", "image", "imgs", "img", "jpegimages"}
+SUBFOLDER = "subfolder"
+"""The column that holds the first level below the class."""
+_ARRANGE = (
+    "Arrange them as DOMAIN/CLASS/image or CLASS/image, or give a table with path, label and "
+    "domain columns."
+)
 
 
 class NoClassFolders(UserError):
@@ -34,67 +42,90 @@ def image_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
             yield path
 
 
-def is_split_name(name: str) -> bool:
-    return name_key(name).removesuffix("set").rstrip(" -") in _SPLITS
-
-
-def list_folder(root: Path, name: str) -> Listing:
+def list_tree(contents: Contents, name: str, levels: Sequence[str] = ()) -> Listing:
     """Read `domain/class/image` or `class/image`, looking through wrapper and split levels."""
-    tree, empty, others = _read_tree(root)
     found = Listing(name)
-    images = [path for files in tree.values() for path in files]
-    if len(images) - len(tree.get((), [])) <= len(images) / 2:
-        what = f"has its {len(images)} images outside class folders" if images else "has no images"
-        raise NoClassFolders(
-            f"{root} {what}. Arrange them as DOMAIN/CLASS/image or CLASS/image, "
-            "or give a table with path, label and domain columns."
-        )
-
-    strays: list[str] = []
-    tree, wrapper = _unwrap(tree, strays)
-    tree = _without_inner_levels(tree)
-    has_domains = _has_domain_level(tree)
-    for parts, files in tree.items():
-        if len(parts) < 1 + has_domains:
-            strays += files
-            continue
-        domain, label = parts[:2] if has_domains else (wrapper or name, parts[0])
-        for path in files:
-            found.add(path, label, domain)
-    found.distinct_labels = _told_apart_by_case(found)
-
-    for folder in empty:
-        found.problems.append(Problem("empty_folder", folder, f"{folder} holds no images."))
-    for kind, files, what in (
-        ("stray", strays, "images lie outside any class folder"),
-        ("not_image", others, "files among the images are of no known image type"),
+    plain = with_plain_splits(contents.images)
+    tree = regrouped((plain[parts], files) for parts, files in contents.images.items())
+    splits = {file: split_in(filter(is_split_name, at)) for at, fs in tree.items() for file in fs}
+    for kind, find, why in (
+        ("masks", not_classes.masks, "as masks, or other companions of the images"),
+        ("unlabelled", not_classes.unlabelled, "as images in a folder that gives no label"),
+        ("repeated", not_classes.repeats, "as copies of those in another split"),
     ):
-        if files:
-            message = f"{len(files)} {what}, and are left out: {listing(files, 3)}."
-            found.problems.append(Problem(kind, files[0], message))
+        aside = find(tree)
+        found.problems += left_out(kind, sorted(aside), why)
+        tree = _without(tree, aside)
+
+    if not tree:
+        advice = format_advice(contents.others) or _ARRANGE
+        what = "only masks or unlabelled images" if contents.images else "no images"
+        raise NoClassFolders(f"{contents.root} has {what}. {advice}")
+    if "class" in levels:
+        found.paths = files_of(tree)
+        found.labels, found.domains = ([text] * len(found.paths) for text in ("", name))
+        found = with_levels(found, levels, contents)
+    else:
+        strays = _add_by_layout(found, tree, contents.root)
+        found.problems += left_out("stray", strays, "as images outside any class folder")
+    if len(set(column := [splits[path] for path in found.paths])) > 1:
+        found.columns.setdefault("split", column)
+    found.distinct_labels = _told_apart_by_case(found)
+    found.problems += [
+        Problem("empty_folder", at, f"{at} holds no images.") for at in contents.empty
+    ]
+    found.problems += contents.account()
     return found
 
 
-def _read_tree(root: Path) -> tuple[Tree, list[str], list[str]]:
-    """The images, the empty folders that hold nothing else, and other files beside images."""
-    tree: Tree = {}
-    bare: list[Parts] = []
-    parents: set[Parts] = set()
-    others: list[str] = []
-    for parts, files in walk(root):
-        parents.add(parts[:-1])
-        images, rest = [], []
+def with_levels(found: Listing, levels: Sequence[str], contents: Contents) -> Listing:
+    """Take the domain, the class, the group or any column from the folders that `levels` names."""
+    if not levels:
+        return found
+    known = {file: parts for parts, files in contents.images.items() for file in files}
+    top = f"{contents.root}{os.sep}"
+    folders = [known.get(p) or Path(p.removeprefix(top)).parts[:-1] for p in found.paths]
+    shallow = [row for row, parts in enumerate(folders) if len(parts) < len(levels)]
+    if len(shallow) == len(folders):
+        raise UserError(
+            f"--levels names {len(levels)} levels below {contents.root}, and no image lies that "
+            f"deep. One is {found.paths[0]}."
+        )
+    for depth, level in enumerate(levels):
+        values = ["".join(parts[depth : depth + 1]) for parts in folders]
+        if level in ("domain", "class", "group"):
+            setattr(found, {"class": "labels"}.get(level, f"{level}s"), values)
+        elif level != "*":
+            found.columns[level] = values
+    return found.without(shallow, "stray", "as they lie above the levels that --levels names")
+
+
+def _add_by_layout(found: Listing, tree: Tree, root: Path) -> list[str]:
+    """Add the images that lie in class folders, and return the others."""
+    strays = sorted(not_classes.outside_classes(tree))
+    tree = _without(tree, set(strays))
+    if 2 * len(tree.get((), [])) >= len(files_of(tree)):
+        count = len(strays) + len(files_of(tree))
+        raise NoClassFolders(f"{root} has its {count} images outside class folders. {_ARRANGE}")
+    tree, wrapper = _unwrap(tree, strays)
+    tree = _without_inner_levels(tree)
+    depth = 1 + _has_domain_level(tree)
+    below = []
+    for parts, files in tree.items():
+        if len(parts) < depth:
+            strays += files
+            continue
+        domain, label = parts[:2] if depth == 2 else (wrapper or found.name, parts[0])
         for path in files:
-            if is_image(path):
-                images.append(path)
-            elif not is_document(Path(path).name):
-                rest.append(path)
-        if images:
-            tree[parts] = images
-            others += rest
-        elif parts:
-            bare.append(parts)
-    return tree, [str(root.joinpath(*parts)) for parts in bare if parts not in parents], others
+            found.add(path, label, domain)
+        below += [next((n for n in parts[depth:] if not is_level_name(n)), "")] * len(files)
+    if len(set(below)) > 1:
+        found.columns[SUBFOLDER] = below
+    return strays
+
+
+def _without(tree: Tree, aside: set[str]) -> Tree:
+    return regrouped((parts, [f for f in files if f not in aside]) for parts, files in tree.items())
 
 
 def _unwrap(tree: Tree, strays: list[str]) -> tuple[Tree, str | None]:
@@ -106,17 +137,16 @@ def _unwrap(tree: Tree, strays: list[str]) -> tuple[Tree, str | None]:
         deeper = sum(len(files) for parts, files in tree.items() if len(parts) > 1)
         mostly_deeper = deeper > sum(map(len, tree.values())) / 2
         only_splits = all(map(is_split_name, tops))
-        if not mostly_deeper and (only_splits or {top.lower() for top in tops} <= _CONTAINERS):
+        if not mostly_deeper and all(map(is_level_name, tops)):
             raise NoClassFolders(
-                f"The images under {listing(sorted(tops))} are in no class folders. Arrange them "
-                "as DOMAIN/CLASS/image, or give a table with path, label and domain columns."
+                f"The images under {listing(sorted(tops))} are in no class folders. {_ARRANGE}"
             )
         if not mostly_deeper or not (len(tops) == 1 or only_splits):
             return tree, wrapper
         if not only_splits:
             (wrapper,) = tops
         strays += tree.pop((), [])
-        tree = _regroup((parts[1:], files) for parts, files in tree.items())
+        tree = regrouped((parts[1:], files) for parts, files in tree.items())
 
 
 def _set_aside_extras(tree: Tree, strays: list[str]) -> None:
@@ -132,7 +162,7 @@ def _set_aside_extras(tree: Tree, strays: list[str]) -> None:
 def _without_inner_levels(tree: Tree) -> Tree:
     """Drop second levels that are not classes: `train`, `val`, `images` and the like."""
     while inner := _inner_levels(tree):
-        tree = _regroup(
+        tree = regrouped(
             (parts[:1] + parts[2:] if parts[:2] in inner else parts, files)
             for parts, files in tree.items()
         )
@@ -146,7 +176,7 @@ def _inner_levels(tree: Tree) -> set[Parts]:
         if len(parts) > 1:
             children[parts[0]].add(parts[1])
             deeper_than_direct[parts[:2]] += len(files) if len(parts) > 2 else -len(files)
-    if all(is_split_name(name) or name.lower() in _CONTAINERS for _, name in deeper_than_direct):
+    if all(is_level_name(name) or name == top for top, name in deeper_than_direct):
         return set(deeper_than_direct)
 
     classes = {name_key(name) for names in children.values() if len(names) > 1 for name in names}
@@ -160,13 +190,6 @@ def _inner_levels(tree: Tree) -> set[Parts]:
         if is_level and any(deeper_than_direct[top, name] > 0 for name in suspects):
             inner |= {(top, name) for name in suspects}
     return inner
-
-
-def _regroup(folders: Iterable[tuple[Parts, list[str]]]) -> Tree:
-    tree: Tree = {}
-    for parts, files in folders:
-        tree.setdefault(parts, []).extend(files)
-    return tree
 
 
 def _has_domain_level(tree: Tree) -> bool:

@@ -1,7 +1,15 @@
-"""Text files in the encodings that editors and spreadsheets use."""
+"""Text files in the encodings that editors and spreadsheets use, compressed or not."""
 
+import bz2
+import gzip
+import lzma
 import math
-from pathlib import Path
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PurePath
+from typing import IO, Any
 
 from charset_normalizer import from_bytes
 
@@ -9,9 +17,35 @@ from unseen.support.errors import UserError
 from unseen.support.progress import log
 
 MAX_TABLE_BYTES = 10**9
+MAX_ROWS = 5_000_000
+MAX_EXPANSION = 200
+"""How many times its own size a file may unpack to, once that is large."""
 
+JSON = (".json", ".jsonl", ".ndjson")
+WORKBOOKS = (".xlsx", ".xlsm")
+PARQUET = (".parquet", ".pq")
+_TEXT_TABLES = (".csv", ".tsv", ".tab", *JSON)
+_COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")
+_CHUNK_BYTES = 2**22
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _MOST_CHAOS = 0.2
+_FOREIGN_WORD = re.compile(rb"(?<![A-Za-z\xa1-\xff])[\xa1-\xff]{3,}+(?![A-Za-z])")
+
+
+def content_suffix(path: str | Path) -> str:
+    """`.csv` for `labels.csv` and for `labels.csv.gz`."""
+    file = PurePath(str(path).lower())
+    inner = PurePath(file.stem).suffix
+    return inner if file.suffix in _COMPRESSIONS and inner in _TEXT_TABLES else file.suffix
+
+
+def is_table(path: str | Path) -> bool:
+    return content_suffix(path) in (*_TEXT_TABLES, *WORKBOOKS, *PARQUET)
+
+
+def require_rows(name: object, count: int) -> None:
+    if count > MAX_ROWS:
+        raise UserError(f"{name} has over {MAX_ROWS:,} rows, which is the limit. Use a part of it.")
 
 
 def require_size(path: Path, size: int, limit: int = MAX_TABLE_BYTES) -> None:
@@ -22,17 +56,46 @@ def require_size(path: Path, size: int, limit: int = MAX_TABLE_BYTES) -> None:
         )
 
 
-def read_text(path: Path, encoding: str | None = None, limit: int = MAX_TABLE_BYTES) -> str:
+def read_text(
+    path: Path, encoding: str | None = None, limit: int = MAX_TABLE_BYTES, row_mark: bytes = b"\n"
+) -> str:
     """The file's text, with every line ending as a line feed."""
     try:
-        require_size(path, path.stat().st_size, limit)
-        content = path.read_bytes()
+        require_size(path, stored := path.stat().st_size, limit)
+        size = rows = 0
+        for chunk in _chunks(path):  # Nothing is held until the whole is known to be in bounds.
+            size, rows = size + len(chunk), rows + chunk.count(row_mark)
+            require_size(path, size, min(limit, max(10**8, MAX_EXPANSION * stored)))
+            require_rows(path, rows - 1)
+        content = b"".join(_chunks(path))
         text = content.decode(encoding) if encoding else _decode(content, path)
-    except OSError as error:
-        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+    ) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise UserError(f"Cannot read {path}: {cause}. Check the path and the file.") from error
     except (LookupError, UnicodeError) as error:
         raise UserError(f"Cannot read {path} as {encoding} ({error}). Check --encoding.") from error
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    openers: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _unzip}
+    with openers.get(path.suffix.lower(), open)(path, "rb") as stream:
+        yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
+
+
+def _unzip(path: Path, mode: str) -> IO[bytes]:
+    with zipfile.ZipFile(path) as zipped:
+        names = [name for name in zipped.namelist() if not name.startswith("__MACOSX")]
+        if len(names) != 1:
+            raise UserError(f"{path} holds more than one table. Unpack it, and give the folder.")
+        return zipped.open(names[0])
 
 
 def _decode(content: bytes, path: Path) -> str:
@@ -40,7 +103,7 @@ def _decode(content: bytes, path: Path) -> str:
     # The library ranks a few Chinese names below their cp1252 garble, but UTF-8 is no accident.
     sure = (reading for reading in readings if reading.encoding == "utf_8" and 0 not in content)
     best = next(sure, readings.best())
-    if best is None or (best.chaos > _MOST_CHAOS and not best.bom and best.encoding != "utf_8"):
+    if best is None or _is_garble(best, content):
         raise UserError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 or, for a "
             "table, name its encoding, as in --encoding cp1251."
@@ -48,3 +111,9 @@ def _decode(content: bytes, path: Path) -> str:
     if best.encoding == "cp1252":
         log.warning("%s is read as Windows-1252. If names look wrong, give --encoding.", path.name)
     return str(best)
+
+
+def _is_garble(reading: Any, content: bytes) -> bool:
+    if reading.encoding == "cp1252":  # It takes any bytes, but has no words wholly outside ASCII.
+        return 0 in content or _FOREIGN_WORD.search(content) is not None
+    return reading.chaos > _MOST_CHAOS and not reading.bom and reading.encoding != "utf_8"

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from unseen.data.readers.tables.grid import HEADER_WITHIN, Row, best_header, filled_rows, grid_table
-from unseen.data.readers.tables.table import Columns, Table, require_rows
+from unseen.data.readers.tables.table import Columns, Table
 from unseen.data.readers.text import MAX_TABLE_BYTES, read_text
 from unseen.support.errors import UserError
 
@@ -19,7 +19,6 @@ _WAY_OUT = "Close or double the quote, or save the table again from a spreadshee
 
 def read_delimited(path: Path, columns: Columns) -> Table:
     text = read_text(path, columns.encoding)
-    require_rows(str(path), text.count("\n") - 1)
     csv.field_size_limit(MAX_TABLE_BYTES)
 
     def header_fit(separator: str) -> tuple[int, bool, int]:

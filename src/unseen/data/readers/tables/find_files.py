@@ -3,22 +3,40 @@
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from pathlib import Path, PureWindowsPath
+from urllib.parse import unquote
 
 from unseen.data.images.sequences import MISSING, file_stamp
-from unseen.data.readers.image_files import IMAGE_SUFFIXES
-from unseen.support.progress import log
+from unseen.data.readers.contents import Contents
+from unseen.data.readers.folder_names import split_in
+from unseen.data.readers.image_files import IMAGE_SUFFIXES, walk
+from unseen.data.readers.listing import Listing
+from unseen.data.readers.not_classes import may_be_masks
+from unseen.support.errors import UserError, listing
 
 _SAMPLE = 50
+_LEAST_FILES_SEARCHED = 200_000
 
 
-def locate(
-    cells: Sequence[str], folder: Path, image_root: Path | None, domains: Sequence[str]
-) -> list[str]:
-    """An absolute path for each cell; for a file that is not found, where it was expected."""
+@dataclass(frozen=True)
+class Places:
+    """Where a table's images may be."""
+
+    folder: Path
+    image_root: Path | None = None
+    contents: Contents | None = None
+    """The folder that the table was found in, if the user gave that."""
+    table: Path | None = None
+
+
+def locate(found: Listing, cells: Sequence[str], places: Places) -> None:
+    """Set an absolute path for each cell; for a file that is not found, where it was expected."""
+    found.typed_paths = list(cells)
     find = _forgiving_finder()
     written = [_normal(cell) for cell in cells]
     sample = [row for row in range(0, len(cells), len(cells) // _SAMPLE + 1) if cells[row]]
@@ -28,26 +46,92 @@ def locate(
         if dropped:
             path = "/".join(path.split("/")[dropped:])
         # "\0" cannot be part of a path, so it can stand for the row's domain.
-        return os.path.normpath(os.path.join(root.replace("\0", domains[row]), path))  # noqa: PTH118
+        return os.path.normpath(os.path.join(root.replace("\0", found.domains[row]), path))  # noqa: PTH118
 
     def hits(way: tuple[str, int]) -> int:
         return sum(file_stamp(find(place(row, *way))) != MISSING for row in sample)
 
     # One rule serves the whole table, so a missing file is never replaced by a namesake.
-    base = image_root or folder
+    base = places.image_root or places.folder
     roots = [base, base / "\0", base / "images"]
-    ways = [(str(root), 0) for root in roots + ([] if image_root else [base.parent, Path.cwd()])]
-    if image_root or all(_is_absolute(written[row]) for row in sample):
+    roots += [] if places.image_root else [base.parent, Path.cwd()]
+    ways = [(str(root), 0) for root in roots]
+    if places.image_root or all(_is_absolute(written[row]) for row in sample):
         depth = min((written[row].count("/") for row in sample), default=0)
         ways += [(str(base), dropped) for dropped in range(1, depth + 1)]
     way = next((way for way in ways if _keeps_apart(written, way[1]) and hits(way)), ways[0])
+
+    if 3 * (placed := hits(way)) < 2 * len(sample):
+        matches = _search(found, written, places)
+        if sum(bool(matches[row]) for row in sample) > 1.5 * placed:
+            found.paths = [
+                m[0] if m else cells[r] and place(r, *way) for r, m in enumerate(matches)
+            ]
+            for row in (row for row, files in enumerate(matches) if len(files) > 1):
+                cause = f"{listing(matches[row], 3)} all fit; name the folder with --image-root"
+                found.faults[row] = "ambiguous_file", cause
+            found.notes.append(f"Images are found by their names, in the folders under {base}.")
+            return
     if way != ways[0]:
-        log.info("%s is read as %s, and so on.", cells[sample[0]], place(sample[0], *way))
-    return [find(place(row, *way)) if cell else "" for row, cell in enumerate(cells)]
+        found.notes.append(f"{cells[sample[0]]} is read as {place(sample[0], *way)}, and so on.")
+        if way == (str(Path.cwd()), 0):
+            found.image_root = Path.cwd()
+    found.paths = [find(place(row, *way)) if cell else "" for row, cell in enumerate(cells)]
+
+
+def _search(found: Listing, written: list[str], places: Places) -> list[list[str]]:
+    """For each row, the files whose paths end as its cell does."""
+    by_name = defaultdict(list)
+    holds_masks = cache(lambda parts: any(map(may_be_masks, parts)))
+    for parts, file in _nearby_images(places, max(_LEAST_FILES_SEARCHED, 20 * len(written))):
+        if not holds_masks(parts):
+            name = _loosely(file.rpartition(os.sep)[2])
+            for key in {name, name.rsplit(".", 1)[0]}:
+                by_name[key].append((parts, file))
+    # train.csv means the images under train/ or train_images/, if there are such.
+    split = split_in([places.table.name, places.folder.name] if places.table else [])[:3]
+    split_of = cache(lambda parts: split_in(parts)[:3])
+    splits = {split_of(parts) for files in by_name.values() for parts, _ in files}
+    loosened = cache(lambda parts: tuple(map(_loosely, parts)))
+
+    matches = []
+    for row, cell in enumerate(written):
+        *folders, name = _loosely(cell).split("/")
+        fits = by_name.get(name, [])
+        if folders and not _is_absolute(cell) and "://" not in cell:
+            fits = [f for f in fits if loosened(f[0])[-len(folders) :] == tuple(folders)]
+        if split and split in splits:
+            fits = [fit for fit in fits if split_of(fit[0]) == split]
+        if fits[1:]:
+            fits = [fit for fit in fits if _loosely(found.domains[row]) in loosened(fit[0])] or fits
+        matches.append([file for _, file in fits[:3]])
+    # Cells that differ must not come to one file, as `a/1.png` and `b/1.png` could.
+    pairs = {(cell, files[0]) for cell, files in zip(written, matches, strict=True) if files}
+    return matches if len(pairs) == len({file for _, file in pairs}) else [[] for _ in written]
+
+
+def _nearby_images(places: Places, most: int) -> Iterator[tuple[tuple[str, ...], str]]:
+    if places.contents and not places.image_root:
+        tree = places.contents.images.items()
+        own = [
+            (at, f) for at, files in tree for f in files if f.startswith(f"{places.folder}{os.sep}")
+        ]
+        is_top = places.folder == places.contents.root
+        yield from own if own and not is_top else ((at, f) for at, files in tree for f in files)
+        return
+    with suppress(UserError):  # What cannot be listed holds none of the images.
+        files = (
+            (at, file) for at, files in walk(places.image_root or places.folder) for file in files
+        )
+        yield from (
+            pair for pair in islice(files, most) if pair[1].lower().endswith(IMAGE_SUFFIXES)
+        )
 
 
 def _normal(cell: str) -> str:
-    path = cell.strip('"').replace("\\", "/").replace("\0", "").removeprefix("file://")
+    path = cell.strip('"').replace("\\", "/").replace("\0", "")
+    if path.startswith("file://") and not os.path.lexists(path := path.removeprefix("file://")):
+        path = unquote(path)
     return os.path.expanduser(path)  # noqa: PTH111 (Path's raises for an unknown user)
 
 
@@ -59,20 +143,21 @@ def _keeps_apart(paths: list[str], dropped: int) -> bool:
     return not dropped or len({path.split("/", dropped)[-1] for path in paths}) == len(set(paths))
 
 
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold().replace("_", " ")
+
+
 def _forgiving_finder() -> Callable[[str], str]:
     """Match names as Windows and macOS do, and supply a missing extension, if only one fits."""
-
-    def loosely(name: str) -> str:
-        return unicodedata.normalize("NFC", name).casefold()
 
     @cache
     def contents(folder: str) -> dict[str, list[str]]:
         names = defaultdict(list)
         with suppress(OSError, ValueError):
             for entry in Path(folder).iterdir():
-                names[loosely(entry.name)].append(entry.name)
+                names[_loosely(entry.name)].append(entry.name)
                 if entry.suffix.lower() in IMAGE_SUFFIXES:
-                    names[loosely(entry.stem)].append(entry.name)
+                    names[_loosely(entry.stem)].append(entry.name)
         return names
 
     def find(path: str) -> str:
@@ -80,7 +165,7 @@ def _forgiving_finder() -> Callable[[str], str]:
         if not name or len(path) > 4096 or path.count(os.sep) > 200 or os.path.lexists(path):
             return path
         folder = find(folder)
-        matches = contents(folder).get(loosely(name), [])
+        matches = contents(folder).get(_loosely(name), [])
         return str(Path(folder, matches[0])) if len(matches) == 1 else path
 
     return find

@@ -1,38 +1,11 @@
-"""Tables whose cells are typed, and may hold the images themselves."""
+"""Tables that are Python objects, and may hold the images themselves."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from unseen.data.readers.tables.table import Table, require_rows
-from unseen.data.readers.text import require_size
+from unseen.data.readers.tables.table import Table
 from unseen.support.errors import UserError
-
-
-def read_parquet(path: Path) -> Table:
-    from pyarrow import ArrowException, parquet
-
-    try:
-        stored = parquet.ParquetFile(path)
-    except (ArrowException, OSError) as error:
-        raise _damaged(path, error) from error
-    header, details = stored.schema_arrow.names, stored.metadata
-    require_rows(str(path), details.num_rows)
-    groups = map(details.row_group, range(details.num_row_groups))
-    require_size(path, sum(group.total_byte_size for group in groups))
-
-    def column(at: int) -> list[Any]:
-        try:
-            return stored.read([header[at]]).column(0).to_pylist()
-        except (ArrowException, OSError) as error:
-            raise _damaged(path, error) from error
-
-    return Table(str(path), header, column, range(1, details.num_rows + 1))
-
-
-def _damaged(path: Path, error: Exception) -> UserError:
-    return UserError(f"Cannot read the Parquet file {path} ({error}). Write it again.")
 
 
 def object_table(source: Any) -> Table | None:

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from unseen.data.readers.image_files import IMAGE_SUFFIXES
-from unseen.data.readers.tables.table import Columns, Table, require_rows
+from unseen.data.readers.tables.table import Columns, NoLabels, Table
+from unseen.data.readers.text import require_rows
 from unseen.support.errors import UserError
 
 Row = tuple[int, list[str]]
@@ -36,7 +37,7 @@ def grid_table(name: str, rows: Iterable[Row], columns: Columns) -> Table:
     remaining = iter(filled_rows(rows))
     top = list(islice(remaining, HEADER_WITHIN))
     if not top:
-        raise UserError(f"{name} is empty. It needs a header, and a row for each image.")
+        raise NoLabels(f"{name} is empty. It needs a header, and a row for each image.")
     _, at = best_header(top, columns)
     header = top[at][1]
     if _names_an_image(header):

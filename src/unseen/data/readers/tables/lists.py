@@ -3,16 +3,16 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from unseen.data.dataset import Problem
-from unseen.data.readers.folders import is_split_name
+from unseen.data.dataset import Problem, left_out
+from unseen.data.names import name_key
+from unseen.data.readers.folder_names import is_level_name, is_split_name
 from unseen.data.readers.image_files import IMAGE_SUFFIXES
 from unseen.data.readers.listing import ONE_DOMAIN, Listing
-from unseen.data.readers.tables.find_files import locate
-from unseen.data.readers.tables.table import require_rows
-from unseen.data.readers.text import read_text
+from unseen.data.readers.tables.find_files import Places, locate
+from unseen.data.readers.text import read_text, require_rows
 from unseen.support.errors import UserError
 
 _LINE = re.compile(r"(.*[^\s,;])[\s,;]+(-?\d+)")
@@ -42,21 +42,42 @@ def is_split_list(file: Path, encoding: str | None = None) -> bool:
 
 
 def read_split_lists(
-    files: Sequence[Path], name: str, image_root: Path | None, encoding: str | None
+    files: Sequence[Path], name: str, places: Places, encoding: str | None
 ) -> Listing:
     """Merge the lists. Classes take their folders' names where the numbers agree with those."""
     entries = [entry for file in files for entry in _entries(file, encoding)]
     require_rows(name, len(entries))
+    if len({entry.domain for entry in entries}) == 1:
+        entries = _by_folder_domains(entries)
     found = Listing(name)
     labels = _folder_labels(entries, found.problems) or _number_labels(entries, found.problems)
-    seen = set()
+    seen, repeated = set(), []
     for entry, label in zip(entries, labels, strict=True):
         # A test list often repeats the training and validation lists.
         if (entry.path, label, entry.domain) not in seen:
             seen.add((entry.path, label, entry.domain))
             found.add(entry.path, label, entry.domain)
-    found.paths = locate(found.paths, files[0].parent, image_root, found.domains)
+        else:
+            repeated.append(entry.path)
+    found.problems += left_out("repeated", repeated, "as repeats of other lines", unit="line")
+    locate(found, found.paths, places)
     return found
+
+
+def _by_folder_domains(entries: list[_Entry]) -> list[_Entry]:
+    """One list may cover several domains, which its paths then show and its name does not."""
+    above = [[name for name in entry.folders if not is_level_name(name)][:-1] for entry in entries]
+    named = name_key(entries[0].domain) in map(name_key, above[0])
+    if named or not all(above) or len({folders[-1] for folders in above}) == 1:
+        return entries
+    classes = defaultdict(set)
+    for entry, folders in zip(entries, above, strict=True):
+        classes[folders[-1]].add(entry.number)
+    if all(len(numbers) == 1 for numbers in classes.values()):  # CLASS/PATIENT/image
+        return entries
+    return [
+        replace(entry, domain=folders[-1]) for entry, folders in zip(entries, above, strict=True)
+    ]
 
 
 def _lines(file: Path, encoding: str | None) -> list[tuple[int, str]]:

@@ -2,167 +2,137 @@
 
 import os
 from collections.abc import Sequence
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from PIL import Image
 
 from unseen.data.images.sequences import MemoryImages
-from unseen.data.names import cell_text, column_text, header_key
-from unseen.data.readers.image_files import IMAGE_SUFFIXES
+from unseen.data.names import column_text
+from unseen.data.other_formats import format_advice
 from unseen.data.readers.listing import ONE_DOMAIN, Listing
+from unseen.data.readers.tables.choose import (
+    choose,
+    filled_template,
+    marked_classes,
+    no_column,
+    one_hot_columns,
+)
 from unseen.data.readers.tables.delimited import read_delimited
-from unseen.data.readers.tables.find_files import locate
-from unseen.data.readers.tables.frames import read_parquet
+from unseen.data.readers.tables.find_files import Places, locate
+from unseen.data.readers.tables.parquet import read_parquet
 from unseen.data.readers.tables.records import read_json
-from unseen.data.readers.tables.table import ROLES, Columns, Table, candidates
-from unseen.support.errors import UserError, listing, unknown_name
-from unseen.support.progress import log
+from unseen.data.readers.tables.table import FOLDER, Columns, NoLabels, Table
+from unseen.data.readers.text import JSON, PARQUET, WORKBOOKS, content_suffix, is_table
+from unseen.support.errors import UserError, listing
 
-_JSON = (".json", ".jsonl", ".ndjson")
-_WORKBOOKS = (".xlsx", ".xlsm")
-_PARQUET = (".parquet", ".pq")
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", *_JSON, *_WORKBOOKS, *_PARQUET)
+_OVERLONG = "long_row", "it has more cells than the header; quote values that hold the separator"
 
 
 def read_table(path: Path, columns: Columns) -> Table:
-    suffix = path.suffix.lower()
-    if suffix in _JSON:
+    suffix = content_suffix(path)
+    if suffix in JSON:
         return read_json(path, columns)
-    if suffix in _PARQUET:
+    if suffix in PARQUET:
         return read_parquet(path)
-    if suffix in _WORKBOOKS:
+    if suffix in WORKBOOKS:
         from unseen.data.readers.tables.workbook import read_workbook
 
         return read_workbook(path, columns)
-    if suffix in (*TABLE_SUFFIXES, ".txt"):
+    if is_table(path) or suffix == ".txt":
         return read_delimited(path, columns)
-    if suffix in (".xls", ".ods", ".numbers"):
-        raise UserError(f"{path} is in a format that is not read. Save it as .xlsx or CSV.")
-    raise UserError(
-        f"{path} is not a data set. Give a folder of images, a zip or tar archive, "
-        "a table (CSV, TSV, xlsx, Parquet, JSON, JSON Lines) or a benchmark's name."
+    way_out = format_advice([path.name]) or (
+        "Give a folder of images, a zip or tar archive, a table (CSV, TSV, xlsx, Parquet, JSON, "
+        "JSON Lines) or a benchmark's name."
     )
+    raise UserError(f"{path} cannot be read as a data set. {way_out}")
 
 
-def list_table(
-    table: Table, columns: Columns, name: str, folder: Path, image_root: Path | None
-) -> Listing:
-    """Relative paths start from `image_root`, or else from `folder`."""
-    if not table.lines:
-        raise UserError(f"{table.name} has no rows. It needs one for each image.")
-    chosen = _choose(table, columns)
-    shown = ", ".join(f"{role} = {table.header[at]!r}" for role, at in chosen.items())
-    log.info("Columns of %s: %s.", Path(table.name).name, shown)
-
-    def text(at: int) -> list[str]:
-        return column_text(table.column(at))
-
-    count = len(table.lines)
-    found = Listing(name, labels=text(chosen["label"]), problems=list(table.problems))
-    found.lines, found.overlong = list(table.lines), table.overlong
-    if "domain" in chosen:
-        found.domains = text(chosen["domain"])
+def list_table(table: Table, columns: Columns, name: str, places: Places) -> Listing:
+    """Names that are not in the header are left for `shaping`, which knows other columns."""
+    found = _listing(table, name)
+    chosen = {role: choose(table, columns, role) for role in ("label", "domain")}
+    chosen["path"] = _path_column(table, columns)
+    shown = {role: repr(table.header[at]) for role, at in chosen.items() if at is not None}
+    found.roles = {table.header[at]: role for role, at in chosen.items() if at is not None}
+    if (at := chosen["label"]) is not None:
+        found.labels = _flat_text(table, at)
+    elif columns.label == FOLDER:
+        found.labels = [""] * len(table.lines)
+    elif marks := one_hot_columns(table, columns, set(chosen.values())):
+        found.labels = marked_classes(table, marks)
+        found.roles |= {table.header[at]: "label" for at in marks}
+        shown["label"] = f"the one-hot columns {listing(repr(table.header[at]) for at in marks)}"
     else:
-        found.domains = [ONE_DOMAIN] * count
-        log.info("No column names a domain, so there is one. --domain-column names the column.")
-    if columns.group is not None:
-        found.groups = text(_named(table, columns.group))
-    found.factors = {factor: text(_named(table, factor)) for factor in columns.factors}
-
-    found.columns = _plain_columns(table, skipped=(chosen["path"], chosen["label"]))
-    return _with_images(found, table.column(chosen["path"]), folder, image_root)
+        raise no_column(table, "label")
+    choices = (f"{role} = {shown[role]}" for role in ("path", "label", "domain") if role in shown)
+    found.notes.append(f"Columns of {Path(table.name).name}: {', '.join(choices)}.")
+    if (at := chosen["domain"]) is not None:
+        found.domains = _flat_text(table, at)
+    return _with_images(found, table, columns, chosen["path"], places)
 
 
-def list_unlabelled(
-    table: Table, columns: Columns, folder: Path, image_root: Path | None
-) -> Listing:
-    """Only the images and the columns beside them."""
-    pictures = table.column(_choose(table, columns, ("path",))["path"])
-    found = Listing(table.name, domains=[ONE_DOMAIN] * len(pictures), problems=table.problems)
-    found.columns = _plain_columns(table)
-    return _with_images(found, pictures, folder, image_root)
+def list_unlabelled(table: Table, columns: Columns, places: Places) -> Listing:
+    """Only the images, and the columns beside them."""
+    found = _listing(table, table.name)
+    return _with_images(found, table, columns, _path_column(table, columns), places)
 
 
-def _plain_columns(table: Table, skipped: Sequence[int] = ()) -> dict[str, list[str]]:
-    wanted = ((at, title) for at, title in enumerate(table.header) if title and at not in skipped)
-    columns = ((title, table.column(at)) for at, title in wanted)
-    return {title: column_text(values) for title, values in columns if _is_plain(values)}
+def _listing(table: Table, name: str) -> Listing:
+    if not table.lines:
+        raise NoLabels(f"{table.name} has no rows. It needs one for each image.")
+    found = Listing(name, domains=[ONE_DOMAIN] * len(table.lines), lines=list(table.lines))
+    found.problems, found.faults = list(table.problems), dict.fromkeys(table.overlong, _OVERLONG)
+    return found
 
 
-def _is_plain(values: Sequence[Any]) -> bool:
-    first = next((value for value in values if value is not None), "")
-    return not isinstance(first, dict | bytes | Image.Image) and not getattr(first, "ndim", 0)
+def _path_column(table: Table, columns: Columns) -> int | None:
+    at = None if columns.template else choose(table, columns, "path")
+    if at is None and not columns.template:
+        raise no_column(table, "path")
+    return at
 
 
 def _with_images(
-    found: Listing, pictures: Sequence[Any], folder: Path, image_root: Path | None
+    found: Listing, table: Table, columns: Columns, at: int | None, places: Places
 ) -> Listing:
-    if _holds_paths(pictures):
-        found.typed_paths = column_text(pictures)
-        found.paths = locate(found.typed_paths, folder, image_root, found.domains)
+    for position, title in enumerate(table.header):
+        if title and position not in table.pictures and _is_plain(_first(table.column(position))):
+            found.columns[title] = column_text(table.column(position))
+    pictures = filled_template(table, columns.template or "") if at is None else table.column(at)
+    first = _first(pictures)
+    if at in table.pictures:
+        found.paths, found.keeps_order = list(pictures), True
+    elif isinstance(first, str | os.PathLike | int | float) or type(first).__name__ == "NAType":
+        locate(found, column_text(pictures), places)
+    elif isinstance(first, dict) and not first.keys() >= {"bytes", "path"}:
+        raise _nested(table, at or 0)
     else:
         found.paths = [f"image {row}" for row in range(len(pictures))]
         found.images = MemoryImages(pictures)
     return found
 
 
-def _holds_paths(values: Sequence[Any]) -> bool:
-    first = next((value for value in values if value is not None), "")
-    is_plain = isinstance(first, str | os.PathLike | int | float)
-    return is_plain or type(first).__name__ == "NAType"
+def _first(values: Sequence[Any]) -> Any:
+    return next((value for value in values if value is not None), "")
 
 
-def _named(table: Table, name: str) -> int:
-    exact = [at for at, title in enumerate(table.header) if title == name]
-    near = [at for at, title in enumerate(table.header) if header_key(title) == header_key(name)]
-    matches = _distinct(table, exact or near)
-    if not matches:
-        raise unknown_name("column", name, filter(None, table.header))
-    if len(matches) > 1:
-        raise UserError(f"{table.name} has several columns called {name!r}. Rename all but one.")
-    return matches[0]
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(isinstance(item, str | int | float) for item in value)
+    is_long = isinstance(value, bytes) and len(value) > 60  # than any name
+    return not (isinstance(value, dict | Image.Image) or is_long or getattr(value, "ndim", 0) > 1)
 
 
-def _distinct(table: Table, matches: list[int]) -> list[int]:
-    """Without the columns that repeat the first one's name and values."""
-    return matches[:1] + [
-        at
-        for at in matches[1:]
-        if table.header[at] != table.header[matches[0]]
-        or column_text(table.column(at)) != column_text(table.column(matches[0]))
-    ]
+def _flat_text(table: Table, at: int) -> list[str]:
+    values = table.column(at)
+    if not all(isinstance(value, str) or _is_plain(value) for value in values):
+        raise _nested(table, at)
+    return column_text(values)
 
 
-def _choose(table: Table, columns: Columns, roles: Sequence[str] = ROLES) -> dict[str, int]:
-    taken = {_named(table, name) for name in columns.named}
-    free = ["" if at in taken else title for at, title in enumerate(table.header)]
-    chosen = {}
-    for role in roles:
-        if (name := getattr(columns, role)) is not None:
-            chosen[role] = _named(table, name)
-            continue
-        matches = _distinct(table, candidates(role, free))
-        if role == "path" and not matches:
-            matches = [at for at, title in enumerate(free) if title and _names_images(table, at)]
-        if len(matches) > 1:
-            raise UserError(
-                f"In {table.name}, the {role} could be any of the columns "
-                f"{listing(repr(table.header[at]) for at in matches)}. "
-                f"Choose one with --{role}-column."
-            )
-        if matches:
-            chosen[role] = matches[0]
-        elif role != "domain":
-            raise UserError(
-                f"{table.name} has no column with a usual name for the {role}. Its columns are "
-                f"{listing(map(repr, filter(None, table.header)), 30)}. "
-                f"Name the right one with --{role}-column."
-            )
-    return chosen
-
-
-def _names_images(table: Table, at: int) -> bool:
-    cells = (value for value in islice(table.column(at), 5) if isinstance(value, str | os.PathLike))
-    return any(cell_text(cell).lower().endswith(IMAGE_SUFFIXES) for cell in cells)
+def _nested(table: Table, at: int) -> UserError:
+    return UserError(
+        f"In {table.name}, the column {table.header[at]!r} holds nested records, not one value "
+        "for each image. Export the labels as a flat table, such as CSV."
+    )

@@ -1,4 +1,4 @@
-"""JSON and JSON Lines: records, columns, or paths nested under domain and class."""
+"""JSON and JSON Lines: records, columns, COCO, or paths nested under domain and class."""
 
 import json
 import re
@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from unseen.data.dataset import left_out
 from unseen.data.readers.tables.grid import grid_table
-from unseen.data.readers.tables.table import Columns, Table, require_rows
-from unseen.data.readers.text import read_text
+from unseen.data.readers.tables.table import Columns, NoLabels, Table
+from unseen.data.readers.text import read_text, require_rows
 from unseen.support.errors import UserError
 
 _RECORD = '{"path": ..., "label": ..., "domain": ...}'
@@ -16,10 +17,9 @@ _RECORD_A_LINE = re.compile(r"\s*\{.*\}\s*\n\s*\{")
 
 
 def read_json(path: Path, columns: Columns) -> Table:
-    name, text = str(path), read_text(path, columns.encoding)
+    name, text = str(path), read_text(path, columns.encoding, row_mark=b"{")
     if not _RECORD_A_LINE.match(text):  # By content, as many programs call JSON Lines `.json`.
         return _table_in(_parsed(text, name), name, columns)
-    require_rows(name, text.count("\n"))
     lines = {number: line for number, line in enumerate(text.split("\n"), 1) if line.strip()}
     records = [_parsed(line, name, number) for number, line in lines.items()]
     return records_table(name, records, list(lines))
@@ -30,13 +30,20 @@ def records_table(name: str, records: Sequence[Any], lines: Sequence[int]) -> Ta
     require_rows(name, len(records))
     for line, record in zip(lines, records, strict=True):
         if not isinstance(record, dict):
-            raise UserError(f"Row {line} of {name} is not a record. Write each image as {_RECORD}.")
+            raise NoLabels(f"Row {line} of {name} is not a record. Write each image as {_RECORD}.")
     keys = list(dict.fromkeys(key for record in records for key in record))
     return Table(name, keys, lambda at: [record.get(keys[at]) for record in records], lines)
 
 
 def _table_in(content: Any, name: str, columns: Columns) -> Table:
     match content:
+        case {"images": list(images), "annotations": list(notes), "categories": list(kinds)}:
+            return _coco(name, images, notes, kinds)
+        case [{"data": dict(), "annotations": list()}, *_]:
+            raise UserError(
+                f"{name} is Label Studio's nested export, which is not read. Export the project "
+                "as CSV or JSON-MIN, and name the column of choices with --label-column."
+            )
         case [list(), *_] if all(isinstance(row, list) for row in content):
             rows = ([str("" if cell is None else cell) for cell in row] for row in content)
             return grid_table(name, enumerate(rows, 1), columns)
@@ -52,10 +59,31 @@ def _table_in(content: Any, name: str, columns: Columns) -> Table:
                 return _table_in(wrapped[0], name, columns)
             if records := _nested(content):
                 return _table_in(records, name, columns)
-    raise UserError(
+    raise NoLabels(
         f"{name} has a layout that cannot be read. Write it as {{domain: {{class: [paths]}}}}, "
         f"or as a list of records like {_RECORD}."
     )
+
+
+def _coco(name: str, images: list[Any], notes: list[Any], kinds: list[Any]) -> Table:
+    """COCO and COCO Camera Traps. An image's label lists the categories annotated in it."""
+    try:
+        classes = {kind["id"]: kind["name"] for kind in kinds}
+        labels: dict[Any, set[str]] = {image["id"]: set() for image in images}
+        orphans = [str(note["image_id"]) for note in notes if note["image_id"] not in labels]
+        for note in notes:
+            labels.get(note["image_id"], set()).add(classes[note["category_id"]])
+        records = [image | {"label": sorted(labels[image["id"]])} for image in images]
+    except (KeyError, TypeError) as error:
+        raise UserError(
+            f"{name} is COCO, but an entry lacks, or refers to an unknown, {error}. Mend it."
+        ) from error
+    if len(labels) < len(images):
+        raise UserError(f"{name} is COCO, but some of its images share an id. Give each its own.")
+    table = records_table(f"{name} (COCO)", records if notes else images, range(1, len(images) + 1))
+    why = "as they annotate an image that is not listed"
+    table.problems.extend(left_out("unused_rows", orphans, why, unit="annotation"))
+    return table
 
 
 def _as_records(content: dict[str, Any]) -> list[dict[str, Any]]:

@@ -8,7 +8,8 @@ from unseen.data.dataset import Problem
 from unseen.data.names import header_key
 from unseen.support.errors import UserError
 
-MAX_ROWS = 5_000_000
+FOLDER = "folder"
+"""Stands for a column: the name of the folder that holds each image."""
 
 _USUAL_NAMES = {
     "path": "path filepath filename file fname image img imagepath imgpath imagefile imagename "
@@ -17,12 +18,18 @@ _USUAL_NAMES = {
     "domain": "domain site hospital center centre location camera domainname sitename",
 }
 _SECOND_CHOICES = {
-    "path": "imageid",
+    "path": "imageid imgid imageindex idcode isicid",
     "label": "target diagnosis dx species classid labelid categoryid",
     "domain": "environment env institution clinic domainid siteid hospitalid centerid "
     "locationid cameraid",
 }
+_VAGUE_NAMES = {"y", "category", "location", "camera"}
+_STRONG_RIVALS = {"diagnosis", "dx", "institution", "clinic", "hospitalid"}
 ROLES = tuple(_USUAL_NAMES)
+
+
+class NoLabels(UserError):
+    """A file that is sound, but does not give images and their labels."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Table:
     """The number by which the user knows each row."""
     overlong: frozenset[int] = frozenset()
     """Positions of the rows that have more cells than the header."""
+    pictures: frozenset[int] = frozenset()
+    """Columns that hold images. Asking for one writes them to files, and gives the paths."""
     problems: list[Problem] = field(default_factory=list)
 
 
@@ -48,6 +57,7 @@ class Columns:
     group: str | None = None
     factors: tuple[str, ...] = ()
     encoding: str | None = None
+    template: str | None = None
 
     @property
     def named(self) -> list[str]:
@@ -70,6 +80,10 @@ def candidates(role: str, header: Sequence[str]) -> list[int]:
     return []
 
 
-def require_rows(name: str, count: int) -> None:
-    if count > MAX_ROWS:
-        raise UserError(f"{name} has over {MAX_ROWS:,} rows, which is the limit. Use a part of it.")
+def rivals(role: str, header: Sequence[str], chosen: int) -> list[int]:
+    """Second choices that the chosen column does not outrank, as `diagnosis` beside `y`."""
+    key, names = header_key(header[chosen]), set(_SECOND_CHOICES[role].split())
+    if key.startswith(role) or key in names:
+        return []
+    names &= names if key in _VAGUE_NAMES else _STRONG_RIVALS
+    return [at for at, title in enumerate(header) if header_key(title) in names]

@@ -75,8 +75,6 @@ def _rows(sheet: Any) -> Iterator[Row]:
 
 
 def _shown(cell: Any) -> str:
-    if cell.data_type == "e":  # such as #N/A
-        return ""
     text = cell_text(cell.value)
     if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format or ""):
         return text.zfill(len(cell.number_format))
