@@ -4,9 +4,10 @@ import json
 from dataclasses import asdict
 
 import numpy as np
+from PIL import Image
 
 from unseen.core.settings import Settings
-from unseen.runs.stored import Heldout, StoredRun
+from unseen.runs.stored import Heldout, StoredRun, thumbnails_of
 from unseen.support.files import fingerprint, write_json
 
 DOMAINS = ("north", "south", "east", "west")
@@ -28,6 +29,8 @@ def fake_run(
     data=None,
     extra=None,
     notes=(),
+    confidence=0.9,
+    copied=0,
 ):
     """`correct` says which of the held-out images were labelled rightly, or what share of 400."""
     if np.isscalar(correct):
@@ -71,10 +74,13 @@ def fake_run(
         group=rows if groups is None else groups,
         label=labels,
         predicted=predicted,
-        confidence=np.full(count, 0.9),
+        confidence=np.broadcast_to(confidence, count),
         mistakes=mistakes,
         mistake_paths=np.array([f"{domain}/{row}.png" for row in mistakes], dtype=str),
-        thumbnails=np.zeros((len(mistakes), 8, 8, 3), np.uint8),
+        thumbnails=thumbnails_of([Image.new("RGB", (8, 8))] * len(mistakes)),
+        paths=np.array([f"{domain}/{row}.png" for row in rows]),
+        copy_of=np.where(np.arange(count) < copied, "elsewhere.png", ""),
+        shares_group=np.zeros(count, bool),
     ).save(folder / "heldout.npz")
     records = [{"step": s, "loss": 1 / (s + 1), "source_accuracy": 0.9} for s in range(3)]
     (folder / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))

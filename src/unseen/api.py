@@ -12,12 +12,14 @@ from unseen.core.registry import AUTO
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
+from unseen.inference.operating_point import OperatingPoint, doubt_about_positive
 from unseen.presets import default_preset
 from unseen.report.comparison import Comparison
+from unseen.report.options import ReportOptions
 from unseen.runs.claim import edition_begun_in
 from unseen.runs.stored import CONFIG, StoredRun
 from unseen.support.errors import UserError
-from unseen.support.progress import show_messages
+from unseen.support.progress import log, show_messages
 from unseen.training.argument_checks import check_arguments, listed_recipes, warn_of_idle_settings
 
 Names = str | int | Iterable[str | int]
@@ -37,6 +39,11 @@ def compare(
     steps: int | None = None,
     device: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    metric: str | None = None,
+    positive: str | int | None = None,
+    specificity: float | None = None,
+    sensitivity: float | None = None,
+    by: Names | None = None,
     workers: int | None = None,
     executor: str = "local",
 ) -> Comparison:
@@ -51,8 +58,13 @@ def compare(
     checked_executor(executor, workers)
     recipes = listed_recipes(methods)
     overrides = _overrides(settings, backbone, image_size, steps, device)
+    overrides |= _point(positive, specificity, sensitivity)
     check_arguments(recipes, preset, overrides)
     dataset = _loaded(data)
+    options = ReportOptions.of(dataset, metric, overrides.get("positive"), _names(by))
+    _warn_of_positive(dataset, overrides)
+    if not overrides.keys() & {"specificity", "sensitivity"}:
+        overrides.pop("positive", None)  # alone it changes no label, so the runs stay the same
     return run_comparison(
         dataset,
         Path(out),
@@ -62,6 +74,7 @@ def compare(
         folds=folds,
         preset=preset or default_preset(dataset.benchmark),
         overrides=overrides,
+        options=options,
         workers=workers,
         executor=executor,
     )
@@ -80,14 +93,19 @@ def train(
     steps: int | None = None,
     device: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    positive: str | int | None = None,
+    specificity: float | None = None,
+    sensitivity: float | None = None,
 ) -> StoredRun:
     """Train one model, on all domains unless some are held out.
 
     The arguments are those of `compare`. The result can be given to `load_model`.
     """
     overrides = _overrides(settings, backbone, image_size, steps, device)
+    overrides |= _point(positive, specificity, sensitivity)
     check_arguments([method], preset, overrides)
     dataset = _loaded(data)
+    _warn_of_positive(dataset, overrides)
     preset = preset or default_preset(dataset.benchmark)
     wanted = shortlist(
         dataset,
@@ -118,6 +136,20 @@ def _overrides(
 ) -> dict[str, Any]:
     named = {"backbone": backbone, "image_size": image_size, "steps": steps, "device": device}
     return {**(settings or {}), **{key: value for key, value in named.items() if value is not None}}
+
+
+def _point(
+    positive: str | int | None, specificity: float | None, sensitivity: float | None
+) -> dict[str, Any]:
+    name = None if positive is None else str(positive)
+    named = {"positive": name, "specificity": specificity, "sensitivity": sensitivity}
+    return {key: value for key, value in named.items() if value is not None}
+
+
+def _warn_of_positive(data: Dataset, overrides: Mapping[str, Any]) -> None:
+    point = OperatingPoint.of(data.classes, overrides.get("positive"))
+    if doubt := doubt_about_positive(data.classes, data.counts().sum(0).tolist(), point):
+        log.warning("%s", doubt)
 
 
 def _loaded(data: Any) -> Dataset:

@@ -32,7 +32,7 @@ def test_compare_ends_with_a_train_command_that_works(unseen, tmp_path):
     with (tmp_path / "out/results.csv").open(encoding="utf-8-sig") as file:
         header, *rows = csv.reader(file)
     assert ",".join(header) == (
-        "method,holdout,seed,accuracy,balanced_accuracy,source_accuracy,seconds"
+        "method,holdout,seed,accuracy,balanced_accuracy,source_accuracy,seconds,macro_f1,auroc"
     )
     assert sorted((row[0], row[1]) for row in rows) == [
         (method, domain)

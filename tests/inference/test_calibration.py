@@ -10,10 +10,12 @@ from toys import toy_arrays, toy_data, toy_plan
 from unseen import load_data, load_model
 from unseen.inference.calibration import (
     CALIBRATION_FILE,
+    Calibration,
     Familiarity,
     fit_temperature,
-    fit_threshold,
 )
+from unseen.inference.operating_point import OperatingPoint, fit_threshold
+from unseen.support.errors import UserError
 from unseen.training.run import run
 
 
@@ -89,3 +91,60 @@ def test_the_report_has_the_confidence_that_predict_gives(tmp_path):
     heldout = run(data, toy_plan("lda", data, preset="quick", holdout=["d0"]), tmp_path).heldout()
     predicted = load_model(tmp_path).probabilities(data.images[row] for row in heldout.row)
     np.testing.assert_allclose(heldout.confidence, predicted.max(1), atol=1e-3)
+
+
+def rare_class(count, share=0.05, offset=0.0):
+    """Overconfident logits of a model that trained on equal classes, unless there is an offset."""
+    labels = (torch.rand(count) < share).long()
+    evidence = 1.5 * (torch.randn(count) + 1.5 * (labels - 0.5)) + offset
+    return 4 * torch.stack([0 * evidence, evidence], 1), labels
+
+
+@pytest.mark.parametrize("offset", [0, np.log(0.05 / 0.95)])
+def test_the_calls_of_a_rare_class_are_right_as_often_as_their_confidence_says(offset):
+    torch.manual_seed(0)
+    calibration = Calibration.fit(*rare_class(4000, offset=offset), None)
+    logits, labels = rare_class(40_000, offset=offset)
+    probabilities = calibration.probabilities(logits)
+    called = calibration.decide(probabilities) == 1
+    assert called.tolist() == (logits.argmax(1) == 1).tolist()
+    assert probabilities[called, 1].mean() == pytest.approx(labels.numpy()[called].mean(), abs=0.05)
+    assert calibration.shares == pytest.approx([0.95, 0.05], abs=0.01)
+
+
+@pytest.mark.parametrize("positive", [0, 1])
+@pytest.mark.parametrize("rate", ["sensitivity", "specificity"])
+def test_an_operating_point_holds_on_new_images_and_is_stored(tmp_path, positive, rate):
+    torch.manual_seed(0)
+    point = OperatingPoint(positive, **{rate: 0.9})
+    Calibration.fit(*rare_class(4000, 0.3), None, point).save(tmp_path)
+    calibration = Calibration.load(tmp_path)
+    logits, labels = rare_class(20_000, 0.3)
+    right = calibration.decide(calibration.probabilities(logits)) == labels.numpy()
+    kept = positive if rate == "sensitivity" else 1 - positive
+    assert right[labels == kept].mean() == pytest.approx(0.9, abs=0.02)
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 4), st.booleans()), max_size=20),
+    st.floats(0.01, 0.99),
+    st.integers(0, 1),
+)
+def test_a_rate_is_reached_on_validation_whatever_the_ties(cases, rate, positive):
+    quarters, labels = map(np.array, zip(*cases, (1, False), (3, True), strict=True))
+    threshold = OperatingPoint(positive, sensitivity=rate).threshold(quarters / 4, labels)
+    assert np.mean((quarters / 4 >= threshold)[labels == positive] == positive) >= rate - 1e-9
+
+
+@pytest.mark.parametrize(
+    ("classes", "asked", "message"),
+    [
+        ("abc", {"specificity": 0.9}, "for two classes"),
+        ("ab", {"specificity": 90}, "between 0 and 1"),
+        ("ab", {"specificity": 0.9, "sensitivity": 0.9}, "the one decides the other"),
+        ("ab", {"positive": "c"}, "Unknown class"),
+    ],
+)
+def test_an_operating_point_that_means_nothing_is_refused(classes, asked, message):
+    with pytest.raises(UserError, match=message):
+        OperatingPoint.of(list(classes), **asked)

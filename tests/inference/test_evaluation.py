@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -11,35 +12,37 @@ from unseen import load_data, load_model
 from unseen.inference.evaluation import evaluate
 from unseen.inference.metrics import calibration_error, score
 from unseen.runs.stored import StoredRun
+from unseen.stats.metrics import Answers
 from unseen.support.errors import UserError
 
 
-@given(st.integers(0, 999), st.integers(3, 5))
+def answers_of(truth, chances):
+    return Answers(np.array(truth), chances.argmax(1), np.arange(len(truth)), chances)
+
+
+@given(st.integers(0, 999), st.integers(2, 5))
 def test_scores_match_scikit_learn(seed, count):
     random = np.random.default_rng(seed)
     truth = np.concatenate([np.arange(count), random.integers(count, size=30)])
-    chances = random.dirichlet(np.ones(count), len(truth))
-    found, called = score(truth, chances, "abcde"[:count]), chances.argmax(1)
+    chances = random.integers(1, 4, (len(truth), count))  # with ties
+    chances = chances / chances.sum(1, keepdims=True)
+    found, called = score(answers_of(truth, chances), "abcde"[:count]), chances.argmax(1)
     cells = metrics.multilabel_confusion_matrix(truth, called)
+    ranked = chances[:, 1] if count == 2 else chances
     expected = {
+        "accuracy": metrics.accuracy_score(truth, called),
         "balanced_accuracy": metrics.balanced_accuracy_score(truth, called),
         "macro_f1": metrics.f1_score(truth, called, average="macro"),
-        "auroc": metrics.roc_auc_score(truth, chances, multi_class="ovr"),
+        "auroc": metrics.roc_auc_score(truth, ranked, multi_class="ovr"),
         "specificity": np.mean(cells[:, 0, 0] / cells[:, 0].sum(1)),
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
+    assert all(low <= found[name] <= high for name, (low, high) in found["intervals"].items())
     assert found["confusion"] == metrics.confusion_matrix(truth, called).tolist()
 
 
-def test_two_classes_are_also_scored_at_the_threshold():
-    second = np.array([0.1, 0.35, 0.4, 0.9])
-    found = score(np.array([0, 0, 1, 1]), np.stack([1 - second, second], 1), "ab", 1, 0.3)
-    assert (found["sensitivity"], found["specificity"]) == (0.5, 1)
-    assert found["at_threshold"] == {"sensitivity": 1, "specificity": 0.5}
-
-
 def test_what_one_class_cannot_define_is_none():
-    found = score(np.array([1, 1]), np.array([[0.2, 0.8], [0.6, 0.4]]), "ab", 1)
+    found = score(answers_of([1, 1], np.array([[0.2, 0.8], [0.6, 0.4]])), "ab", 1)
     assert (found["auroc"], found["specificity"], found["sensitivity"]) == (None, None, 0.5)
 
 
@@ -56,6 +59,7 @@ def test_the_command_agrees_with_the_stored_score(trained, command):
     assert [one["source"] for one in domains.values()] == [True, True, False]
     status, text = command("evaluate", model, images, "--domain", "d1", "--positive", "c0")
     assert status == 0 and "worst (d1)" in text and "d0" not in text
+    assert text.startswith("The positive class is 'c0'")
     assert f"threshold, {1 - found['threshold']:.3f}" in text
 
 
@@ -70,3 +74,25 @@ def test_classes_match_by_name_and_unknown_ones_count_as_mistakes(trained):
     assert (found["worst"]["domain"], found["worst"]["accuracy"]) == ("d1", 0.5)
     with pytest.raises(UserError, match="matched by name"):
         evaluate(model, load_data(images, labels=["x", "y"] * 16, domains=domains))
+
+
+def test_training_images_under_a_new_sites_name_are_counted(trained, command, tmp_path):
+    images, model = trained
+    shutil.copytree(images / "d0", tmp_path / "copied")
+    shutil.copytree(images / "d2", tmp_path / "new")
+    found = json.loads(command("evaluate", model, tmp_path, "--json")[1])
+    assert found["trained_on"] == 60 and found["new_images"]["images"] == 60
+    assert [one["trained_on"] for one in found["domains"].values()] == [60, 0]
+    assert "trained on 60 of these 120 images (in copied)" in " ".join(found["notes"])
+
+
+def test_the_worst_domain_is_that_of_the_metric(trained):
+    images, labels, domains = toy_arrays(domains=2, classes=2, per_class=20)
+    # Wrong labels make d0 miss half of a rare class, and d1 a fifth of both.
+    rows = [*range(19), 20, *range(40, 80)]
+    labels[18] = "c1"
+    labels[40:44], labels[60:64] = ["c1"] * 4, ["c0"] * 4
+    data = load_data(images[rows], labels=np.take(labels, rows), domains=np.take(domains, rows))
+    model = load_model(trained[1])
+    assert evaluate(model, data)["worst"]["domain"] == "d0"
+    assert evaluate(model, data, metric="accuracy")["worst"]["domain"] == "d1"

@@ -8,8 +8,8 @@ from PIL import Image
 
 from unseen.report import page
 from unseen.report.comparison import summarize
+from unseen.report.files import write_report
 from unseen.report.mistakes import errors_of
-from unseen.report.page import write_report
 from unseen.support.tables import Grid, render
 
 MARKUP = '"><script>alert(1)</script>{{7*7}}'
@@ -59,7 +59,7 @@ def test_the_confusion_matrix_has_true_classes_as_rows(tmp_path):
     labels = np.array([0, 0, 0, 0, 1, 1])
     correct = np.array([True, False, False, False, True, True])
     run = fake_run(tmp_path, "erm", "north", correct, labels=labels)
-    errors = errors_of(summarize([run]).leading.best)
+    errors = errors_of(summarize([run]).leading)
     assert errors.matrices["north"].to_numpy().tolist() == [[1, 3], [0, 2]]
     assert {(mistake.label, mistake.predicted) for mistake in errors.mistakes} == {("cat", "dog")}
 

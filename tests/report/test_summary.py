@@ -8,7 +8,7 @@ from fake_runs import DOMAINS, fake_comparison, fake_run
 from unseen.data.benchmarks.catalogue import BENCHMARKS
 from unseen.presets import preset_named
 from unseen.report.comparison import summarize
-from unseen.report.page import write_report
+from unseen.report.files import write_report
 from unseen.support.errors import UserError
 
 
@@ -22,6 +22,7 @@ def words(comparison):
         ({"erm": 0.8, "coral": [0.86, 0.76, 0.84, 0.79]}, "erm"),
         ({"erm": 0.8, "coral": [0.86, 0.76, 0.84, 0.79], "auto": 0.8}, "auto"),
         ({"erm": 0.8, "coral": 0.9, "mixup": 0.95, "auto": 0.8}, "mixup"),
+        ({"erm": 0.8, "auto": 0.795}, "auto"),
         ({"erm": 0.8, "auto": 0.65}, "erm"),
         ({"coral": 0.8, "mixup": 0.95}, "mixup"),
     ],
@@ -29,7 +30,7 @@ def words(comparison):
 def test_a_method_is_recommended_only_if_it_wins_beyond_noise(tmp_path, accuracies, best):
     comparison = summarize(fake_comparison(tmp_path, accuracies))
     assert comparison.best == best
-    assert ("optimistic" in words(comparison)) == (best == "mixup")
+    assert ("is better than" in words(comparison)) == (best == "mixup")
     assert str(comparison).endswith(comparison.next_command)
 
 
@@ -37,10 +38,9 @@ def test_results_csv_has_a_row_per_run_and_equals_the_table(tmp_path):
     comparison = summarize(fake_comparison(tmp_path, {"coral": 0.75, "erm": 0.8}, seeds=2))
     write_report(comparison, tmp_path)
     header, *rows = csv.reader((tmp_path / "results.csv").read_text().splitlines())
-    assert (
-        ",".join(header) == "method,holdout,seed,accuracy,balanced_accuracy,source_accuracy,seconds"
-    )
-    assert rows[0] == ["erm", "north", "0", "0.8", "0.8", "0.9", "2.0"]
+    released = "method,holdout,seed,accuracy,balanced_accuracy,source_accuracy,seconds"
+    assert ",".join(header) == f"{released},macro_f1,auroc"
+    assert rows[0] == ["erm", "north", "0", "0.8", "0.8", "0.9", "2.0", "0.8", "0.8"]
     assert len(rows) == 16
     assert rows == comparison.table.astype(str).to_numpy().tolist()
 
@@ -50,7 +50,7 @@ def test_differences_are_paired_by_seed(tmp_path):
     runs += [fake_run(tmp_path, "coral", domain, 0.9, seed=1) for domain in DOMAINS]
     comparison = summarize(runs)
     (gain,) = comparison.leading.gains.values()
-    assert gain.interval.mean == 0
+    assert gain.here.mean == 0
     assert "erm lacks seed 1 with north, south, east, west held out" in words(comparison)
 
 
@@ -99,14 +99,14 @@ def test_with_unequal_classes_balanced_accuracy_decides(tmp_path):
 )
 def test_a_model_that_errs_is_never_rounded_up_to_perfect(tmp_path, accuracies, expected):
     text = words(summarize(fake_comparison(tmp_path, {"erm": accuracies})))
-    assert f"Expect about {expected} accuracy" in text
+    assert f"Expect about {expected} balanced accuracy" in text
 
 
 def test_a_perfect_score_is_100_percent_whatever_the_number_of_images(tmp_path):
     # Many sizes, because the processor decides for which of them the weights sum to under 1.
     for images in range(40, 60):
         run = fake_run(tmp_path / str(images), "erm", "north", np.ones(images, bool))
-        assert "erm reached 100% accuracy" in words(summarize([run]))
+        assert "erm reached 100% balanced accuracy" in words(summarize([run]))
 
 
 @pytest.mark.parametrize("changes", [(40, 80, -120), (-40, -80, 120), (12, 28, -40), (4, 8, -12)])
@@ -115,7 +115,7 @@ def test_a_domain_where_the_seeds_cancel_is_a_tie(tmp_path, changes):
     for seed, change in enumerate(changes):
         runs.append(fake_run(tmp_path, "coral", "north", 0.8, seed=seed))
         runs += [fake_run(tmp_path, "coral", d, 0.6 + change / 400, seed=seed) for d in DOMAINS[1:]]
-    assert "is ahead on 1 of 4 domains" in words(summarize(runs))
+    assert "ahead on 1 of 4" in words(summarize(runs))
 
 
 def test_one_domain_says_what_it_cannot_show(tmp_path):
@@ -124,7 +124,7 @@ def test_one_domain_says_what_it_cannot_show(tmp_path):
         for method, accuracy in (("erm", 0.8), ("coral", 0.97))
     ]
     text = words(summarize(runs))
-    assert "coral beats plain training (erm) on north" in text
+    assert "coral is better than plain training (erm) on north" in text
     assert "cannot show how much sites differ" in text
     assert "Unseen digits" in text and "62.5" in text
 

@@ -2,7 +2,18 @@ from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import Data, DataFlags, Executor, Holdout, Out, RunFlags, Workers
+from unseen.cli.flags import (
+    By,
+    Data,
+    DataFlags,
+    Executor,
+    Holdout,
+    Metric,
+    Out,
+    PointFlags,
+    RunFlags,
+    Workers,
+)
 from unseen.support.errors import UnseenError
 from unseen.support.progress import log
 
@@ -12,12 +23,15 @@ def compare(
     out: Out,
     run_flags: RunFlags,
     data_flags: DataFlags,
+    point_flags: PointFlags,
     methods: Annotated[
         str | None, typer.Option(help="Such as erm,poem+swad.  [default: erm, poem, DIR, auto]")
     ] = None,
     holdout: Holdout = None,
     seeds: Annotated[int | None, typer.Option(help="Runs per fold.  [default: 3]")] = None,
     folds: Annotated[int | None, typer.Option(help="Hold domains out in this many groups.")] = None,
+    metric: Metric = None,
+    by: By = None,
     workers: Workers = None,
     executor: Executor = None,
 ) -> None:
@@ -28,6 +42,9 @@ def compare(
         holdout=holdout,
         seeds=seeds,
         folds=folds,
+        metric=metric,
+        by=by,
+        **vars(point_flags),
         workers=workers,
         executor=executor,
     )
@@ -40,7 +57,7 @@ def compare(
     comparison = unseen.compare(
         unseen.load_data(data, **data_flags.arguments()), out=out, **arguments
     )
-    log.info("Wrote %s and %s.", out / "report.html", out / "results.csv")
+    log.info("Wrote %s, with results.csv and heldout.csv beside it.", out / "report.html")
     print(comparison)
     if comparison.failures:
         raise UnseenError(

@@ -1,33 +1,25 @@
 import json
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import Data, DataFlags, Device, Json, ModelFolder
-from unseen.support.tables import aligned, percent
-
-_COLUMNS = {
-    "accuracy": "accuracy",
-    "balanced_accuracy": "balanced",
-    "macro_f1": "macro F1",
-    "auroc": "AUROC",
-    "sensitivity": "sens.",
-    "specificity": "spec.",
-    "calibration_error": "ECE",
-    "unfamiliar": "unfamiliar",
-}
-_MOST_CLASSES_PRINTED = 15
+from unseen.cli.flags import By, Data, DataFlags, Device, Json, Metric, ModelFolder, PointFlags
+from unseen.support.progress import log
 
 
 def evaluate(
     model: ModelFolder,
     data: Data,
     data_flags: DataFlags,
+    point_flags: PointFlags,
     domain: Annotated[
         list[str] | None, typer.Option(help="Score only this domain. Repeatable.")
     ] = None,
-    positive: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="Of two classes.  [default: the second]")
+    metric: Metric = None,
+    by: By = None,
+    page: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Also write a page, with the curves.")
     ] = None,
     as_json: Json = False,
     device: Device = "auto",
@@ -35,31 +27,19 @@ def evaluate(
     """Score a model on labelled images: overall, for each domain and for the worst."""
     from unseen import load_data, load_model
     from unseen.inference import evaluation
+    from unseen.report.evaluation import evaluation_page, evaluation_text
+    from unseen.report.files import require_our_page
+    from unseen.support.files import write_text
     from unseen.training.device import pick_device
 
+    if page is not None:
+        require_our_page(page)
     loaded = load_model(model).to(pick_device(device))
     labelled = load_data(data, **data_flags.arguments())
-    scores = evaluation.evaluate(loaded, labelled, domains=domain or (), positive=positive)
-    print(json.dumps(scores, indent=2) if as_json else "\n\n".join(_sections(scores)))
-
-
-def _sections(scores: dict[str, Any]) -> list[str]:
-    named = [(name + " *" * one["source"], one) for name, one in scores["domains"].items()]
-    named += [("all", scores), (f"worst ({scores['worst']['domain']})", scores["worst"])]
-    rows = [[name, one["images"], *(percent(one[key]) for key in _COLUMNS)] for name, one in named]
-    sections = [aligned([["In percent", "images", *_COLUMNS.values()], *rows])]
-    if any(one["source"] for one in scores["domains"].values()):
-        sections.append("* A training domain. Images that the model was trained on flatter it.")
-    if scores["positive"] is not None:
-        sections.append(f"The positive class is {scores['positive']!r}.")
-    if scores["threshold"] is not None:
-        rates = [[name, *map(percent, one["at_threshold"].values())] for name, one in named]
-        title = f"At the sources' threshold, {scores['threshold']:.3f}"
-        sections.append(aligned([[title, "sens.", "spec."], *rates]))
-    if len(known := scores["model_classes"]) <= _MOST_CLASSES_PRINTED:
-        names = [*known, *(f"{name} (unknown)" for name in scores["unknown_classes"])]
-        counts = [[name, *row] for name, row in zip(names, scores["confusion"], strict=True)]
-        sections.append(aligned([["True \\ predicted", *known], *counts]))
-    else:
-        sections.append("--json gives the confusion matrix and each class's scores.")
-    return sections
+    scores = evaluation.evaluate(
+        loaded, labelled, domains=domain or (), metric=metric, by=by or (), **vars(point_flags)
+    )
+    print(json.dumps(scores, indent=2) if as_json else evaluation_text(scores))
+    if page is not None:
+        write_text(page, evaluation_page(scores, f"{model.resolve().name} on {labelled.name}"))
+        log.info("Wrote %s.", page)

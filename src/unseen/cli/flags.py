@@ -37,6 +37,33 @@ Executor = Annotated[
     str | None,
     typer.Option(help="local, ray, or slurm:partition=gpu,time=120,gpus=1.  [default: local]"),
 ]
+Metric = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="What ranks: balanced_accuracy (default), accuracy, macro_f1 or auroc."
+    ),
+]
+By = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Also score each subgroup of this column. Repeatable."),
+]
+Positive = Annotated[
+    str | None,
+    typer.Option(metavar="CLASS", help="Of two classes, the one sought.  [default: the second]"),
+]
+
+
+@dataclass(frozen=True)
+class PointFlags:
+    """The operating point of a two-class model."""
+
+    positive: Positive = None
+    specificity: Annotated[
+        float | None, typer.Option(metavar="X", help="Such as 0.9, set on source validation.")
+    ] = None
+    sensitivity: Annotated[
+        float | None, typer.Option(metavar="X", help="The same, in place of --specificity.")
+    ] = None
 
 
 @dataclass(frozen=True)

@@ -10,22 +10,33 @@ from unseen.support.progress import log
 
 def predict(
     model: ModelFolder,
-    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images or folders.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", help="Images, folders or tables.")
+    ],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="[default: standard output]")
     ] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add every class's probability.")
     ] = False,
+    path_column: Annotated[str | None, typer.Option(help="A table's column of files.")] = None,
+    image_root: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="What a table's paths are relative to.")
+    ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(help="A table's, if not UTF-8, UTF-16 or Windows-1252.")
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Label images, with a calibrated confidence and a flag for unfamiliar ones."""
     from unseen import load_model
+    from unseen.data.unlabelled import list_images
     from unseen.inference.predictions import write_predictions
     from unseen.training.device import pick_device
 
     loaded = load_model(model).to(pick_device(device))
-    tally = write_predictions(loaded, paths, out, probabilities=probabilities)
+    images = list_images(paths, path_column=path_column, image_root=image_root, encoding=encoding)
+    tally = write_predictions(loaded, images, out, probabilities=probabilities)
     if out is not None:
         log.info("Wrote %d predictions to %s.", tally.files - tally.unreadable, out)
     if tally.unfamiliar:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from unseen.cli.flags import Metric, Positive
 from unseen.support.progress import log
 
 
@@ -30,12 +31,14 @@ def report(
     ] = None,
     form: Format = Form.TEXT,
     selection: Selection = None,
+    metric: Metric = None,
+    positive: Positive = None,
 ) -> None:
     """Make the tables and the report again, from stored runs or a DomainBed sweep."""
     from unseen.domainbed.mixed_report import read_findings
     from unseen.runs.stored import find_runs
 
-    findings = read_findings(folders, selection or ())
+    findings = read_findings(folders, selection or (), metric=metric, positive=positive)
     print(findings.render(form))
     if out is None and len(folders) == 1 and not selection and find_runs(folders):
         out = folders[0]

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import Data, DataFlags, Holdout, Out, RunFlags
+from unseen.cli.flags import Data, DataFlags, Holdout, Out, PointFlags, RunFlags
 
 
 def train(
@@ -11,6 +11,7 @@ def train(
     out: Out,
     run_flags: RunFlags,
     data_flags: DataFlags,
+    point_flags: PointFlags,
     method: Annotated[str | None, typer.Option(help="Such as poem+swad.  [default: auto]")] = None,
     holdout: Holdout = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
@@ -18,9 +19,13 @@ def train(
     """Train one model, on all domains unless one is held out."""
     file = data_flags.file
     arguments = run_flags.arguments(file) | file.flags(method=method, holdout=holdout, seed=seed)
+    arguments |= vars(point_flags)
 
     import unseen
     from unseen.core.registry import AUTO
+    from unseen.inference.calibration import Calibration
+    from unseen.inference.card import measured
+    from unseen.support.tables import wrap
     from unseen.training.argument_checks import check_arguments
 
     check_arguments([arguments.get("method", AUTO)], arguments["preset"], arguments["settings"])
@@ -28,9 +33,5 @@ def train(
     outcome = run.outcome
     chosen = f" ({outcome.choice.chosen})" if outcome.choice else ""
     print(f"Trained {run.record.method}{chosen} on {len(outcome.classes)} classes.")
-    if (accuracy := outcome.source_accuracy) is not None:
-        print(f"Accuracy on validation images of the training domains: {accuracy:.1%}")
-    for name, score in outcome.domains.items():
-        extra = "".join(f", {kind} {value:.1%}" for kind, value in score.extra.items())
-        print(f"Accuracy on held-out {name}: {score.accuracy:.1%}{extra}")
+    print(*map(wrap, measured(outcome, Calibration.load(run.folder).point)), sep="\n")
     print(f"Next: unseen predict {shlex.quote(str(out))} IMAGES")

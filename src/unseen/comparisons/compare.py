@@ -12,7 +12,8 @@ from unseen.core.settings import MACHINE_SETTINGS
 from unseen.data.dataset import Dataset
 from unseen.presets import preset_named
 from unseen.report.comparison import Comparison, summarize
-from unseen.report.page import write_report
+from unseen.report.files import require_ours, write_report
+from unseen.report.options import ReportOptions
 from unseen.runs.claim import claimed, edition_begun_in, require_same_run
 from unseen.runs.stored import CONFIG, StoredRun, find_runs
 from unseen.support.errors import UnseenError, Unsuitable, UserError
@@ -35,6 +36,7 @@ def run_comparison(
     folds: int | None,
     preset: str,
     overrides: Mapping[str, Any],
+    options: ReportOptions,
     workers: int | None,
     executor: str,
 ) -> Comparison:
@@ -60,6 +62,7 @@ def run_comparison(
             runs,
             left_out=left_out,
             failures={str(folder): cause for folder, cause in failures.items()},
+            options=options,
         )
         write_report(comparison, out)
     return comparison
@@ -101,6 +104,7 @@ def _require_same_comparison(data: Dataset, out: Path, jobs: Sequence[Job]) -> N
         (out / f).exists() for f in ("results.csv", "report.html")
     ):
         raise UserError(f"{out} already holds results that would be lost. Choose another --out.")
+    require_ours(out)
     for job in jobs:
         require_same_run(job.plan.record(data), job.folder)
     now = jobs[0].plan

@@ -70,6 +70,9 @@ class ProtocolSettings:
     selection: Literal["best", "last"] = option("best", "Checkpoint kept: best on source, or last")
     augment_validation: bool = option(False, "Augment validation images, as DomainBed does")
     score_all_domains: bool = option(False, "Log every domain's accuracy at every evaluation")
+    positive: str | None = option(None, "Of two classes, the one looked for (the second)")
+    specificity: float | None = option(None, "Label so as to reach this on source validation")
+    sensitivity: float | None = option(None, "The same, for the positive class")
     bn_batches: int = option(50, "Batches that re-estimate BatchNorm after averaging", least=1)
 
 

@@ -9,14 +9,15 @@ from unseen.domainbed.results_jsonl import TAG, entry_of, find_records, read_ent
 from unseen.domainbed.selection import RULES
 from unseen.domainbed.tables import Sweep, sweep_grids, sweeps_of
 from unseen.report.comparison import Comparison, summarize
-from unseen.report.page import PAGE, RESULTS, fill_page, write_report
+from unseen.report.files import PAGE, SELECTED, require_ours, write_report
+from unseen.report.options import ReportOptions
+from unseen.report.page import fill_page
 from unseen.runs.stored import find_runs
 from unseen.support.errors import UserError, listing, unknown_name
 from unseen.support.files import write_csv, write_text
 from unseen.support.progress import log
 from unseen.support.tables import Grid, render
 
-SELECTED = "selected.csv"
 _COLUMNS = ("selection", "data", "method", "holdout", "trial", "configuration", "step")
 
 
@@ -35,7 +36,7 @@ class Findings:
 
     def write(self, out: Path) -> Path:
         """Write the files, and return the page to open."""
-        _require_ours(out)
+        require_ours(out)
         if self.sweeps:
             header = (*_COLUMNS, "validation_accuracy", "accuracy", "run")
             write_csv(out / SELECTED, [header, *self._selected()])
@@ -64,7 +65,13 @@ class Findings:
         ]
 
 
-def read_findings(folders: Sequence[Path], selection: Sequence[str] = ()) -> Findings:
+def read_findings(
+    folders: Sequence[Path],
+    selection: Sequence[str] = (),
+    *,
+    metric: str | None = None,
+    positive: str | None = None,
+) -> Findings:
     """With a `selection` rule, plain runs are read under the protocol as well."""
     rules = checked_rules(selection)
     for folder in folders:
@@ -88,20 +95,13 @@ def read_findings(folders: Sequence[Path], selection: Sequence[str] = ()) -> Fin
     sweeps = sweeps_of(chain(map(entry_of, searched), *map(read_entries, foreign)))
     plain = [run for run in scored if run not in searched]
     if plain or not sweeps:
-        return Findings(summarize(plain, failures=unfinished), sweeps, rules)
+        options = ReportOptions.load(folders).but(metric, positive)
+        return Findings(summarize(plain, failures=unfinished, options=options), sweeps, rules)
+    if metric not in (None, "accuracy") or positive:
+        raise UserError("The protocol's tables hold accuracy. Leave out --metric and --positive.")
     if unfinished:
         log.warning("Left out, as they have not finished: %s.", listing(unfinished))
     return Findings(None, sweeps, rules)
-
-
-def _require_ours(out: Path) -> None:
-    """These are common names, and someone else's file is not ours to replace."""
-    marks = {RESULTS: b"method,holdout,seed,", SELECTED: b"selection,", PAGE: b'content="unseen '}
-    for name, mark in marks.items():
-        if (path := out / name).is_file() and mark not in path.read_bytes()[:1000]:
-            raise UserError(
-                f"{path} was not written by unseen, and would be lost. Choose another --out."
-            )
 
 
 def checked_rules(selection: Sequence[str]) -> list[str]:

@@ -27,7 +27,7 @@ from unseen.domainbed.selection import (
     select,
 )
 from unseen.presets import default_preset, preset_named
-from unseen.report.page import PAGE
+from unseen.report.files import PAGE
 from unseen.report.scores import described
 from unseen.report.train_command import train_command, write_rename_file
 from unseen.runs.claim import claimed, edition_begun_in, require_same_run

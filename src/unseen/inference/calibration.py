@@ -2,23 +2,28 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from unseen.inference.operating_point import OperatingPoint
+from unseen.support.errors import UserError
 from unseen.support.files import require_format
 from unseen.support.tensor_files import load_tensors, save_tensors
 
-FORMAT = 1
+FORMAT = 2
 CALIBRATION_FILE = "calibration.safetensors"
 FALSE_ALARMS = 0.02
 """The share of source validation images that count as unfamiliar."""
 _FEWEST_IMAGES = 20
 _NEIGHBOURS = 3
 _COLDEST, _HOTTEST = 0.05, 100.0
+_UNEQUAL = 1.5
+"""From this ratio of the largest class to the smallest, probabilities allow for their shares."""
 
 
 @dataclass(frozen=True)
@@ -53,23 +58,70 @@ class Calibration:
     """How many validation images it was fitted on."""
     temperature: float = 1.0
     threshold: float | None = None
-    """With two classes: the probability from which to call the second."""
+    """With two classes: the probability from which to call the second. It decides the label only
+    if `point` has a rate."""
     familiarity: Familiarity | None = None
+    shares: list[float] | None = None
+    """The shares of the classes for which the probabilities hold, unless they are equal."""
+    shift: list[float] | None = None
+    """What is added to the logits for those shares."""
+    point: OperatingPoint = field(default_factory=OperatingPoint)
+    validation: Tensor | None = None
+    """With two classes: the validation images' probabilities of the second, and their labels."""
 
     @classmethod
-    def fit(cls, logits: Tensor, labels: Tensor, familiarity: Familiarity | None) -> "Calibration":
-        temperature = fit_temperature(logits, labels)
-        threshold = None
-        if logits.shape[1] == 2:
-            second = (logits.double() / temperature).softmax(1)[:, 1]
-            threshold = fit_threshold(second.numpy(), labels.numpy() == 1)
-        return cls(len(labels), temperature, threshold, familiarity)
+    def fit(
+        cls,
+        logits: Tensor,
+        labels: Tensor,
+        familiarity: Familiarity | None,
+        point: OperatingPoint | None = None,
+        counts: np.ndarray | None = None,
+    ) -> "Calibration":
+        """`counts` give the classes' shares in use; by default, those of `labels`."""
+        if counts is None:
+            counts = np.bincount(labels.numpy(), minlength=logits.shape[1]).clip(1)
+        fitted = cls(len(labels), fit_temperature(logits, labels), familiarity=familiarity)
+        if counts.max() >= _UNEQUAL * counts.min():
+            shares = torch.from_numpy(counts / counts.sum())
+            temperature, shift = fit_for_shares(logits, labels, shares, fitted.temperature)
+            fitted = replace(fitted, temperature=temperature, shares=shares.tolist(), shift=shift)
+        if logits.shape[1] != 2:
+            return fitted
+        second = torch.from_numpy(fitted.probabilities(logits)[:, 1])
+        fitted = replace(fitted, validation=torch.stack([second, labels.float()]))
+        return fitted.at(point or OperatingPoint())
+
+    def at(self, point: OperatingPoint) -> "Calibration":
+        """With another operating point, which is again set on the validation images."""
+        if self.validation is not None:
+            threshold = point.threshold(*self.validation.double().numpy())
+            return replace(self, point=point, threshold=threshold)
+        if point.rate:
+            raise UserError(
+                f"This model keeps no validation scores on which to set {point}. Train it again "
+                "with that flag, or read the rates at other thresholds from `roc` in --json."
+            )
+        return replace(self, point=point)
+
+    def probabilities(self, logits: Tensor) -> np.ndarray:
+        scaled = logits.float().cpu() / self.temperature
+        return (scaled + torch.tensor(self.shift or 0.0)).softmax(1).numpy()
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each image's class. A rare one is called as readily as others, though less surely."""
+        if self.point.rate:
+            return (probabilities[:, 1].astype(float) >= self.threshold).astype(np.int64)
+        return (probabilities / np.exp(self.shift or 0.0)).argmax(1)
 
     def save(self, folder: Path) -> None:
-        near = self.familiarity
-        numbers = {**vars(self), "familiarity": near.limit if near else None, "format": FORMAT}
+        near, numbers = self.familiarity, dict(vars(self))
+        numbers |= {"familiarity": near and near.limit, "point": asdict(self.point)}
         tensors = {"centre": near.centre, "references": near.references} if near else {}
-        save_tensors(folder / CALIBRATION_FILE, tensors, {"calibration": json.dumps(numbers)})
+        if (validation := numbers.pop("validation")) is not None:
+            tensors["validation"] = validation
+        header = {"calibration": json.dumps(numbers | {"format": FORMAT})}
+        save_tensors(folder / CALIBRATION_FILE, tensors, header)
 
     @classmethod
     def load(cls, folder: Path) -> "Calibration":
@@ -80,7 +132,8 @@ class Calibration:
         tensors, header = load_tensors(path)
         numbers = json.loads(header["calibration"])
         require_format(path, numbers.pop("format"), FORMAT)
-        limit = numbers.pop("familiarity")
+        numbers["point"] = OperatingPoint(**numbers.get("point", {}))
+        numbers["validation"], limit = tensors.pop("validation", None), numbers.pop("familiarity")
         return cls(**numbers, familiarity=Familiarity(**tensors, limit=limit) if tensors else None)
 
 
@@ -101,14 +154,24 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> float:
     return math.exp(minimize_scalar(loss, bounds=np.log([_COLDEST, hottest]), method="bounded").x)
 
 
-def fit_threshold(scores: np.ndarray, positive: np.ndarray) -> float | None:
-    """The cut with the highest sensitivity + specificity; of equals, the nearest to one half."""
-    values = np.unique(scores)
-    if positive.all() or not positive.any() or len(values) < 2:
-        return None
-    cuts = np.append((values[:-1] + values[1:]) / 2, 0.5)
-    missed = np.searchsorted(np.sort(scores[positive]), cuts)
-    cleared = np.searchsorted(np.sort(scores[~positive]), cuts)
-    merit = cleared * positive.sum() - missed * (~positive).sum()  # in whole numbers, for ties
-    best = cuts[merit == merit.max()]
-    return float(best[np.abs(best - 0.5).argmin()])
+def fit_for_shares(
+    logits: Tensor, labels: Tensor, shares: Tensor, start: float
+) -> tuple[float, list[float]]:
+    """A temperature, and a multiple of the log shares to add, with the least cross-entropy.
+
+    A model that trained on equal classes needs the log shares once, and one that saw them as they
+    come needs none. Where the images cannot tell, it is once.
+    """
+    from scipy.optimize import minimize
+
+    prior = shares.log() - shares.log().mean()
+    weights = (shares / labels.bincount(minlength=len(shares)))[labels]
+    targets = F.one_hot(labels, len(shares)).double().lerp(shares, 1 / (len(labels) + 2))
+
+    def loss(values: np.ndarray) -> float:
+        scaled = logits.double() / (start * math.exp(values[0])) + values[1] * prior
+        each = F.cross_entropy(scaled, targets, reduction="none")
+        return float(each @ weights / weights.sum()) + (values[1] - 1) ** 2 / (2 * len(labels))
+
+    warmer, multiple = minimize(loss, [0, 1], bounds=[(-5, 5), (-1, 3)], tol=1e-10).x
+    return start * math.exp(warmer), (multiple * prior).tolist()

@@ -1,57 +1,60 @@
-"""Scores of a set of predictions. A score that the images cannot define is None."""
+"""Scores of a set of predictions, as plain values. One that the images cannot define is None."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import confusion_matrix, f1_score, recall_score, roc_auc_score
+
+from unseen.stats import metrics
+from unseen.stats.estimates import Estimate, average
+from unseen.stats.intervals import interval_of
+from unseen.stats.metrics import METRICS, Answers
 
 CALIBRATION_BINS = 15
+_OF_A_CLASS = {
+    "sensitivity": metrics.recall,
+    "specificity": metrics.specificity,
+    "precision": metrics.precision,
+    "f1": metrics.f1,
+    "auroc": metrics.class_auroc,
+}
 
 
-def score(
-    truth: np.ndarray,
-    probabilities: np.ndarray,
-    names: Sequence[str],
-    positive: int | None = None,
-    threshold: float | None = None,
-) -> dict[str, Any]:
-    """`truth` indexes `names`: the model's classes, then any that it does not know.
+def score(answers: Answers, names: Sequence[str], positive: int | None = None) -> dict[str, Any]:
+    """The labels index `names`: the model's classes, then any that it does not know.
 
-    With two classes, sensitivity and specificity are those of class `positive`, and `threshold`
-    is on its probability. Otherwise they are means over the classes present.
+    With two classes, sensitivity and specificity are those of class `positive`. Otherwise they
+    are means over the classes present.
     """
-    known = probabilities.shape[1]
-    predicted = probabilities.argmax(1)
-    confusion = confusion_matrix(truth, predicted, labels=range(len(names)))[:, :known]
-    classes: dict[str, dict[str, Any]] = {
-        names[index]: _score_class(truth == index, predicted == index)
-        | {"auroc": _auroc(truth == index, probabilities[:, index]) if index < known else None}
-        for index in np.unique(truth)
+    assert answers.probabilities is not None
+    confusion = np.zeros((len(names), answers.probabilities.shape[1]), int)
+    np.add.at(confusion, (answers.labels, answers.predicted), 1)
+    classes = {
+        code: {key: measure(answers, code) for key, measure in _OF_A_CLASS.items()}
+        for code in np.unique(answers.labels)
     }
-
-    def mean(key: str) -> float | None:
-        values = [scores[key] for scores in classes.values() if scores[key] is not None]
-        return float(np.mean(values)) if values else None
-
-    scores: dict[str, Any] = {
-        "images": len(truth),
-        "accuracy": float(np.mean(predicted == truth)),
-        "balanced_accuracy": mean("sensitivity"),
-        "macro_f1": mean("f1"),
-        "auroc": mean("auroc"),
-        "sensitivity": mean("sensitivity"),
-        "specificity": mean("specificity"),
-        "calibration_error": calibration_error(probabilities.max(1), predicted == truth),
-        "classes": classes,
+    estimates = {name: metric.measure(answers) for name, metric in METRICS.items()}
+    for key in ("sensitivity", "specificity"):
+        if positive is None:
+            known = [found for each in classes.values() if (found := each[key])]
+            estimates[key] = average(known) if known else None
+        else:
+            estimates[key] = _OF_A_CLASS[key](answers, positive)
+    return {
+        "images": len(answers),
+        **_with_intervals(estimates),
+        "calibration_error": calibration_error(answers.confidence, answers.correct),
+        "classes": {
+            names[code]: {"images": int(confusion[code].sum()), **_with_intervals(each)}
+            for code, each in classes.items()
+        },
         "confusion": confusion.tolist(),
     }
-    if positive is not None:
-        scores |= _rates(truth == positive, predicted == positive)
-    if positive is not None and threshold is not None:
-        called = probabilities[:, positive] >= threshold
-        scores["at_threshold"] = _rates(truth == positive, called)
-    return scores
+
+
+def rates(answers: Answers, positive: int) -> dict[str, Any]:
+    keys = ("sensitivity", "specificity")
+    return _with_intervals({key: _OF_A_CLASS[key](answers, positive) for key in keys})
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
@@ -60,16 +63,9 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(correct))
 
 
-def _score_class(actual: np.ndarray, called: np.ndarray) -> dict[str, Any]:
-    return {"images": int(actual.sum()), **_rates(actual, called), "f1": f1_score(actual, called)}
-
-
-def _rates(actual: np.ndarray, called: np.ndarray) -> dict[str, float | None]:
+def _with_intervals(estimates: Mapping[str, Estimate | None]) -> dict[str, Any]:
+    found = {key: each and interval_of(each) for key, each in estimates.items()}
     return {
-        "sensitivity": recall_score(actual, called) if actual.any() else None,
-        "specificity": None if actual.all() else recall_score(~actual, ~called),
+        **{key: each and each.mean for key, each in found.items()},
+        "intervals": {key: each and [each.low, each.high] for key, each in found.items()},
     }
-
-
-def _auroc(actual: np.ndarray, probability: np.ndarray) -> float | None:
-    return None if actual.all() else float(roc_auc_score(actual, probability))

@@ -26,6 +26,7 @@ from unseen.core.settings import MODEL_SETTINGS, Settings
 from unseen.data.images.decode import DECODER, as_image, resize
 from unseen.inference.assemble import build_network, frozen_part
 from unseen.inference.calibration import Calibration
+from unseen.inference.trained_on import load_trained_on
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import atomic, require_format
@@ -40,7 +41,7 @@ _IMAGES_HELD = 1024
 
 
 class Model(nn.Module):
-    """Takes N×3×H×W RGB in 0-1 at `image_size`; gives calibrated logits in `classes`' order."""
+    """Takes N×3×H×W RGB in 0-1 at `image_size`; gives logits in `classes`' order."""
 
     def __init__(
         self, task: Task, frozen: nn.Module, network: Network, calibration: Calibration
@@ -51,6 +52,8 @@ class Model(nn.Module):
         self.network = network
         self.calibration = calibration
         self.classes = list(task.classes)
+        self.trained_on: np.ndarray | None = None
+        """A short hash of each source image, if its folder has them."""
         self.image_size = task.settings.image_size
 
     @property
@@ -58,11 +61,17 @@ class Model(nn.Module):
         return next(self.parameters()).device
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(self._inputs(images)) / self.calibration.temperature
+        """The largest logit gives the label, unless an operating point was chosen."""
+        calibration = self.calibration
+        logits = self.network(self._inputs(images)) / calibration.temperature
+        if calibration.point.rate and calibration.shift:
+            return logits + logits.new_tensor(calibration.shift)
+        return logits
 
     def predict(self, images: Iterable[Any]) -> list[str]:
         """The class of each path, PIL image or array."""
-        return [self.classes[index] for index in self.probabilities(images).argmax(1)]
+        chosen = self.calibration.decide(self.probabilities(images))
+        return [self.classes[index] for index in chosen]
 
     def probabilities(self, images: Iterable[Any]) -> np.ndarray:
         """A row for each path, PIL image or array, and a column for each of `classes`."""
@@ -84,7 +93,7 @@ class Model(nn.Module):
         described = descriptors(self.task, network, inputs)
         is_head_on_those = type(network) is Network and self.task.inputs != "features"
         logits = network.head(described) if is_head_on_those else network(inputs)
-        probabilities = (logits.float() / self.calibration.temperature).softmax(1).cpu().numpy()
+        probabilities = self.calibration.probabilities(logits)
         if self.calibration.familiarity is None:
             return probabilities, np.zeros(len(images), bool)
         return probabilities, self.calibration.familiarity.flags(described.float().cpu()).numpy()
@@ -155,7 +164,9 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
         for name, options in description["adapted_by"].items():
             network = make_learner(name, options).adapt_network(network, task)
     network.load_state_dict(weights)
-    return Model(task, frozen, network, Calibration.load(folder)).eval()
+    model = Model(task, frozen, network, Calibration.load(folder))
+    model.trained_on = load_trained_on(folder)
+    return model.eval()
 
 
 def _read_task(stored: dict[str, Any]) -> Task:

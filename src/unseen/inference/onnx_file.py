@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.special import expit, logit
 from torch import Tensor
 
 from unseen.backbones.layers import twin
@@ -68,11 +69,10 @@ def _write(model: Model, path: Path) -> None:
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    calibration = model.calibration
     program.model.metadata_props.update(
         classes=json.dumps(model.classes),
         image_size=str(model.image_size),
-        threshold=json.dumps(calibration.threshold),
+        **{key: json.dumps(value) for key, value in _labelling(model).items()},
         uses_other_images=json.dumps(model.network.uses_other_images),
         unseen_format=str(FORMAT),
     )
@@ -88,6 +88,21 @@ def _with_plain_attention(model: Model) -> Model:
         if hasattr(config := getattr(module, "config", None), "_attn_implementation"):
             config._attn_implementation = "eager"  # type: ignore[union-attr]
     return model
+
+
+def _labelling(model: Model) -> dict[str, object]:
+    """How to get `predict`'s labels and probabilities from the logits."""
+    calibration, point = model.calibration, model.calibration.point
+    shift, threshold = [0.0] * len(model.classes), calibration.threshold
+    if calibration.shift and not point.rate:  # the logits lack it, and the threshold is on them
+        shift = calibration.shift
+        threshold = threshold and float(expit(logit(threshold) + shift[0] - shift[1]))
+    return {
+        "shift": shift,
+        "threshold": threshold,
+        "positive": model.classes[point.positive_class] if len(model.classes) == 2 else None,
+        "operating_point": point.as_asked(),
+    }
 
 
 def _check(model: Model, path: Path) -> float:

@@ -1,18 +1,19 @@
 """Any number of image files in, a CSV table out."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
-from unseen.data.images.decode import read_image
-from unseen.data.readers.folders import image_files
+from more_itertools import chunked
+
+from unseen.data.checks import warn_of
+from unseen.data.readers.listing import Listing
 from unseen.inference.batches import Predictions, infer
 from unseen.inference.model import Model
-from unseen.support.errors import UserError, listing
+from unseen.support.errors import UserError
 from unseen.support.files import atomic, write_rows
 from unseen.support.progress import progress
 
@@ -30,22 +31,20 @@ class Tally:
 
 
 def write_predictions(
-    model: Model, paths: Sequence[Path], out: Path | None, *, probabilities: bool = False
+    model: Model, images: Listing, out: Path | None, *, probabilities: bool = False
 ) -> Tally:
     """Write a row per image to `out` or standard output. An unreadable one has its `error`."""
-    if not any(path.exists() for path in paths):
-        raise UserError(f"There is no file or folder {listing(paths)}. Check the path.")
-    tally = Tally(sum(1 for _ in image_files(paths)))
-    if not tally.files:
-        raise UserError(f"There are no images in {listing(paths)}. Give image files or folders.")
-    files = image_files(paths)
+    warn_of(images.problems)
+    tally = Tally(len(images.paths))
     window = _FILES_TO_SHUFFLE if model.network.uses_other_images else _FILES_AT_ONCE
     header = [*COLUMNS, *(f"p({name})" for name in model.classes if probabilities)]
     with _opened(out) as stream, progress("Predicting", tally.files) as advance:
-        write_rows(stream, [header])
-        while some := list(islice(files, window)):
-            found = infer(model, read_image, some, advance)
-            write_rows(stream, (row[: len(header)] for row in _rows(model, some, found)))
+        write_rows(stream, [[*header, *_apart_from(header, images.columns)]])
+        for some in chunked(range(tally.files), window):
+            found = infer(model, images.read, some, advance)
+            ours = _rows(model, [images.paths[row] for row in some], found)
+            theirs = ([values[row] for values in images.columns.values()] for row in some)
+            write_rows(stream, (a[: len(header)] + b for a, b in zip(ours, theirs, strict=True)))
             stream.flush()
             tally.unfamiliar += int(found.unfamiliar.sum())
             tally.unreadable += len(found.unreadable)
@@ -54,15 +53,27 @@ def write_predictions(
     return tally
 
 
-def _rows(model: Model, files: Sequence[Path], found: Predictions) -> Iterator[list[object]]:
+def _apart_from(header: Sequence[str], titles: Collection[str]) -> list[str]:
+    """The user's columns keep their names, unless one of ours has it: `label` is `given_label`."""
+    names: list[str] = []
+    for title in titles:
+        name = title
+        while name in (*header, *names) or (name != title and name in titles):
+            name = f"given_{name}"
+        names.append(name)
+    return names
+
+
+def _rows(model: Model, files: Sequence[str], found: Predictions) -> Iterator[list[Any]]:
+    labels = model.calibration.decide(found.probabilities)
     for position, (file, chances) in enumerate(zip(files, found.probabilities, strict=True)):
         # A file name that is not UTF-8 holds surrogates, which no stream can encode.
-        path = str(file).encode("utf-8", "backslashreplace").decode()
+        path = file.encode("utf-8", "backslashreplace").decode()
         if error := found.unreadable.get(position):
             yield [path, "", "", "", error.reason, *[""] * len(chances)]
             continue
         flag = str(found.unfamiliar[position]).lower() if model.calibration.familiarity else ""
-        rounded, best = chances.astype(float).round(6).tolist(), chances.argmax()
+        rounded, best = chances.astype(float).round(6).tolist(), labels[position]
         yield [path, model.classes[best], rounded[best], flag, "", *rounded]
 
 

@@ -5,22 +5,25 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from operator import attrgetter
-from typing import Any
 
 import pandas as pd
 from more_itertools import map_reduce
 
+from unseen.report.options import ReportOptions
 from unseen.report.ranking import Ranking, rankings_of
+from unseen.report.scores import Cell
 from unseen.report.tables import grids_of
 from unseen.report.train_command import train_command
-from unseen.report.verdict import verdict_of
+from unseen.report.verdict import positive_of, verdict_of
 from unseen.runs.stored import StoredRun
+from unseen.stats.metrics import auroc, macro_f1
 from unseen.support.errors import UserError, listing
 from unseen.support.tables import Grid, render, wrap
 
-_SCORES = ("accuracy", "balanced_accuracy")
-_OF_THE_RUN = ("source_accuracy", "seconds")
-COLUMNS = ("method", "holdout", "seed", *_SCORES, *_OF_THE_RUN)
+COLUMNS = (
+    *("method", "holdout", "seed", "accuracy", "balanced_accuracy"),
+    *("source_accuracy", "seconds", "macro_f1", "auroc"),
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -34,11 +37,20 @@ class Comparison:
     """Why each method that could not work here was not run."""
     failures: dict[str, str]
     """Why each run that was started has no result."""
+    options: ReportOptions
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """The content of `results.csv`: a row per run and held-out domain."""
-        return pd.DataFrame(self._records(), columns=COLUMNS)
+        records = []
+        for _, method, domain, seed, cell in self.cells():
+            scores = cell.score.accuracy, cell.score.balanced_accuracy
+            whole_run = cell.run.outcome.source_accuracy, cell.run.outcome.seconds
+            more = (
+                found and found.value for found in (macro_f1(cell.answers), auroc(cell.answers))
+            )
+            records.append((method, domain, seed, *scores, *whole_run, *more))
+        return pd.DataFrame(records, columns=COLUMNS).astype({"auroc": float})
 
     @property
     def best(self) -> str:
@@ -48,7 +60,7 @@ class Comparison:
     @property
     def next_command(self) -> str:
         """The command that trains `best` on all domains."""
-        return train_command(self.leading.best.runs[0])
+        return self.command_for(self.leading)
 
     @cached_property
     def leading(self) -> Ranking:
@@ -56,16 +68,21 @@ class Comparison:
         first = self.rankings[0]
         task = attrgetter("record.data.fingerprint", "domains")
         alike = [table for table in self.rankings if task(table) == task(first)]
-        return max(alike, key=lambda table: table.best.mean(first.balanced))
+        return max(alike, key=lambda table: table.mean(table.best, first.metric))
 
-    def _records(self) -> Iterator[tuple[Any, ...]]:
+    def command_for(self, ranking: Ranking) -> str:
+        point = ranking.point
+        named = point and point.positive is not None and not point.rate
+        positive = {"positive": ranking.classes[point.positive_class]} if point and named else {}
+        return train_command(ranking.best.runs[0], more=positive)
+
+    def cells(self) -> Iterator[tuple[Ranking, str, str, int, Cell]]:
+        """With each one's table, method, held-out domain and seed."""
         for table in self.rankings:
             suffix = f" [{table.record.title}]" if len(self.rankings) > 1 else ""
             for row, domain in product(table.rows, table.domains):
                 for seed, cell in sorted(row.cells.get(domain, {}).items()):
-                    scores = attrgetter(*_SCORES)(cell.score)
-                    whole_run = attrgetter(*_OF_THE_RUN)(cell.run.outcome)
-                    yield row.label + suffix, domain, seed, *scores, *whole_run
+                    yield table, row.label + suffix, domain, seed, cell
 
     def grids(self) -> list[Grid]:
         return [grid for table in self.rankings for grid in grids_of(table)]
@@ -82,6 +99,7 @@ class Comparison:
         for table in self.rankings:
             verdict = verdict_of(table)
             sentences = [verdict.headline, *verdict.findings, *verdict.advice]
+            parts.append("\n".join(map(wrap, positive_of(table))))
             parts += [render(grids_of(table)), "\n".join(map(wrap, sentences))]
         parts.append("\n".join(map(wrap, self.omissions())))
         parts.append(f"Next, train {self.best} on all domains:\n  {self.next_command}")
@@ -95,10 +113,13 @@ def summarize(
     *,
     left_out: dict[str, str] | None = None,
     failures: dict[str, str] | None = None,
+    options: ReportOptions | None = None,
 ) -> Comparison:
     """Compare the runs that have finished and held a domain out."""
     finished = [run for run in runs if run.finished]
-    comparison = Comparison(finished, rankings_of(finished), left_out or {}, failures or {})
+    options = options or ReportOptions()
+    rankings = rankings_of(finished, options)
+    comparison = Comparison(finished, rankings, left_out or {}, failures or {}, options)
     if not comparison.rankings:
         problem = "No finished run held a domain out, so there is nothing to compare."
         way_out = comparison.omissions() or ["Run `unseen compare`, or `unseen train --holdout`."]

@@ -2,14 +2,18 @@
 
 import base64
 import io
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from more_itertools import interleave_longest
 from PIL import Image
 
+from unseen.report.ranking import Ranking
 from unseen.report.scores import Row
+from unseen.runs.stored import StoredRun
 from unseen.support.progress import log
 
 _MOST_CLASSES = 20
@@ -44,22 +48,19 @@ class Picture:
     source: str
 
 
-def errors_of(row: Row) -> Errors:
+def errors_of(ranking: Ranking) -> Errors:
+    """Of the recommended method. Only its first seed counts, so that each image does once."""
+    row = ranking.best
     mistakes: dict[str, list[Mistake]] = {}
-    scores, tables = row.scores(), []
-    worst = sorted(scores, key=scores.__getitem__)
-    for heldout in filter(None, (run.heldout() for run in row.runs)):
-        domain = heldout.domains[heldout.domain]
-        label, answer = heldout.classes[heldout.label], heldout.classes[heldout.predicted]
+    scores, tables = row.scores(ranking.metric.measure), []
+    worst = sorted(row.cells, key=lambda domain: scores.get(domain, 1))
+    for domain in worst:
+        cell, classes = row.first(domain), np.array(row.classes)
+        label, answer = classes[cell.answers.labels], classes[cell.answers.predicted]
         tables.append(pd.DataFrame({"domain": domain, "label": label, "answer": answer}))
-        # One run for each domain, as seeds mostly repeat each other's mistakes.
-        fresh = set(worst[:_MOST_MISTAKES]) - set(mistakes)
-        shown = zip(heldout.mistakes, heldout.mistake_paths, heldout.thumbnails, strict=True)
-        for at, path, pixels in shown:
-            if domain[at] in fresh:
-                source = _data_address(Image.fromarray(pixels), "jpeg")
-                about = path, domain[at], label[at], answer[at], heldout.confidence[at]
-                mistakes.setdefault(domain[at], []).append(Mistake(source, *about))
+    for run in dict.fromkeys(row.first(domain).run for domain in worst[:_MOST_MISTAKES]):
+        for mistake in _mistakes(run):
+            mistakes.setdefault(mistake.domain, []).append(mistake)
 
     answers = pd.concat(tables)
     names = sorted({*answers.label, *answers.answer})
@@ -76,6 +77,22 @@ def errors_of(row: Row) -> Errors:
     in_turn = list(interleave_longest(*(mistakes.get(domain, []) for domain in worst)))
     surest = sorted(in_turn[:_MOST_MISTAKES], key=lambda mistake: -mistake.confidence)
     return Errors(matrices, commonest[:10], surest)
+
+
+def _mistakes(run: StoredRun) -> Iterator[Mistake]:
+    heldout = run.heldout()
+    assert heldout is not None
+    shown = zip(heldout.mistakes, heldout.mistake_paths, heldout.thumbnails, strict=True)
+    for at, path, jpeg in shown:
+        names = heldout.classes[[heldout.label[at], heldout.predicted[at]]]
+        yield Mistake(
+            source=f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}",
+            path=path,
+            domain=heldout.domains[heldout.domain[at]],
+            label=names[0],
+            predicted=names[1],
+            confidence=heldout.confidence[at],
+        )
 
 
 def pictures_of(row: Row) -> list[Picture]:

@@ -1,33 +1,26 @@
-"""A comparison's files: `results.csv`, and `report.html` with no script and nothing to fetch."""
+"""`report.html`, with no script and nothing to fetch."""
 
+import inspect
 import shlex
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from unseen.report.comparison import COLUMNS, Comparison
-from unseen.report.curves import charts_of
+from unseen.core.registry import method_class, method_names
+from unseen.report.cautions import class_recalls
+from unseen.report.charts import MOST_LINES, Chart, reliability_chart, roc_chart, training_charts
+from unseen.report.comparison import Comparison
 from unseen.report.mistakes import Picture, errors_of, pictures_of
 from unseen.report.ranking import Ranking
-from unseen.report.tables import counted, grids_of
-from unseen.report.train_command import train_command, write_rename_file
-from unseen.report.verdict import chance_level, verdict_of
-from unseen.support.files import write_csv, write_text
-from unseen.support.tables import percent, points
+from unseen.report.suspects import suspects_of
+from unseen.report.tables import choices_of, detail_grids, method_grids
+from unseen.report.verdict import positive_of, verdict_of
+from unseen.stats.curves import reliability_curve, roc_curve
+from unseen.stats.metrics import ACCURACY
+from unseen.support.tables import counted, percent, points
 from unseen.support.version import __version__
 
-RESULTS = "results.csv"
-PAGE = "report.html"
 _PICTURE_BUDGET = 6_000_000
-
-
-def write_report(comparison: Comparison, out: Path) -> None:
-    write_csv(out / RESULTS, [COLUMNS, *comparison.table.replace({np.nan: None}).to_numpy()])
-    for table in comparison.rankings:
-        write_rename_file(table.best.runs[0])
-    write_text(out / PAGE, comparison_page(comparison))
 
 
 def comparison_page(comparison: Comparison) -> str:
@@ -35,7 +28,7 @@ def comparison_page(comparison: Comparison) -> str:
     return fill_page(
         "comparison.html",
         title=tables[0].record.data.name,
-        sections=[_section(table, _PICTURE_BUDGET // len(tables)) for table in tables],
+        sections=[_section(comparison, table, _PICTURE_BUDGET // len(tables)) for table in tables],
         omissions=comparison.omissions(),
     )
 
@@ -52,23 +45,59 @@ def fill_page(template: str, **content: Any) -> str:
     return pages.get_template(template).render(version=__version__, **content)
 
 
-def _section(ranking: Ranking, budget: int) -> dict[str, Any]:
+def _section(comparison: Comparison, ranking: Ranking, budget: int) -> dict[str, Any]:
     pictures, unshown = _pictures(ranking, budget)
-    ends = [abs(end) for g in ranking.gains.values() for end in (g.interval.low, g.interval.high)]
-    commonest = max(ranking.class_counts.values()) / ranking.class_counts.total()
+    ends = [abs(end) for gain in ranking.gains.values() for end in (gain.here.low, gain.here.high)]
     return {
         "ranking": ranking,
+        "positive": positive_of(ranking),
         "verdict": verdict_of(ranking),
-        "chance": commonest if ranking.balanced else chance_level(ranking),
-        "command": train_command(ranking.best.runs[0]),
-        "grids": grids_of(ranking),
+        "constant": ranking.constant(ACCURACY, ranking.domains),
+        "accuracies": {row: ranking.mean(row, ACCURACY) for row in ranking.rows},
+        "command": comparison.command_for(ranking),
+        "method_grids": method_grids(ranking),
+        "detail_grids": detail_grids(ranking),
+        "choices": choices_of(ranking),
+        "methods": _methods(ranking),
         "reach": max([*ends, 0.001]),
-        "errors": errors_of(ranking.best),
-        "curves": [(row, charts) for row in ranking.rows if (charts := charts_of(row))],
+        "curves": _curves(ranking),
+        "errors": errors_of(ranking),
+        "suspects": suspects_of(ranking.best),
+        "training": [(row, charts) for row in ranking.rows if (charts := training_charts(row))],
         "pictures": pictures,
         "unshown": unshown,
         "analysis": _analysis_command(ranking),
     }
+
+
+def _methods(ranking: Ranking) -> dict[str, str]:
+    """What each method does, in the first line of its own description."""
+    described = {}
+    for row in ranking.rows:
+        for name in (name for run in row.runs for name in run.record.methods):
+            if name in method_names():
+                title = name if name in row.method else f"{name}, which {row.method} chose"
+                described[title] = (inspect.getdoc(method_class(name)) or "").split("\n\n")[0]
+    return described
+
+
+def _curves(ranking: Ranking) -> list[Chart]:
+    """Of the recommended method's first seed: ROC by site for two classes, or else by class."""
+    best, point = ranking.best, ranking.point
+    _, answers = next(iter(best.together.values()))
+    if answers.probabilities is None:
+        return []
+    if point:
+        worst = sorted(scores := best.scores(ranking.metric.measure), key=scores.__getitem__)
+        positive = point.positive_class
+        curves = {d: roc_curve(best.first(d).answers, positive) for d in worst[:MOST_LINES]}
+        stated = reliability_chart(reliability_curve(answers, positive), ranking.classes[positive])
+    else:
+        weakest = list(class_recalls(best))[:MOST_LINES]
+        curves = {ranking.classes[code]: roc_curve(answers, code) for code in weakest}
+        stated = reliability_chart(reliability_curve(answers), None)
+    curves = {name: curve for name, curve in curves.items() if curve}
+    return [roc_chart(curves), stated] if curves else [stated]
 
 
 def _analysis_command(ranking: Ranking) -> str | None:

@@ -1,21 +1,24 @@
 """The command that trains a compared method on all domains."""
 
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from unseen.runs.stored import StoredRun
 from unseen.support.files import write_json
 
 _DATA_FLAGS = ("path_column", "label_column", "domain_column", "group_column", "image_root")
-_SETTING_FLAGS = ("backbone", "image_size", "steps")
+_SETTING_FLAGS = ("backbone", "image_size", "steps", "positive", "specificity", "sensitivity")
 _RENAME_FILE = "rename.yaml"
 
 
-def train_command(run: StoredRun, without: Collection[str] = ()) -> str:
+def train_command(
+    run: StoredRun, without: Collection[str] = (), more: Mapping[str, Any] | None = None
+) -> str:
     """A shell command, or a Python call if the data came from memory."""
     method, origin, preset = run.record.method, run.record.data.origin, run.record.settings.preset
     values = {key: value for key, value in run.record.given.items() if key not in without}
+    values |= more or {}
     if origin is None:
         settings = f", settings={values!r}" if values else ""
         return f"unseen.train(data, method={method!r}, preset={preset!r}{settings}, out='model')"

@@ -133,6 +133,24 @@ class Choice(_Stored):
     """Each one's score on source folds; none where there were no trials."""
 
 
+class Validation(_Stored):
+    """How a run did on the validation images of its sources."""
+
+    images: dict[str, int]
+    correct: dict[str, int]
+    """By class. One without an image was never validated."""
+    copies: dict[str, str]
+    """Those that are near-duplicates of a training image, each with that image."""
+
+    @property
+    def recalls(self) -> dict[str, float]:
+        return {name: self.correct[name] / n for name, n in self.images.items() if n}
+
+    @property
+    def missing(self) -> list[str]:
+        return [name for name, count in self.images.items() if not count]
+
+
 class Outcome(_Stored):
     format: int = FORMAT
     seconds: float
@@ -148,6 +166,7 @@ class Outcome(_Stored):
     """With `score_all_domains`, those of final weights that no record of the metrics scored."""
     choice: Choice | None = None
     """What `auto` chose."""
+    validation: Validation | None = None
 
     def as_stored(self) -> dict[str, Any]:
         absent = {name for name in ("accuracies", "choice") if getattr(self, name) is None}

@@ -1,14 +1,16 @@
 """A run's folder, read back. `docs/reference.md` describes each file."""
 
+import io
 import json
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+from PIL import Image
 from pydantic import BaseModel, ValidationError
 
 from unseen.runs.record import FORMAT, Outcome, RunRecord
@@ -20,7 +22,9 @@ METRICS = "metrics.jsonl"
 RESULT = "result.json"
 HELDOUT = "heldout.npz"
 ANALYSIS_STATE = "analysis.safetensors"
+HELDOUT_FORMAT = 2
 CHECKPOINT = "checkpoint.safetensors"
+_THUMBNAIL_SIDE = 448
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -43,12 +47,20 @@ class Heldout:
     """Positions, in the arrays above, of the most confident mistakes."""
     mistake_paths: np.ndarray
     thumbnails: np.ndarray
-    """Those mistakes as M×H×W×3 bytes."""
+    """Those mistakes, each as the bytes of a JPEG file."""
+    paths: np.ndarray | None = None
+    """Format 1 has none of the arrays from here on."""
+    probabilities: np.ndarray | None = None
+    """A column for each of `classes`. Left out where they would be too many."""
+    copy_of: np.ndarray | None = None
+    """The path of a source image that shows the same, or else nothing."""
+    shares_group: np.ndarray | None = None
+    """Whether the image's group has source images too."""
 
     def save(self, path: Path) -> None:
-        arrays: dict[str, Any] = {field.name: getattr(self, field.name) for field in fields(self)}
+        arrays = {name: array for name, array in vars(self).items() if array is not None}
         with atomic(path) as scratch:
-            np.savez_compressed(scratch, format=FORMAT, **arrays)
+            np.savez_compressed(scratch, format=HELDOUT_FORMAT, **arrays)
 
 
 @dataclass(frozen=True)
@@ -66,12 +78,12 @@ class StoredRun:
     @cached_property
     def record(self) -> RunRecord:
         """`config`, validated."""
-        return _validated(RunRecord, self.config, self.folder / CONFIG)
+        return validated(RunRecord, self.config, self.folder / CONFIG)
 
     @cached_property
     def outcome(self) -> Outcome:
         """`result`, validated."""
-        return _validated(Outcome, self.result, self.folder / RESULT)
+        return validated(Outcome, self.result, self.folder / RESULT)
 
     @property
     def finished(self) -> bool:
@@ -100,14 +112,26 @@ class StoredRun:
                 arrays = dict(stored)
         except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
             raise UserError(f"Cannot read {path}: {error}. Restore it from a copy.") from error
-        require_format(path, int(arrays.pop("format")), FORMAT)
+        require_format(path, int(arrays.pop("format")), HELDOUT_FORMAT)
+        if (pixels := arrays["thumbnails"]).ndim == 4:  # format 1
+            arrays["thumbnails"] = thumbnails_of(map(Image.fromarray, pixels))
         return Heldout(**arrays)
 
     def __fspath__(self) -> str:
         return str(self.folder)
 
 
-def _validated(schema: type[M], content: dict[str, Any], path: Path) -> M:
+def thumbnails_of(images: Iterable[Image.Image]) -> np.ndarray:
+    files = []
+    for image in images:
+        small, file = image.copy(), io.BytesIO()
+        small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+        small.save(file, "jpeg", quality=85)
+        files.append(file.getvalue())
+    return np.array(files, bytes)
+
+
+def validated(schema: type[M], content: dict[str, Any], path: Path) -> M:
     try:
         return schema.model_validate(content)
     except ValidationError as error:

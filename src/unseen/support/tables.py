@@ -33,6 +33,26 @@ def percent(fraction: float | None) -> str:
     return EMPTY if fraction is None else f"{100 * fraction:.1f}"
 
 
+def roughly(fraction: float) -> str:
+    """A whole percentage, unless rounding would make it all or nothing."""
+    if 0 < fraction <= 0.005 or 0.995 <= fraction < 1:
+        return f"{min(max(fraction, 0.001), 0.999):.1%}"
+    return f"{fraction:.0%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def with_interval(mean: float | None = None, low: float = 0, high: float = 1) -> str:
+    """The ends are whole points, rounded outwards, unless the interval is narrow."""
+    if mean is None:
+        return EMPTY
+    if high - low < 0.04:
+        return f"{percent(mean)} [{percent(low)}, {percent(high)}]"
+    return f"{percent(mean)} [{math.floor(100 * low)}, {math.ceil(100 * high)}]"
+
+
 def with_error(trials: Sequence[float]) -> str:
     """The protocol's mean ± standard error, which divides by the number of trials twice."""
     if not trials:

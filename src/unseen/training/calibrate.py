@@ -1,6 +1,7 @@
 """Calibrating a finished network, on source data alone."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,19 +10,30 @@ from torch import Tensor
 
 from unseen.inference.calibration import Calibration, Familiarity
 from unseen.inference.model import descriptors
+from unseen.runs.record import Validation
 from unseen.training.build import Built
 from unseen.training.examples import Labelled
+from unseen.training.plan import operating_point
 from unseen.training.scoring import outputs_for
 
 _IMAGES_FOR_CONFIDENCE = 10_000
 _IMAGES_FOR_FAMILIARITY = 1000
 
 
-def calibrate(built: Built) -> Calibration:
+@dataclass(frozen=True)
+class ValidationOutputs:
+    """What a network that did not train on the validation images made of them."""
+
+    logits: Tensor
+    labels: Tensor
+    familiarity: Familiarity | None
+
+
+def validation_outputs(built: Built) -> ValidationOutputs | None:
     train, validation = built.examples.train, built.examples.validation
     scored = sample_by_domain(validation, _IMAGES_FOR_CONFIDENCE)
     if not len(scored):
-        return Calibration()
+        return None
     describe = partial(descriptors, built.task, built.network)
     familiarity = Familiarity.fit(
         *(
@@ -32,7 +44,32 @@ def calibrate(built: Built) -> Calibration:
         )
     )
     logits = outputs_by_domain(built, validation, scored, built.network)
-    return Calibration.fit(logits, torch.from_numpy(validation.labels[scored]), familiarity)
+    return ValidationOutputs(logits, torch.from_numpy(validation.labels[scored]), familiarity)
+
+
+def calibrate(built: Built, outputs: ValidationOutputs | None) -> Calibration:
+    point, examples = operating_point(built.task), built.examples
+    if outputs is None:
+        return Calibration(point=point)
+    labels = np.concatenate([examples.train.labels, examples.validation.labels])
+    counts = np.bincount(labels[labels >= 0])
+    return Calibration.fit(outputs.logits, outputs.labels, outputs.familiarity, point, counts)
+
+
+def validation_record(
+    built: Built, outputs: ValidationOutputs | None, calibration: Calibration, copies: np.ndarray
+) -> Validation | None:
+    """`copies` has the row of a training image like each validation image, or else -1."""
+    if outputs is None:
+        return None
+    labels, paths = outputs.labels.numpy(), built.data.paths
+    right = labels[calibration.decide(calibration.probabilities(outputs.logits)) == labels]
+    pairs = zip(built.split.validation, copies, strict=True)
+    return Validation(
+        images={name: int(np.sum(labels == c)) for c, name in enumerate(built.task.classes)},
+        correct={name: int(np.sum(right == c)) for c, name in enumerate(built.task.classes)},
+        copies={paths[row]: paths[copy] for row, copy in pairs if copy >= 0},
+    )
 
 
 def sample_by_domain(examples: Labelled, most: int) -> np.ndarray:

@@ -3,32 +3,33 @@
 import numpy as np
 from sklearn.metrics import recall_score
 
-from unseen.data.images.decode import resize
+from unseen.inference.calibration import Calibration
 from unseen.runs.metrics_log import Record
 from unseen.runs.record import DomainScore
-from unseen.runs.stored import Heldout
+from unseen.runs.stored import Heldout, thumbnails_of
 from unseen.training.build import Built
 from unseen.training.examples import recode
 from unseen.training.scoring import outputs_for
 
 _MISTAKES_KEPT = 12
-_THUMBNAIL_SIDE = 72
+_MOST_PROBABILITIES = 2_000_000
 
 
 def predict_rows(
-    built: Built, rows: np.ndarray, temperature: float = 1.0
+    built: Built, rows: np.ndarray, calibration: Calibration | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's predicted class, numbered as the data set does, and its probability."""
-    data = built.data
+    """Each row's predicted class and every class's probability, numbered as the data set does."""
+    data, calibration = built.data, calibration or Calibration()
     in_data = np.array([data.classes.index(name) for name in built.task.classes])
-    predicted, confidence = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.float32)
+    predicted = np.zeros(len(rows), np.int64)
+    probabilities = np.zeros((len(rows), len(data.classes)), np.float32)
     domains = data.domain.codes[rows]
     for domain in np.unique(domains):
         members = domains == domain
         logits = outputs_for(built.network, built.examples.feed, rows[members])
-        predicted[members] = in_data[logits.argmax(1).numpy()]
-        confidence[members] = (logits / temperature).softmax(1).amax(1).numpy()
-    return predicted, confidence
+        probabilities[np.ix_(members, in_data)] = chances = calibration.probabilities(logits)
+        predicted[members] = in_data[calibration.decide(chances)]
+    return predicted, probabilities
 
 
 def accuracy_by_domain(built: Built, rows: np.ndarray) -> dict[str, float]:
@@ -44,12 +45,16 @@ def balanced_accuracy(labels: np.ndarray, predicted: np.ndarray) -> float:
 
 
 def score_heldout(
-    built: Built, temperature: float
+    built: Built, calibration: Calibration, copies: np.ndarray
 ) -> tuple[Heldout, dict[str, DomainScore], list[str]]:
-    """Every prediction, each domain's score, and notes on how they were scored."""
+    """Every prediction, each domain's score, and notes on how they were scored.
+
+    `copies` has the row of a source image like each held-out one, or else -1.
+    """
     data, rows = built.data, built.split.test
     labels, domains = data.label.codes[rows], data.domain.codes[rows]
-    predicted, confidence = predict_rows(built, rows, temperature)
+    predicted, probabilities = predict_rows(built, rows, calibration)
+    confidence = probabilities[np.arange(len(rows)), predicted]
     extra = {name: accuracy_by_domain(built, more) for name, more in built.split.extra.items()}
     scores = {}
     for code in np.unique(domains):
@@ -62,21 +67,24 @@ def score_heldout(
         )
     wrong = np.flatnonzero(predicted != labels)
     mistakes = wrong[np.argsort(-confidence[wrong], kind="stable")[:_MISTAKES_KEPT]]
-    thumbnails = np.zeros((len(mistakes), _THUMBNAIL_SIDE, _THUMBNAIL_SIDE, 3), np.uint8)
-    for thumbnail, row in zip(thumbnails, rows[mistakes].tolist(), strict=True):
-        thumbnail[:] = resize(data.images[row], _THUMBNAIL_SIDE).transpose(1, 2, 0)
+    groups = np.arange(len(data)) if data.group is None else data.group.codes
+    sources = np.concatenate([built.split.train, built.split.validation])
     heldout = Heldout(
         domains=np.array(data.domains, dtype=str),
         classes=np.array(data.classes, dtype=str),
         row=rows,
         domain=domains,
-        group=rows if data.group is None else data.group.codes[rows],
+        group=groups[rows],
         label=labels,
         predicted=predicted,
         confidence=confidence,
         mistakes=mistakes,
         mistake_paths=np.array([data.paths[row] for row in rows[mistakes]], dtype=str),
-        thumbnails=thumbnails,
+        thumbnails=thumbnails_of(data.images[row] for row in rows[mistakes].tolist()),
+        paths=np.array([data.paths[row] for row in rows], dtype=str),
+        probabilities=probabilities if probabilities.size <= _MOST_PROBABILITIES else None,
+        copy_of=np.array([data.paths[row] if row >= 0 else "" for row in copies], dtype=str),
+        shares_group=np.isin(groups[rows], groups[sources]),
     )
     never_trained = labels[recode(data.label, rows, built.task.classes) < 0]
     notes = [

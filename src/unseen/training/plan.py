@@ -19,6 +19,7 @@ from unseen.core.registry import head_names, make_learner, method_class, split_r
 from unseen.core.settings import MACHINE_SETTINGS, Settings
 from unseen.data.dataset import Column, Dataset
 from unseen.data.splits import Split, split
+from unseen.inference.operating_point import OperatingPoint
 from unseen.presets import default_preset, preset_named
 from unseen.runs.record import Choice, DataRecord, RunRecord, library_versions
 from unseen.support.errors import UserError, listing
@@ -129,6 +130,7 @@ def make_plan(
     if settings.epochs:
         plan = replace(plan, settings=_with_steps_for_epochs(settings, data, rows))
     task = task_of(data, plan, rows)
+    _check_operating_point(data, task, rows)
     for learner in plan.learners():
         require_suitable(learner, task, process_count())
     return plan
@@ -169,6 +171,22 @@ def task_of(data: Dataset, plan: Plan, rows: Split) -> Task:
         inputs=_input_kind(settings, plan.build_recipe()),
         pretrained=starts_pretrained(settings.backbone, settings.weights),
     )
+
+
+def operating_point(task: Task) -> OperatingPoint:
+    asked = task.settings
+    return OperatingPoint.of(task.classes, asked.positive, asked.specificity, asked.sensitivity)
+
+
+def _check_operating_point(data: Dataset, task: Task, rows: Split) -> None:
+    point = operating_point(task)
+    if point.rate and (kept := task.classes[point.kept_class]) not in data.label.text(
+        rows.validation
+    ):
+        raise UserError(
+            f"The operating point, {point}, is set on validation images of {kept!r}, and the "
+            "sources have none. Add images of it, or leave the flag out."
+        )
 
 
 def _sort_values(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from unseen.data.dataset import Dataset
 from unseen.inference.card import write_card
 from unseen.inference.model import save_model
+from unseen.inference.trained_on import save_trained_on
 from unseen.runs import stored
 from unseen.runs.claim import claimed, require_same_run
 from unseen.runs.metrics_log import Record, require_tensorboard
@@ -17,10 +18,11 @@ from unseen.support.faults import explained
 from unseen.support.files import write_json
 from unseen.support.tensor_files import save_state
 from unseen.training.build import Built, build
-from unseen.training.calibrate import calibrate
+from unseen.training.calibrate import calibrate, validation_outputs, validation_record
 from unseen.training.fit import fit
 from unseen.training.heldout import add_every_accuracy, score_heldout
 from unseen.training.keeper import FolderKeeper
+from unseen.training.leaks import find_copies
 from unseen.training.plan import Plan
 
 
@@ -81,12 +83,15 @@ def _store(built: Built, plan: Plan, folder: Path, keeper: FolderKeeper) -> None
     save_model(folder, built.task, built.recipe, built.backbone, built.network)
     if kept := {m.name: m.state_dict() for m in built.recipe if m.kept_for_analysis}:
         save_state(folder / stored.ANALYSIS_STATE, kept)
-    calibration = calibrate(built)
+    split, outputs = built.split, validation_outputs(built)
+    calibration = calibrate(built, outputs)
     calibration.save(folder)
+    save_trained_on(folder, built.data.digests[[*split.train, *split.validation]])
+    copies_held_out, copies_validating = find_copies(built)
     evaluation, _ = built.validate(built.selected_step)
     scores: dict[str, DomainScore] = {}
     if plan.holdout:
-        heldout, scores, notes = score_heldout(built, calibration.temperature)
+        heldout, scores, notes = score_heldout(built, calibration, copies_held_out)
         heldout.save(folder / stored.HELDOUT)
         for note in notes:
             keeper.warn(note)
@@ -102,6 +107,7 @@ def _store(built: Built, plan: Plan, folder: Path, keeper: FolderKeeper) -> None
         notes=keeper.notes,
         accuracies=final.get("accuracies"),
         choice=plan.choice,
+        validation=validation_record(built, outputs, calibration, copies_validating),
     )
     write_card(folder, outcome, calibration, built.network.uses_other_images)
     write_json(folder / stored.RESULT, outcome.as_stored())

@@ -1,0 +1,1 @@
+"""Scores of predictions, and how far they can be trusted."""
