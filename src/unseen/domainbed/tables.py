@@ -112,7 +112,7 @@ def _grid(sweep: Sweep, rule: str, first: bool) -> Grid:
             )
     header = ["Method", *sweep.held_out, "Mean"]
     title = f"{sweep.title}. Accuracy (%) ± standard error over trials, {RULES[rule].title}"
-    return Grid(title, header, lines, notes + (sweep.notes[:12] if first else []))
+    return Grid(title, header, lines, notes + (sweep.notes[:12] if first else []), rivals="rows")
 
 
 def _across_benchmarks(sweeps: Sequence[Sweep], rule: str) -> list[Grid]:
@@ -126,7 +126,7 @@ def _across_benchmarks(sweeps: Sequence[Sweep], rule: str) -> list[Grid]:
         overall = fmean(map(fmean, means)) if all(means) else None
         lines.append([_marked(label, rule), *map(with_error, means), percent(overall)])
     header = ["Method", *(sweep.data for sweep in sweeps), "Mean"]
-    return [Grid(f"All benchmarks, {RULES[rule].title}", header, lines)]
+    return [Grid(f"All benchmarks, {RULES[rule].title}", header, lines, rivals="rows")]
 
 
 def _marked(label: str, rule: str) -> str:

@@ -7,14 +7,17 @@ import statistics
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from rich.cells import cell_len
 
 from unseen.support.errors import unknown_name
-from unseen.support.files import write_rows
+from unseen.support.files import slug, write_rows
 
 WIDTH = 100
 EMPTY = "n/a"
+Rivals = Literal["rows", "columns"]
+_TURNED: dict[Rivals, Rivals] = {"rows": "columns", "columns": "rows"}
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,24 @@ class Grid:
     header: list[str]
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
+    rivals: Rivals | None = None
+    """Which of the two are scored against each other, the highest being the best."""
 
     def transposed(self, corner: str) -> "Grid":
         header, *rows = (list(line) for line in zip(self.header, *self.rows, strict=True))
-        return Grid(self.title, [corner, *header[1:]], rows, self.notes)
+        rivals = self.rivals and _TURNED[self.rivals]
+        return Grid(self.title, [corner, *header[1:]], rows, self.notes, rivals)
+
+    def best_cells(self) -> set[tuple[int, int]]:
+        """The row and column of each score that no rival's exceeds, as printed."""
+        contests: dict[int, dict[tuple[int, int], float]] = {}
+        for row, cells in enumerate(self.rows if self.rivals else ()):
+            for column, cell in enumerate(cells[1:], 1):
+                if score := re.match(r"\d+\.\d+", cell):
+                    contest = contests.setdefault(column if self.rivals == "rows" else row, {})
+                    contest[row, column] = float(score[0])
+        contested = (scores for scores in contests.values() if len(scores) > 1)
+        return {at for scores in contested for at in scores if scores[at] == max(scores.values())}
 
 
 def percent(fraction: float | None) -> str:
@@ -138,19 +155,24 @@ _TEX = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
 )
+_MINUS = re.compile(r"(?:^|(?<=[\s(=])|(?<=\[\}))-(?=\d)")
 
 
 def _latex(grid: Grid) -> str:
     def escape(text: str) -> str:
-        return _printable(text).translate(_TEX)
+        return _MINUS.sub("$-$", _printable(text).translate(_TEX))
 
-    header, *rows = (" & ".join(map(escape, line)) + r" \\" for line in [grid.header, *grid.rows])
+    lines = [list(map(escape, line)) for line in [grid.header, *grid.rows]]
+    for row, column in grid.best_cells():
+        lines[row + 1][column] = rf"\textbf{{{lines[row + 1][column]}}}"
+    header, *rows = (" & ".join(line) + r" \\" for line in lines)
     return "\n".join(
         [
             *(f"% {_printable(note)}" for note in grid.notes),
             r"\begin{table}",
             r"\centering",
             rf"\caption{{{escape(grid.title)}}}",
+            rf"\label{{tab:{slug(grid.title).replace('_', '-')}}}",
             rf"\begin{{tabular}}{{l{'r' * (len(grid.header) - 1)}}}",
             *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
             r"\end{tabular}",
