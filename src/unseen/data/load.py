@@ -9,7 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from unseen.data.benchmarks import catalogue as benchmarks
-from unseen.data.benchmarks.mnist import full_rotated_mnist, mnist_file, rotated_mnist
+from unseen.data.benchmarks.mnist import (
+    colored_mnist,
+    full_rotated_mnist,
+    mnist_file,
+    rotated_mnist,
+)
+from unseen.data.benchmarks.spawrious import spawrious
 from unseen.data.checks import find_problems, summarise
 from unseen.data.dataset import Dataset, Problem
 from unseen.data.estimated_domains import with_estimated_domains
@@ -223,13 +229,13 @@ def _examine_named(sources: list[str], request: Request, how: Reading) -> Survey
             f"labels, domains, groups and factors are for data in memory. {source} brings its "
             "own; choose among a table's with label_column and the like."
         )
-    resolved = list(map(_resolve, sources))
+    resolved = [_resolve(each, how.image_root) for each in sources]
     paths = [path for path, _ in resolved if path is not None]
     name = resolved[0][1] if len(sources) == 1 else None
-    if len(paths) < len(sources) or name == benchmarks.FULL_MNIST or mnist_file(paths[0]):
-        return _digits(sources, paths, request)
+    if len(paths) < len(sources) or benchmarks.has_small_images(name) or mnist_file(paths[0]):
+        return _digits(sources, paths, name, request)
 
-    listed = list_paths(paths, replace(how, labels_from="folders") if name else how)
+    listed = _list_benchmark(name, paths[0], how) if name else list_paths(paths, how)
     found, phrases = _shaped(listed, request)
     benchmark = benchmarks.BENCHMARKS[name] if name else benchmarks.recognise(found)
     accept_truncated = False
@@ -237,7 +243,7 @@ def _examine_named(sources: list[str], request: Request, how: Reading) -> Survey
         counts = benchmarks.domain_counts(found, benchmark)
         # As the protocol does. A user's own selection from a benchmark is held to the usual rule.
         accept_truncated = bool(name) or benchmark.is_whole(counts)
-        if accept_truncated and counts != benchmark.images:
+        if accept_truncated and benchmark.differences(counts):
             found.problems.append(_differences(benchmark, counts))
     where = list(map(str, paths)) if len(paths) > 1 else name or str(paths[0])
     request.image_root = request.image_root or listed.image_root
@@ -250,9 +256,19 @@ def _examine_named(sources: list[str], request: Request, how: Reading) -> Survey
     )
 
 
-def _digits(sources: list[str], paths: list[Path], request: Request) -> Survey:
+def _list_benchmark(name: str, folder: Path, how: Reading) -> Listing:
+    if name in benchmarks.SPAWRIOUS:
+        return spawrious(folder, name)
+    if name in ("camelyon17", "fmow"):
+        from unseen.data.benchmarks import wilds  # which imports pandas
+
+        return getattr(wilds, name)(folder)
+    return list_paths([folder], replace(how, labels_from="folders"))
+
+
+def _digits(sources: list[str], paths: list[Path], name: str | None, request: Request) -> Survey:
     if len(sources) > 1:
-        raise UserError("Rotated MNIST cannot be joined with other data. Give it alone.")
+        raise UserError("MNIST cannot be joined with other data. Give it alone.")
     if unusable := set(request.given()) - {
         "describe",
         "estimate_domains",
@@ -262,7 +278,8 @@ def _digits(sources: list[str], paths: list[Path], request: Request) -> Survey:
         raise UserError(
             f"{sources[0]} is a fixed benchmark. Leave out {listing(sorted(unusable))}."
         )
-    data = full_rotated_mnist(paths[0]) if paths else rotated_mnist()
+    from_files = colored_mnist if name == benchmarks.COLORED_MNIST else full_rotated_mnist
+    data = from_files(paths[0]) if paths else rotated_mnist()
     if not request.describe:
         return Survey(data, ())
     phrases = descriptions_of(request.describe, data.classes, (), Renames())
@@ -277,12 +294,14 @@ def _as_text(names: Mapping[Any, Any]) -> dict[str, Any]:
     }
 
 
-def _resolve(source: str) -> tuple[Path | None, str | None]:
+def _resolve(source: str, image_root: Path | None) -> tuple[Path | None, str | None]:
     """A path, a benchmark's name, or both. A path that exists wins over a name."""
     path, name = _absolute(source), benchmarks.canonical_name(source)
     # People name a folder of results after its data, and that must not hide the embedded digits.
     if source == benchmarks.EMBEDDED:
         return None, source
+    if image_root and name in benchmarks.BENCHMARKS and benchmarks.BENCHMARKS[name].by_name_only:
+        return benchmarks.benchmark_folder(name, image_root), name
     if source.strip() and os.path.exists(path):  # noqa: PTH110 (Path's raises on some names)
         return path, None
     if name:
@@ -308,7 +327,7 @@ def _differences(benchmark: benchmarks.Benchmark, counts: dict[str, int]) -> Pro
 
 
 def _checked(survey: Survey) -> Survey:
-    if survey.data.benchmark in (benchmarks.EMBEDDED, benchmarks.FULL_MNIST):  # sound by design
+    if benchmarks.has_small_images(survey.data.benchmark):  # sound by design
         return survey
     problems = (*survey.data.problems, *find_problems(survey.data))
     return replace(survey, data=replace(survey.data, problems=problems))

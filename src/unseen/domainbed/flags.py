@@ -103,7 +103,7 @@ def _parser() -> argparse.ArgumentParser:
         script.add_argument("--seed", type=int, default=0)
         script.add_argument("--holdout_fraction", type=float, default=0.2)
 
-    train.add_argument("--dataset", default="RotatedMNIST", help=_DATASETS)
+    train.add_argument("--dataset", default="RotatedMNIST", help="Any of DomainBed's names.")
     train.add_argument("--algorithm", default="ERM", help="Any method, in any letter case.")
     train.add_argument("--hparams_seed", type=int, default=0, help="0 is the defaults.")
     train.add_argument("--trial_seed", type=int, default=0)

@@ -139,7 +139,11 @@ def _check(args: Args) -> None:
 
 
 def _load(dataset: str, data_dir: str | None) -> Dataset:
-    data = load_data(benchmark_folder(_benchmark(dataset), data_dir))
+    name = _benchmark(dataset)
+    folder = benchmark_folder(name, data_dir)
+    data = (
+        load_data(name, image_root=folder) if BENCHMARKS[name].by_name_only else load_data(folder)
+    )
     warn_of(data.problems)
     return data
 

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from unseen.data.benchmarks.catalogue import BENCHMARKS, FULL_MNIST
+from unseen.data.benchmarks.catalogue import BENCHMARKS, COLORED_MNIST, FULL_MNIST, SPAWRIOUS
 from unseen.domainbed.selection import Checkpoint
 from unseen.report.published import paper_of
 from unseen.report.scores import described
@@ -28,6 +28,11 @@ DATASETS = {
     "OfficeHome": "office-home",
     "TerraIncognita": "terra-incognita",
     "DomainNet": "domainnet",
+    "ColoredMNIST": COLORED_MNIST,
+    "SVIRO": "sviro",
+    "WILDSCamelyon": "camelyon17",
+    "WILDSFMoW": "fmow",
+    **{f"Spawrious{name.split('-')[1].upper()}_{name.split('-')[2]}": name for name in SPAWRIOUS},
 }
 """Our name for each of DomainBed's data sets."""
 

@@ -3,7 +3,8 @@
 import pkgutil
 from importlib import import_module
 
-from unseen.presets.preset import Preset, is_digits
+from unseen.data.benchmarks.catalogue import has_small_images
+from unseen.presets.preset import Preset
 from unseen.support.errors import UserError, unknown_name
 
 PRESETS = tuple(
@@ -14,7 +15,7 @@ PRESETS = tuple(
 
 
 def default_preset(benchmark: str | None) -> str:
-    return "scratch" if is_digits(benchmark) else "quick"
+    return "scratch" if has_small_images(benchmark) else "quick"
 
 
 def preset_named(name: str, edition: int | None = None) -> Preset:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from unseen.support.errors import UserError, unknown_name
 
 EMBEDDED = "rotated-mnist"
 FULL_MNIST = "rotated-mnist-domainbed"
+COLORED_MNIST = "colored-mnist"
+SPAWRIOUS = tuple(
+    f"spawrious-{kind}-{level}" for kind in ("o2o", "m2m") for level in ("easy", "medium", "hard")
+)
 
 _DRIVE = "https://drive.google.com/uc?id="
 _DOMAINNET = "http://csr.bu.edu/ftp/visda/2019/multi-source/"
@@ -34,23 +39,28 @@ class Benchmark:
     folder: str
     """Its folder in a DomainBed data folder."""
     images: dict[str, int]
-    """The published count for each domain."""
+    """The published count for each domain, or 0 where it is not known here."""
     classes: tuple[str, ...] | int
     """Their names or, where there are many, their number."""
     links: dict[str, str]
     """The address of each file to download, by the name it is saved under."""
     other_totals: tuple[int, ...] = ()
     """The sizes of other releases that are accepted as whole."""
+    by_name_only: bool = False
+    """Whether its folder alone does not say what it is, or is not laid out by domain and class."""
 
     def is_whole(self, counts: dict[str, int]) -> bool:
         is_other = counts.keys() == self.images.keys() and sum(counts.values()) in self.other_totals
-        return counts == self.images or is_other
+        return not self.differences(counts) or is_other
 
     def differences(self, counts: dict[str, int]) -> str:
         return "; ".join(
             f"{domain} has {counts.get(domain, 0):,} images, not {self.images.get(domain, 0):,}"
+            if self.images.get(domain) != 0
+            else f"{domain} is missing"
             for domain in sorted({*counts, *self.images})
             if counts.get(domain) != self.images.get(domain)
+            and not (self.images.get(domain) == 0 and domain in counts)
         )
 
 
@@ -58,6 +68,13 @@ def _at(base: str, *files: str) -> dict[str, str]:
     return {file: base + file for file in files}
 
 
+def _uncounted(name: str, folder: str, domains: Iterable[str]) -> Benchmark:
+    return Benchmark(name, folder, dict.fromkeys(domains, 0), 0, {}, by_name_only=True)
+
+
+# Domains are numbered where their names would not sort in DomainBed's order.
+COLOR_FLIPS = {"0_+90%": 0.1, "1_+80%": 0.2, "2_-90%": 0.9}
+_CARS = ("aclass", "escape", "hilux", "i3", "lexus", "tesla", "tiguan", "tucson", "x5", "zoe")
 _ALL = (
     Benchmark(
         "pacs",
@@ -108,10 +125,16 @@ _ALL = (
         tuple("0123456789"),
         _at(_MNIST, *(f"{file}.gz" for file in MNIST_FILES)),
     ),
+    _uncounted(COLORED_MNIST, "MNIST", COLOR_FLIPS),
+    _uncounted("sviro", "sviro", _CARS),
+    _uncounted("camelyon17", "camelyon17_v1.0", (f"hospital_{number}" for number in range(5))),
+    _uncounted("fmow", "fmow_v1.1", (f"region_{number}" for number in range(6))),
+    *(_uncounted(n, "spawrious224", ("0_Test", "1_SC_group_1", "2_SC_group_2")) for n in SPAWRIOUS),
 )
 BENCHMARKS = {benchmark.name: benchmark for benchmark in _ALL}
 NAMES = (*BENCHMARKS, EMBEDDED)
-_NICKNAMES = {"terra": "terra-incognita", "terrainc": "terra-incognita", "rmnist": EMBEDDED}
+_NICKNAMES = {"wildscamelyon": "camelyon17", "wildsfmow": "fmow", "cmnist": COLORED_MNIST}
+_NICKNAMES |= {"terra": "terra-incognita", "terrainc": "terra-incognita", "rmnist": EMBEDDED}
 
 
 def canonical_name(name: str) -> str | None:
@@ -148,10 +171,28 @@ def benchmark_folder(name: str, data_dir: str | os.PathLike[str] | None = None) 
         for folder in (root / benchmark.folder, *sorted(root.iterdir()), root):
             if _squeezed(folder.name) in spellings and folder.is_dir():
                 return folder
+        if benchmark.name in SPAWRIOUS and (root / "0").is_dir():  # as DomainBed is given it
+            return root
+    fetch = f"Run `unseen download {benchmark.name}`, or set" if _source(benchmark).links else "Set"
     raise UserError(
-        f"There is no folder {benchmark.folder} in {' or '.join(map(str, roots))}. Run "
-        f"`unseen download {benchmark.name}`, or set UNSEEN_DATA to a DomainBed data folder."
+        f"There is no folder {benchmark.folder} in {' or '.join(map(str, roots))}. "
+        f"{fetch} UNSEEN_DATA to a DomainBed data folder."
     )
+
+
+def downloaded_as(name: str) -> Benchmark:
+    """The benchmark whose files this one is made of."""
+    benchmark = _source(benchmark_named(name))
+    if not benchmark.links:
+        raise UserError(
+            f"unseen does not download {benchmark.name}. Fetch it with DomainBed's download.py, "
+            f"and set UNSEEN_DATA to the folder that then holds {benchmark.folder}."
+        )
+    return benchmark
+
+
+def _source(benchmark: Benchmark) -> Benchmark:
+    return BENCHMARKS[FULL_MNIST] if benchmark.name == COLORED_MNIST else benchmark
 
 
 def recognise(found: Listing) -> Benchmark | None:
@@ -162,7 +203,7 @@ def recognise(found: Listing) -> Benchmark | None:
             same_classes = len(classes) == benchmark.classes
         else:
             same_classes = classes == set(benchmark.classes)
-        is_folder = benchmark.name != FULL_MNIST
+        is_folder = benchmark.name != FULL_MNIST and not benchmark.by_name_only
         if is_folder and same_classes and domains == set(map(_squeezed, benchmark.images)):
             return benchmark
     return None

@@ -17,8 +17,8 @@ from unseen.data.benchmarks.catalogue import (
     FULL_MNIST,
     Benchmark,
     benchmark_folder,
-    benchmark_named,
     domain_counts,
+    downloaded_as,
 )
 from unseen.data.benchmarks.mnist import full_mnist_counts
 from unseen.data.readers.archives import is_archive, unpack
@@ -36,7 +36,7 @@ _TIMEOUT_SECONDS = 30
 
 def download(name: str, mirror: str | None = None, archives: Sequence[Path] = ()) -> Path:
     """The benchmark's folder, fetched first unless a whole copy is already here."""
-    benchmark = benchmark_named(name)
+    benchmark = downloaded_as(name)
     target = cache_folder("benchmarks") / benchmark.folder
     with entry_lock(target):
         with suppress(UserError):

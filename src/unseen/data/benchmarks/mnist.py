@@ -1,7 +1,8 @@
-"""Rotated MNIST: digits turned by 0 to 75 degrees, one domain for each angle."""
+"""Digits turned by 0 to 75 degrees, or coloured by their label, with a domain for each."""
 
 import gzip
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import as_file, files
@@ -10,13 +11,20 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from unseen.data.benchmarks.catalogue import EMBEDDED, FULL_MNIST, MNIST_FILES
+from unseen.data.benchmarks.catalogue import (
+    COLOR_FLIPS,
+    COLORED_MNIST,
+    EMBEDDED,
+    FULL_MNIST,
+    MNIST_FILES,
+)
 from unseen.data.dataset import Dataset, column_of
 from unseen.data.images.digests import scan_memory
 from unseen.data.images.sequences import MemoryImages
 from unseen.support.errors import UserError
 
 ANGLES = (0, 15, 30, 45, 60, 75)
+_LABEL_NOISE = 0.25
 _MOST_MNIST_BYTES = 10**8
 _DIGITS_PER_CLASS = {"train": 100, "validation": 20, "unseen digits": 100}
 
@@ -53,6 +61,24 @@ def full_rotated_mnist(folder: Path) -> Dataset:
     return replace(data, origin={"source": str(folder)})
 
 
+def colored_mnist(folder: Path) -> Dataset:
+    """Is the digit below 5? The label is wrong a quarter of the time; the colour mostly follows it.
+
+    As in Arjovsky et al. (2019), in DomainBed's form, with an empty blue channel.
+    """
+    digits, random = _stored_digits(folder), np.random.RandomState(0)
+    shuffled = random.permutation(len(digits.labels))
+    dealt = [shuffled[at :: len(COLOR_FLIPS)] for at in range(len(COLOR_FLIPS))]
+    rows, domains = np.concatenate(dealt), np.repeat(list(COLOR_FLIPS), list(map(len, dealt)))
+    is_low = (digits.labels[rows] < 5) ^ (random.rand(len(rows)) < _LABEL_NOISE)
+    is_green = is_low ^ (random.rand(len(rows)) < [COLOR_FLIPS[domain] for domain in domains])
+    pixels = np.zeros((len(rows), 28, 28, 3), np.uint8)
+    pixels[np.arange(len(rows)), :, :, is_green.astype(int)] = digits.pixels[rows]
+    labels = np.where(is_low, "0-4", "5-9")
+    data = _dataset(COLORED_MNIST, pixels, labels.tolist(), domains.tolist(), rows.tolist())
+    return replace(data, origin={"source": COLORED_MNIST, "image_root": str(folder)})
+
+
 def full_mnist_counts(folder: Path) -> dict[str, int]:
     total = len(_stored_digits(folder).labels)
     return {str(angle): len(range(at, total, len(ANGLES))) for at, angle in enumerate(ANGLES)}
@@ -73,16 +99,24 @@ def _rotated(
     for row, (angle, digit) in enumerate(pairs):
         # Counter-clockwise about the centre, filled with black.
         pixels[row] = np.asarray(Image.fromarray(digits.pixels[digit]).rotate(angle, resample))
+    angles, rows = zip(*pairs, strict=True)
+    labels = [str(digits.labels[row]) for row in rows]
+    return _dataset(name, pixels, labels, list(map(str, angles)), rows)
+
+
+def _dataset(
+    name: str, pixels: np.ndarray, labels: list[str], domains: list[str], rows: Sequence[int]
+) -> Dataset:
     images = MemoryImages(pixels)
     scan = scan_memory(images)
     return Dataset(
         name=name,
         images=images,
-        paths=tuple(f"{angle}/{digits.labels[digit]}/{digit}" for angle, digit in pairs),
+        paths=tuple(map("{}/{}/{}".format, domains, labels, rows)),
         digests=scan.digests,
         sizes=scan.sizes,
-        label=column_of([str(digits.labels[digit]) for _, digit in pairs]),
-        domain=column_of([str(angle) for angle, _ in pairs]),
+        label=column_of(labels),
+        domain=column_of(domains),
         benchmark=name,
     )
 
