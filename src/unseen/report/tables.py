@@ -60,6 +60,7 @@ def _domain_grid(ranking: Ranking) -> Grid:
         ["Method", *ranking.domains, "Mean", "Worst"],
         [[row.label, *_domain_cells(ranking, row)] for row in ranking.rows],
         notes,
+        rivals="rows",
     )
     return grid.transposed("Held out") if len(ranking.domains) > _MOST_DOMAIN_COLUMNS else grid
 
