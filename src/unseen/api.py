@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unseen.auto.shortlist import carry_out, shortlist
+from unseen.auto.shortlist import Shortlist, carry_out, shortlist
 from unseen.comparisons.compare import run_comparison
 from unseen.comparisons.execute import checked_executor
+from unseen.comparisons.time_limit import economy_for
 from unseen.core.registry import AUTO
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
@@ -16,8 +18,9 @@ from unseen.inference.operating_point import OperatingPoint, doubt_about_positiv
 from unseen.presets import default_preset
 from unseen.report.comparison import Comparison
 from unseen.report.options import ReportOptions
-from unseen.runs.claim import edition_begun_in
+from unseen.runs.claim import edition_begun_in, require_same_run
 from unseen.runs.stored import CONFIG, StoredRun
+from unseen.support.deadline import TimeLimit, deadline_of
 from unseen.support.errors import UserError
 from unseen.support.progress import log, show_messages
 from unseen.training.argument_checks import check_arguments, listed_recipes, warn_of_idle_settings
@@ -46,13 +49,15 @@ def compare(
     by: Names | None = None,
     workers: int | None = None,
     executor: str = "local",
+    time_limit: TimeLimit | None = None,
 ) -> Comparison:
     """Hold out each domain in turn, train each method on the others, and write the report.
 
     `data` is a `Dataset`, or anything that `load_data` takes. `settings` holds what `--set`
     would: `{"lr": 1e-4, "coral.weight": 2}`. Calling again with the same `out` continues.
-    Runs that failed are listed in the result's `failures`.
+    Runs that failed are listed in the result's `failures`. `time_limit` is seconds, or "5m".
     """
+    deadline = deadline_of(time_limit)
     if seeds < 1:
         raise UserError("seeds must be at least 1.")
     checked_executor(executor, workers)
@@ -77,6 +82,7 @@ def compare(
         options=options,
         workers=workers,
         executor=executor,
+        deadline=deadline,
     )
 
 
@@ -96,27 +102,38 @@ def train(
     positive: str | int | None = None,
     specificity: float | None = None,
     sensitivity: float | None = None,
+    time_limit: TimeLimit | None = None,
 ) -> StoredRun:
     """Train one model, on all domains unless some are held out.
 
     The arguments are those of `compare`. The result can be given to `load_model`.
     """
+    deadline, folder = deadline_of(time_limit), Path(out)
     overrides = _overrides(settings, backbone, image_size, steps, device)
     overrides |= _point(positive, specificity, sensitivity)
     check_arguments([method], preset, overrides)
     dataset = _loaded(data)
     _warn_of_positive(dataset, overrides)
     preset = preset or default_preset(dataset.benchmark)
-    wanted = shortlist(
+    edition = edition_begun_in(folder, preset) if (folder / CONFIG).exists() else None
+    plan = partial(
+        shortlist,
         dataset,
         method,
         holdout=_names(holdout),
         seed=seed,
         preset=preset,
-        edition=edition_begun_in(Path(out), preset) if (Path(out) / CONFIG).exists() else None,
-        overrides=overrides,
+        edition=edition,
     )
-    run = carry_out(dataset, wanted, Path(out))
+
+    def planner(saved: Mapping[str, Any], seeds: int) -> list[Shortlist]:
+        return [plan(overrides={**saved, **overrides})]
+
+    economy = economy_for(dataset, planner, 1, deadline, folder)
+    (wanted,) = economy.runs(planner, 1)
+    require_same_run(wanted.asked.record(dataset), folder)
+    economy.remember(folder)
+    run = carry_out(dataset, wanted, folder)
     warn_of_idle_settings(run)
     return run
 

@@ -59,7 +59,7 @@ def test_the_held_out_domain_changes_neither_the_choice_nor_the_weights(tmp_path
     for name in ("real", "noise"):
         monkeypatch.setenv("UNSEEN_CACHE", str(tmp_path / f"{name}-cache"))
         data = unseen.load_data(images.copy(), labels=labels, domains=domains)
-        settings = {**FROZEN, "image_size": SIDE}
+        settings = {**FROZEN, "image_size": SIDE, "edition": 1}  # which holds a contest
         runs.append(train(data, tmp_path / name, holdout="d0", preset="quick", settings=settings))
         images[:15] = np.random.default_rng(0).integers(0, 256, images[:15].shape)
         labels[:15] = labels[:15][::-1]
@@ -104,3 +104,12 @@ def test_settings_that_the_chosen_recipe_ignores_are_named(tmp_path, caplog):
     settings = {**FROZEN, "image_size": SIDE, "lr": 0.1}
     train(toy_data(domains=1), tmp_path, preset="quick", settings=settings)
     assert "lr had no effect" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("domains", "allowed"),
+    [(2, ["first"]), (3, ["first", "other"]), (4, ["needs two", "first", "other"])],
+)
+def test_train_chooses_only_among_what_compare_could_choose(offer, domains, allowed):
+    offer(Candidate("needs two", "coral"), Candidate("first", "swad"), Candidate("other", "erm"))
+    assert list(shortlist(toy_data(domains), "auto", preset="scratch").candidates) == allowed

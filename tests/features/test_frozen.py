@@ -215,8 +215,8 @@ def test_backbones_side_by_side_share_their_members_entries(folders):
 
     both, data = load("clip", "dinov2"), data_of()
     first = rows_of(data_of(ALL[:8]), load("clip"))[ALL[:8]]
-    assert frozen.uncached(data, both) == [4, 12]
-    assert frozen.uncached(data, both, np.array([0, 9, 9])) == [1, 2]
+    assert [frozen.uncached(data.digests, member) for member in both.members] == [4, 12]
+    assert [frozen.uncached(data.digests[[0, 9, 9]], member) for member in both.members] == [1, 2]
     joined = rows_of(data, both)[ALL]
     second = rows_of(data, load("dinov2"))[ALL[:8]]
     np.testing.assert_array_equal(joined[:8], np.hstack([first, second]))

@@ -43,9 +43,7 @@ def test_copies_are_spread_evenly_and_the_same_for_every_seed():
     for seed in (0, 1):
         built = build(data, toy_plan("lda", data, preset="quick", seed=seed, split="all"))
         train = built.examples.train
-        positions, inputs = restyled(
-            data, built.task, built.backbone, train, 90, torch.device("cpu")
-        )
+        positions, inputs = restyled(data, built.task, train, 90, built.examples.feed)
         made.append(inputs)
     assert set(np.bincount(train.labels[positions] * 3 + train.domains[positions])) == {10}
     assert len(inputs.unique(dim=0)) == 90
@@ -56,5 +54,14 @@ def test_with_more_classes_than_a_domain_has_copies_every_class_gets_some():
     data = toy_data(classes=6, per_class=2)
     built = build(data, toy_plan("lda", data, preset="quick", split="all"))
     train = built.examples.train
-    positions, _ = restyled(data, built.task, built.backbone, train, 12, torch.device("cpu"))
+    positions, _ = restyled(data, built.task, train, 12, built.examples.feed)
     assert np.bincount(train.labels[positions]).tolist() == [2] * 6
+
+
+def test_a_gradient_method_is_shown_its_share_of_copies_with_their_own_labels():
+    built = fitted("erm", preset="quick", copies=90, copies_share=0.75, batch_size=200, steps=1)
+    train, batch = built.examples.train, built.examples.batch(0)
+    rows, copies = restyled(built.data, built.task, train, 90, built.examples.feed)
+    is_copy, which = (batch.inputs[:, None] == copies).all(2).max(1)
+    assert 0.7 < is_copy.float().mean() < 0.8
+    assert batch.labels[is_copy].tolist() == train.labels[rows[which[is_copy]]].tolist()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from unseen.auto.trials import trial_scores
+from unseen.auto.trials import planned_trials, trial_scores
 from unseen.core.registry import AUTO
 from unseen.core.settings import MACHINE_SETTINGS
 from unseen.data.dataset import Dataset
@@ -15,10 +15,12 @@ from unseen.presets.preset import PLAIN, Candidate
 from unseen.runs.claim import require_same_run
 from unseen.runs.record import Choice
 from unseen.runs.stored import CONFIG, StoredRun
-from unseen.support.errors import Unsuitable
+from unseen.support.errors import Unsuitable, UserError, listing
 from unseen.support.faults import explained
+from unseen.support.progress import log
 from unseen.training.device import join_team, pick_device
-from unseen.training.plan import Plan, make_plan
+from unseen.training.folds import folds_of
+from unseen.training.plan import Plan, make_plan, replanned
 from unseen.training.rebuild import stored_plan
 from unseen.training.run import run
 
@@ -36,6 +38,9 @@ class Shortlist:
 
     def with_seed(self, seed: int) -> "Shortlist":
         return replace(self, asked=replace(self.asked, seed=seed))
+
+    def with_notes(self, notes: Sequence[str]) -> "Shortlist":
+        return replace(self, asked=replace(self.asked, notes=(*notes, *self.asked.notes)))
 
 
 def shortlist(
@@ -73,8 +78,23 @@ def shortlist(
                 # The user's values can make two candidates one.
                 if all(planned.learning != other.learning for other in plans.values()):
                     plans[_true_name(candidate, given)] = planned
+    if not holdout and len(plans) > 1 and len(data.domains) > 1:
+        plans = _as_compared(data, plans)
     plans = plans or {PLAIN.name: plain}
     return Shortlist(replace(next(iter(plans.values())), alias=AUTO, overrides=given), plans)
+
+
+def _as_compared(data: Dataset, plans: dict[str, Plan]) -> dict[str, Plan]:
+    """The candidates that a comparison could choose, with a source fewer. No other was scored."""
+    for fold in folds_of(data, (), None):
+        held_out = {}
+        for name, plan in plans.items():
+            with suppress(UserError):
+                held_out[name] = replanned(data, plan, fold)
+        if held_out:
+            scored = planned_trials(data, held_out)[1] or list(held_out)[:1]
+            return {name: plans[name] for name in scored}
+    return plans
 
 
 def carry_out(data: Dataset, wanted: Shortlist, folder: Path) -> StoredRun:
@@ -95,6 +115,8 @@ def choose(data: Dataset, wanted: Shortlist) -> Plan:
     if not wanted.candidates:
         return wanted.asked
     scores = trial_scores(data, wanted.candidates)
+    if scores and (untried := [name for name in wanted.candidates if name not in scores]):
+        log.info("auto has too few source domains to try %s.", listing(untried))
     good = [name for name, score in scores.items() if score >= max(scores.values()) - _CLEAR_GAIN]
     chosen = next(iter(good or wanted.candidates))
     choice = Choice(chosen=chosen, candidates=scores)

@@ -12,8 +12,10 @@ from unseen.cli.flags import (
     Out,
     PointFlags,
     RunFlags,
+    TimeLimit,
     Workers,
 )
+from unseen.support.deadline import deadline_of
 from unseen.support.errors import UnseenError
 from unseen.support.progress import log
 
@@ -34,6 +36,7 @@ def compare(
     by: By = None,
     workers: Workers = None,
     executor: Executor = None,
+    time_limit: TimeLimit = None,
 ) -> None:
     """Measure how well each method carries to a domain that it has not seen."""
     file = data_flags.file
@@ -48,6 +51,7 @@ def compare(
         workers=workers,
         executor=executor,
     )
+    arguments["time_limit"] = deadline_of(time_limit)  # its clock runs while torch is imported
 
     import unseen
     from unseen.training.argument_checks import check_arguments, listed_recipes

@@ -30,6 +30,9 @@ Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Holdout = Annotated[
     list[str] | None, typer.Option(metavar="DOMAIN", help="A domain to hold out. Repeatable.")
 ]
+TimeLimit = Annotated[
+    str | None, typer.Option(metavar="5m", help="Give the best answer that fits in this time.")
+]
 Workers = Annotated[
     int | None, typer.Option(help="Runs at a time.  [default: 1, or all that a cluster takes]")
 ]

@@ -3,7 +3,8 @@ from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import Data, DataFlags, Holdout, Out, PointFlags, RunFlags
+from unseen.cli.flags import Data, DataFlags, Holdout, Out, PointFlags, RunFlags, TimeLimit
+from unseen.support.deadline import deadline_of
 
 
 def train(
@@ -15,11 +16,13 @@ def train(
     method: Annotated[str | None, typer.Option(help="Such as poem+swad.  [default: auto]")] = None,
     holdout: Holdout = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
+    time_limit: TimeLimit = None,
 ) -> None:
     """Train one model, on all domains unless one is held out."""
     file = data_flags.file
     arguments = run_flags.arguments(file) | file.flags(method=method, holdout=holdout, seed=seed)
     arguments |= vars(point_flags)
+    arguments["time_limit"] = deadline_of(time_limit)  # its clock runs while torch is imported
 
     import unseen
     from unseen.core.registry import AUTO

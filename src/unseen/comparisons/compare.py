@@ -7,7 +7,8 @@ from typing import Any
 
 from unseen.auto.shortlist import Shortlist, shortlist
 from unseen.comparisons.execute import Job, checked_executor, execute
-from unseen.comparisons.time_estimate import rehearse
+from unseen.comparisons.time_estimate import look_ahead
+from unseen.comparisons.time_limit import economy_for
 from unseen.core.settings import MACHINE_SETTINGS
 from unseen.data.dataset import Dataset
 from unseen.presets import preset_named
@@ -16,6 +17,7 @@ from unseen.report.files import require_ours, write_report
 from unseen.report.options import ReportOptions
 from unseen.runs.claim import claimed, edition_begun_in, require_same_run
 from unseen.runs.stored import CONFIG, StoredRun, find_runs
+from unseen.support.deadline import Deadline
 from unseen.support.errors import UnseenError, Unsuitable, UserError
 from unseen.support.files import slug
 from unseen.support.progress import log
@@ -39,18 +41,29 @@ def run_comparison(
     options: ReportOptions,
     workers: int | None,
     executor: str,
+    deadline: Deadline | None = None,
 ) -> Comparison:
     edition = edition_begun_in(out / RUNS, preset)
     usual = preset_named(preset, edition).methods
     check_arguments(methods or usual, preset, overrides)
-    plan = partial(shortlist, data, preset=preset, edition=edition, overrides=overrides)
-    lists, left_out = _plan_all(plan, methods, usual, folds_of(data, holdout, folds))
-    # Seeds last, so that an interrupted comparison has a whole table as early as it can.
-    seeded = [each.with_seed(seed) for seed in range(seeds) for each in lists]
+    held_out, left_out = folds_of(data, holdout, folds), dict[str, str]()
+
+    def planner(saved: Mapping[str, Any], seeds: int) -> list[Shortlist]:
+        values = {**saved, **overrides}
+        plan = partial(shortlist, data, preset=preset, edition=edition, overrides=values)
+        lists = _plan_all(plan, methods, usual, held_out, left_out)
+        # Seeds last, so that an interrupted comparison has a whole table as early as it can.
+        return [each.with_seed(seed) for seed in range(seeds) for each in lists]
+
+    economy = economy_for(data, planner, seeds, deadline, out)
+    seeded = economy.runs(planner, seeds)
+    for method, reason in left_out.items():
+        log.warning("Leaving out %s: %s", method, reason)
     jobs = list({(f := _folder(out, each.asked)): Job(each, f) for each in seeded}.values())
     _require_same_comparison(data, out, jobs)
-    if pending := [job.plan for job in jobs if not StoredRun(job.folder).finished]:
-        rehearse(data, pending, checked_executor(executor, workers))
+    economy.remember(out)
+    if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
+        look_ahead(data, pending, checked_executor(executor, workers))
     with claimed(out):
         _require_same_comparison(data, out, jobs)
         failures = execute(data, jobs, workers=workers, executor=executor)
@@ -73,9 +86,10 @@ def _plan_all(
     named: Sequence[str],
     usual: Sequence[str],
     held_out: Sequence[tuple[str, ...]],
-) -> tuple[list[Shortlist], dict[str, str]]:
-    """A shortlist per fold and method, and the reason for each method that is left out."""
-    by_method, left_out = [], {}
+    left_out: dict[str, str],
+) -> list[Shortlist]:
+    """A shortlist per fold and method. A method that has none goes in `left_out`, with why."""
+    by_method = []
     for method in named or usual:
         try:
             by_method.append([plan(method, holdout=fold) for fold in held_out])
@@ -85,9 +99,7 @@ def _plan_all(
             left_out[method] = str(reason)
     if not by_method:
         raise UserError(" ".join(left_out.values()))
-    for method, reason_text in left_out.items():
-        log.warning("Leaving out %s: %s", method, reason_text)
-    return [each for fold in zip(*by_method, strict=True) for each in fold], left_out
+    return [each for fold in zip(*by_method, strict=True) for each in fold]
 
 
 def _folder(out: Path, plan: Plan) -> Path:

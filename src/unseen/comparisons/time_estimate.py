@@ -1,60 +1,108 @@
-"""A rehearsal of each recipe: it finds mistakes before any training, and tells the time ahead."""
+"""How long the runs ahead will take on this machine: features, trials, training and the report."""
 
-import time
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import numpy as np
+
+from unseen.auto.shortlist import Shortlist
+from unseen.auto.trials import planned_trials
+from unseen.backbones.load import Backbone
 from unseen.comparisons.executors.base import Executor
-from unseen.core.registry import AUTO
 from unseen.data.dataset import Dataset
+from unseen.features.cached import uncached
+from unseen.features.pace import pace
 from unseen.support.progress import duration, log
-from unseen.support.randomness import seeded
-from unseen.training.build import build
-from unseen.training.plan import Plan
-from unseen.training.trainer import Trainer
+from unseen.training.build import backbone_for, build
+from unseen.training.copies import copies_of
+from unseen.training.device import pick_device
+from unseen.training.examples import known
+from unseen.training.plan import Plan, split_of, task_of
+from unseen.training.rehearsal import Cost, rehearse
+from unseen.training.sources import class_anchors
 
-_MOST_STEPS_TIMED = 10
-_SECONDS_TIMED = 0.3
-_EVALUATING_AND_SAVING = 1.2
+_SECONDS_TO_REPORT = 2.0
 
 
-def rehearse(data: Dataset, plans: Sequence[Plan], executor: Executor) -> None:
-    """Fill the caches, build each recipe once, and log how long the runs should take."""
+@dataclass(frozen=True)
+class Passes:
+    images: int
+    """How many a frozen backbone has yet to see, restyled copies included."""
+    seconds: float
+
+
+def look_ahead(data: Dataset, pending: Sequence[Shortlist], executor: Executor) -> None:
+    """Find the plans' mistakes, say how long they will take, and fill the caches."""
     if executor.has_own_gpus:
         return  # this may be a login node, and the first worker fills the caches far sooner
+    runs, passes = seconds_of_runs(data, pending), passes_for(data, pending)
     workers = executor.workers or 1
-    chooses = any(plan.name == AUTO for plan in plans)
-    step_seconds: dict[str, float] = {}
-    preparing = []
-    for plan in {plan.recipe: plan for plan in plans}.values():
-        built, passes = build(data, plan), 1
-        if built.recipe.overriding("prepare"):
-            # It cannot step before it has prepared. Most such methods encode a second view.
-            preparing.append(plan.recipe)
-            built, passes = build(data, replace(plan, recipe="erm", options={"erm": {}})), 2
-        if isinstance(built.learner, Trainer):
-            step_seconds[plan.recipe] = passes * _time_a_step(built.learner)
-    seconds = sum(step_seconds.get(plan.recipe, 0) * plan.settings.steps for plan in plans)
-    extras = [f"the preparation of {' and '.join(preparing)}"] if preparing else []
-    extras += [f"any trials of {AUTO}"] if chooses else []
+    features = f", {duration(passes.seconds)} of it for the features of {passes.images:,} images"
     log.info(
         "%d run%s to train: about %s%s%s.",
-        len(plans),
-        "" if len(plans) == 1 else "s",
-        duration(max(1, seconds * _EVALUATING_AND_SAVING)),
+        len(pending),
+        "" if len(pending) == 1 else "s",
+        duration(passes.seconds + runs),
         f" of this machine's work, shared by {workers} workers" if workers > 1 else "",
-        f", plus {', and '.join(extras)}" if extras else "",
+        features if passes.seconds >= 1 else "",
     )
+    if passes.images:  # here, where all cores work on it
+        build(data, pending[0].asked)
 
 
-def _time_a_step(trainer: Trainer) -> float:
-    times: list[float] = []
-    with seeded(trainer.device, "rehearsal"):
-        while len(times) < 2 or (
-            len(times) < _MOST_STEPS_TIMED and sum(times[1:]) < _SECONDS_TIMED
-        ):
-            started = time.perf_counter()
-            trainer.update(0)
-            trainer.updater.meter.discard()
-            times.append(time.perf_counter() - started)
-    return sorted(times)[(len(times) - 1) // 2]
+def seconds_of_runs(data: Dataset, pending: Sequence[Shortlist]) -> float:
+    """Each recipe is rehearsed once, and stands for all its folds, seeds and trials."""
+    costs: dict[str, Cost] = {}
+
+    def cost_of(plan: Plan) -> Cost:
+        if plan.recipe not in costs:
+            if plan.closed_form or not costs:
+                _warm_up(data, plan)
+            costs[plan.recipe] = rehearse(data, plan)
+        return costs[plan.recipe]
+
+    seconds, long, tried = _SECONDS_TO_REPORT, {}, set()
+    for wanted in pending:
+        plan, cost = wanted.asked, cost_of(wanted.asked)
+        seconds += cost.of_fitting(plan) + cost.finish
+        if cost.long_preparation:  # runs with one training split share it
+            long[plan.recipe, split_of(data, plan).train.tobytes()] = cost.long_preparation
+        if wanted.candidates and plan.holdout not in tried:  # seeds share their trials
+            tried.add(plan.holdout)
+            for trials in planned_trials(data, wanted.candidates)[1].values():
+                seconds += sum(cost_of(trial).of_fitting(trial) for trial in trials)
+    return seconds + sum(long.values())
+
+
+def passes_for(data: Dataset, pending: Sequence[Shortlist]) -> Passes:
+    members: dict[str, Backbone] = {}
+    digests: dict[str, list[np.ndarray]] = defaultdict(list)
+    for wanted in pending:
+        for plan in (wanted.candidates or {"": wanted.asked}).values():
+            if plan.settings.frozen:
+                backbone, seen = _images_of(data, replace(plan, seed=wanted.asked.seed))
+                for member in backbone.members:
+                    members[member.key] = member
+                    digests[member.key].append(seen)
+    counts = {key: uncached(np.concatenate(digests[key]), members[key]) for key in members}
+    device = pick_device(pending[0].asked.settings.device)
+    seconds = sum(n * pace(members[key], device).per_image for key, n in counts.items() if n)
+    return Passes(max(counts.values(), default=0), seconds)
+
+
+def _images_of(data: Dataset, plan: Plan) -> tuple[Backbone, np.ndarray]:
+    split = split_of(data, plan)
+    task, digests = task_of(data, plan, split), [data.digests[split.rows]]
+    if most := max(learner.copies_wanted(plan.settings) for learner in plan.learners()):
+        refits = plan.settings.refit and plan.closed_form
+        for rows in (split.train, split.sources) if refits else (split.train,):
+            digests.append(copies_of(data, task, known(data, task, rows), most)[1].digests)
+    return backbone_for(task), np.concatenate(digests)
+
+
+def _warm_up(data: Dataset, plan: Plan) -> None:
+    """Do what only the first run pays for: loading, decoding and reading the class names."""
+    built = build(data, plan, alone=True, stand_in=True)
+    if plan.closed_form:
+        class_anchors(built)

@@ -1,7 +1,7 @@
 """The contract between learners and the code that fits them."""
 
 from unseen.core.batch import Batch
-from unseen.core.head import FrozenSources, Head
+from unseen.core.head import Anchors, FrozenSources, Head
 from unseen.core.learner import Family, Need
 from unseen.core.method import Evaluation, Group, Method, Phase, Term, Terms, Weights
 from unseen.core.network import Network
@@ -12,6 +12,7 @@ from unseen.core.sources import Sources
 from unseen.core.step import Step
 
 __all__ = [
+    "Anchors",
     "Batch",
     "Choice",
     "Evaluation",

@@ -1,6 +1,6 @@
 """The second kind of learner: a linear head on frozen features, solved in closed form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,15 @@ from unseen.support.errors import Unsuitable
 
 
 @dataclass(frozen=True)
+class Anchors:
+    """Where a backbone that reads text puts the classes' names."""
+
+    columns: slice
+    directions: Tensor
+    """A unit row for each class, in the backbone's own scale."""
+
+
+@dataclass(frozen=True)
 class FrozenSources:
     """The source images that a head is fitted on: all the data that it can reach."""
 
@@ -20,6 +29,12 @@ class FrozenSources:
     domains: np.ndarray
     features: Callable[[np.ndarray], Tensor]
     """These rows' standardised features, on the CPU."""
+    scale: Tensor
+    """What each feature was divided by."""
+    parts: Mapping[str, slice]
+    """The columns of each backbone's each pooling."""
+    anchors: Callable[[], list[Anchors]]
+    """Those of each backbone that reads text."""
     restyled: Callable[[int], tuple[np.ndarray, Tensor]]
     """Up to that many strongly augmented copies: their originals' rows, and their features."""
 

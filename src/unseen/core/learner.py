@@ -6,6 +6,7 @@ from enum import Enum
 from typing import Any, ClassVar
 
 from unseen.core.options import Choice, Uniform
+from unseen.core.settings import Settings
 from unseen.core.setup import Task
 from unseen.support.errors import Unsuitable
 
@@ -80,6 +81,10 @@ class Learner:
     def protocol(cls, benchmark: str | None) -> Protocol:
         """Where DomainBed gives it settings of its own, or options that depend on the data."""
         return {}
+
+    def copies_wanted(self, settings: Settings) -> int:
+        """At most how many restyled copies it learns from."""
+        return settings.copies
 
     def check(self, task: Task) -> None:
         """Raise `Unsuitable` for what `needs` cannot express."""

@@ -65,6 +65,8 @@ class ProtocolSettings:
     split: Literal["stratified", "domainbed", "tenth", "all"] = option(
         "stratified", "How the sources are divided into training and validation"
     )
+    most_images: int | None = option(None, "Use only about this many images of a domain", least=2)
+    refit: bool = option(False, "Once validated, solve a head again on all source images")
     trial: int | None = option(None, "Seed of the split, if not the run's seed")
     eval_every: int | None = option(None, "Steps between evaluations (a twentieth)", least=1)
     selection: Literal["best", "last"] = option("best", "Checkpoint kept: best on source, or last")

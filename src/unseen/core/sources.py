@@ -19,6 +19,8 @@ class Sources:
     """These rows as `Batch.inputs` would hold them, on the device, but not augmented."""
     augmented: Callable[[np.ndarray, int], Tensor]
     """The same with the run's augmentation, drawn from the given seed."""
+    restyled: Callable[[int], tuple[np.ndarray, Tensor]]
+    """Up to that many strongly augmented copies: their originals' rows, and their inputs."""
     batch: Callable[[int], Batch]
     """A training batch, drawn from the given seed."""
     key: str

@@ -13,6 +13,7 @@ from unseen.support.seeds import derive_seed
 
 RULES = ("stratified", "domainbed", "tenth", "all")
 VALIDATION_SHARE = 0.2
+_FEWEST_OF_A_CLASS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,8 +25,18 @@ class Split:
     test: np.ndarray
     extra: dict[str, np.ndarray] = field(default_factory=dict)
 
+    @property
+    def sources(self) -> np.ndarray:
+        return np.union1d(self.train, self.validation)
 
-def split(data: Dataset, holdout: Sequence[str], rule: str, seed: int) -> Split:
+    @property
+    def rows(self) -> np.ndarray:
+        return np.concatenate([self.train, self.validation, self.test, *self.extra.values()])
+
+
+def split(
+    data: Dataset, holdout: Sequence[str], rule: str, seed: int, most_images: int | None = None
+) -> Split:
     if rule not in RULES:
         raise unknown_name("split rule", rule, RULES)
     held = np.isin(data.domain.codes, [data.domain_index(name) for name in holdout])
@@ -34,12 +45,14 @@ def split(data: Dataset, holdout: Sequence[str], rule: str, seed: int) -> Split:
             "Every domain is held out, so nothing is left to train on. "
             "Hold out fewer, or give data with more domains."
         )
+    used = sample_of(data, most_images)
+    source, held = used & ~held, used & held
     if data.role is not None:
-        return _by_role(data.role, held, validate=rule != "all")
+        return _by_role(data.role, source, held, validate=rule != "all")
 
     aside = np.zeros(len(data), bool)
     if rule == "stratified":
-        aside[_stratified(data, np.flatnonzero(~held), seed)] = True
+        aside[_stratified(data, np.flatnonzero(source), seed)] = True
     elif rule != "all":
         for index, name in enumerate(data.domains):
             rows = np.flatnonzero(data.domain.codes == index)
@@ -50,11 +63,27 @@ def split(data: Dataset, holdout: Sequence[str], rule: str, seed: int) -> Split:
                 aside[draws.permutation(rows)[: len(rows) // 10]] = True
     extra = {"out": np.flatnonzero(held & aside)} if rule == "domainbed" and holdout else {}
     return Split(
-        np.flatnonzero(~held & ~aside),
-        np.flatnonzero(~held & aside),
+        np.flatnonzero(source & ~aside),
+        np.flatnonzero(source & aside),
         np.flatnonzero(held & ~aside),
         extra,
     )
+
+
+def sample_of(data: Dataset, most_images: int | None) -> np.ndarray:
+    """Which rows are used. A domain keeps its mix of classes, but a rare class keeps a few images.
+
+    They are drawn by their pixels alone, so that folds and seeds share their features.
+    """
+    if most_images is None:
+        return np.ones(len(data), bool)
+    counts = data.counts()
+    quotas = np.ceil(counts * most_images / counts.sum(1, keepdims=True).clip(min=1))
+    cells = data.domain.codes * len(data.classes) + data.label.codes
+    order = np.lexsort((data.digests, cells))
+    places = np.empty(len(data), int)
+    places[order] = np.arange(len(data)) - cells[order].searchsorted(cells[order])
+    return places < quotas.clip(min=_FEWEST_OF_A_CLASS).ravel()[cells]
 
 
 def domainbed_seed(*parts: object) -> int:
@@ -67,13 +96,13 @@ def domainbed_order(count: int, trial: int, domain_index: int) -> np.ndarray:
     return np.random.RandomState(domainbed_seed(int(trial), int(domain_index))).permutation(count)
 
 
-def _by_role(role: Column, held: np.ndarray, validate: bool) -> Split:
+def _by_role(role: Column, source: np.ndarray, held: np.ndarray, validate: bool) -> Split:
     has = {name: role.codes == code for code, name in enumerate(role.names)}
     train = has.pop("train")
     validation = has.pop("validation", np.zeros_like(held)) & validate
     return Split(
-        np.flatnonzero(train & ~held),
-        np.flatnonzero(validation & ~held),
+        np.flatnonzero(train & source),
+        np.flatnonzero(validation & source),
         np.flatnonzero(train & held),
         {name: np.flatnonzero(rows & held) for name, rows in has.items() if held.any()},
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 from unseen.auto.shortlist import Shortlist
 from unseen.comparisons.execute import Job, checked_executor, execute
-from unseen.comparisons.time_estimate import rehearse
+from unseen.comparisons.time_estimate import look_ahead
 from unseen.core.registry import AUTO, split_recipe
 from unseen.core.settings import MACHINE_SETTINGS
 from unseen.data.checks import warn_of
@@ -58,8 +58,8 @@ def search(
     warn_of(data.problems)
     jobs = search_jobs(data, wanted, out)
     _require_same_search(data, out, jobs)
-    if pending := [job.plan for job in jobs if not StoredRun(job.folder).finished]:
-        rehearse(data, pending, checked_executor(executor, workers))
+    if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
+        look_ahead(data, pending, checked_executor(executor, workers))
     with claimed(out):
         failures = run_jobs(data, jobs, workers=workers, executor=executor)
         if len(failures) == len(jobs):

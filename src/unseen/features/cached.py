@@ -20,7 +20,7 @@ from unseen.features.fast_pass import fast_engine
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
-from unseen.support.progress import duration, log, progress
+from unseen.support.progress import progress
 from unseen.support.row_store import ABSENT, RowStore
 
 FORMAT = 3
@@ -28,7 +28,6 @@ FORMAT = 3
 STAGE_CAP_BYTES = 16 * 10**9
 _SECONDS_BETWEEN_WRITES = 2.0
 _MOST_UNWRITTEN_BYTES = 32 << 20
-_SECONDS_WORTH_A_NOTICE = 20
 
 
 class FrozenRows:
@@ -55,14 +54,15 @@ class FrozenRows:
         outputs[absent] = np.concatenate(list(self._compute(rows[absent])))
         return outputs
 
-    def missing(self) -> np.ndarray:
+    def missing(self, only: np.ndarray | None = None) -> np.ndarray:
         """A row for each distinct image that the cache lacks."""
         absent = np.flatnonzero(self._found.positions == ABSENT)
+        absent = absent if only is None else np.intersect1d(absent, only)
         return np.sort(absent[np.unique(self._data.digests[absent], return_index=True)[1]])
 
-    def fill(self, cap: int | None = None) -> None:
+    def fill(self, cap: int | None = None, only: np.ndarray | None = None) -> None:
         """Compute and store what is missing, or as much of it as fits under `cap` bytes."""
-        if not len(self.missing()):
+        if not len(self.missing(only)):
             return
         store, digests = self._store, self._data.digests
         job = fingerprint(store.folder.name, hashlib.sha256(digests.tobytes()).hexdigest())
@@ -70,7 +70,7 @@ class FrozenRows:
             # Workers on the same data wait here, and then find the work done.
             with entry_lock(store.folder.with_name(job)):
                 self._found = store.find(digests)
-                rows = self.missing()
+                rows = self.missing(only)
                 self._add(rows if cap is None else rows[: store.make_room(len(rows), cap)])
         except OSError as error:
             raise UserError(
@@ -85,15 +85,13 @@ class FrozenRows:
         outputs = self._compute(rows)
         unwritten: list[np.ndarray] = []
         done = written = 0
-        started = written_at = time.monotonic()
+        written_at = time.monotonic()
         with closing(outputs), progress("Computing features", len(rows)) as advance:
             for batch in outputs:
                 unwritten.append(batch)
                 done, now = done + len(batch), time.monotonic()
                 full = (done - written) * self._store.row_bytes >= _MOST_UNWRITTEN_BYTES
                 if full or done == len(rows) or now - written_at >= _SECONDS_BETWEEN_WRITES:
-                    if not written:
-                        _announce(len(rows), (now - started) / done * (len(rows) - done))
                     digests = self._data.digests[rows[written:done]]
                     self._store.add(digests, np.concatenate(unwritten))
                     advance(done - written)
@@ -116,20 +114,26 @@ class _JoinedRows:
 
 
 def frozen_rows(
-    data: Dataset, backbone: Backbone, *, device: torch.device, stage: str | None = None
+    data: Dataset,
+    backbone: Backbone,
+    *,
+    device: torch.device,
+    stage: str | None = None,
+    only: np.ndarray | None = None,
 ) -> FrozenRows | _JoinedRows:
-    """Each image's pooled features, or its output of `stage`. What is missing is computed now."""
+    """Each image's pooled features, or its output of `stage`.
+
+    What is missing is computed now: for all rows, or `only` these.
+    """
     members = [_rows(data, member, device, stage) for member in backbone.members]
     for rows in members:
-        rows.fill(None if stage is None else STAGE_CAP_BYTES)
+        rows.fill(None if stage is None else STAGE_CAP_BYTES, only)
     return _JoinedRows(members) if backbone.joined else members[0]
 
 
-def uncached(data: Dataset, backbone: Backbone, rows: np.ndarray | None = None) -> list[int]:
-    """For each of the backbone's members, how many distinct images the cache has no features of."""
-    digests = np.unique(data.digests if rows is None else data.digests[rows])
-    stores = (_store(member, None) for member in backbone.members)
-    return [int((store.find(digests).positions == ABSENT).sum()) for store in stores]
+def uncached(digests: np.ndarray, member: Backbone) -> int:
+    """How many distinct images among these the cache has no features of."""
+    return int((_store(member, None).find(np.unique(digests)).positions == ABSENT).sum())
 
 
 def engine_for(backbone: Backbone, device: torch.device, stage: str | None = None) -> Engine:
@@ -162,12 +166,3 @@ def _network(backbone: Backbone, stage: str | None) -> nn.Module:
 class _Grey(nn.Module):
     def forward(self, images: torch.Tensor) -> torch.Tensor:
         return to_grey(images)
-
-
-def _announce(images: int, seconds: float) -> None:
-    if seconds >= _SECONDS_WORTH_A_NOTICE:
-        log.info(
-            "Computing the features of %s images will take about %s. They are kept for later runs.",
-            f"{images:,}",
-            duration(seconds),
-        )

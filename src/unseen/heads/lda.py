@@ -1,13 +1,11 @@
-from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from unseen.core import FrozenSources, Head, Uniform, option, register
-
-_ROWS_AT_ONCE = 2048
+from unseen.core.settings import Settings
+from unseen.heads.parts.moments import Moments, weighted_pieces
 
 
 @register
@@ -36,40 +34,17 @@ class Lda(Head):
     options: Options
 
     def solve(self, sources: FrozenSources) -> tuple[Tensor, Tensor]:
-        classes, width = len(sources.task.classes), sources.features(np.arange(1)).shape[1]
-        sums = torch.zeros(classes, width, dtype=torch.float64)
-        mass = torch.zeros(classes, dtype=torch.float64)
-        second_moment = torch.zeros(width, width, dtype=torch.float64)
-        for features, labels, weights in self._weighted_pieces(sources):
-            weight = torch.from_numpy(weights)
-            weighted = features * weight.float()[:, None]
-            second_moment += weighted.T @ features
-            sums.index_add_(0, torch.from_numpy(labels), weighted.double())
-            mass.index_add_(0, torch.from_numpy(labels), weight)
-        means = sums / mass[:, None]
-        within = (second_moment - means.T @ sums) / mass.sum()
+        asked, width = self._copies(sources.task.settings), len(sources.scale)
+        pieces = weighted_pieces(sources, asked.copies, asked.copies_share)
+        moments = Moments.of(pieces, len(sources.task.classes), [slice(0, width)])
+        means, (within,) = moments.means, moments.within
         # The floor serves classes of one image each, which have no spread at all.
         sphere = torch.eye(width, dtype=torch.float64) * within.diagonal().mean().clamp_min(1e-3)
         solved = torch.linalg.solve(within.lerp(sphere, self.options.shrinkage), means.T).T
         return solved, -(solved * means).sum(1) / 2
 
-    def _weighted_pieces(
-        self, sources: FrozenSources
-    ) -> Iterator[tuple[Tensor, np.ndarray, np.ndarray]]:
-        asked = self.options if self.options.copies else sources.task.settings
-        share = asked.copies_share if asked.copies else 0
-        weights = (1 - share) * equal_cells(sources.labels, sources.domains)
-        for start in range(0, len(sources), _ROWS_AT_ONCE):
-            rows = np.arange(start, min(start + _ROWS_AT_ONCE, len(sources)))
-            yield sources.features(rows), sources.labels[rows], weights[rows]
-        if share:
-            rows, features = sources.restyled(asked.copies)
-            labels = sources.labels[rows]
-            yield features, labels, share * equal_cells(labels, sources.domains[rows])
+    def copies_wanted(self, settings: Settings) -> int:
+        return self._copies(settings).copies
 
-
-def equal_cells(labels: np.ndarray, domains: np.ndarray) -> np.ndarray:
-    """Weights that sum to one for each class, shared equally by the domains that have it."""
-    cells = labels * (domains.max(initial=0) + 1) + domains
-    weights = 1 / np.bincount(cells)[cells]
-    return weights / np.bincount(labels, weights)[labels]
+    def _copies(self, settings: Settings) -> Options | Settings:
+        return self.options if self.options.copies else settings

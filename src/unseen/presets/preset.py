@@ -25,6 +25,19 @@ class Candidate:
     needs_colour: bool = False
 
 
+@dataclass(frozen=True)
+class Saving:
+    """Something that a time limit may give up on frozen features."""
+
+    kind: str
+    words: str
+    values: Values
+    last_resort: bool = False
+    """Whether it costs more accuracy than having fewer images does."""
+    always_above: int | None = None
+    """With more images than this, it is given up even without a limit."""
+
+
 PLAIN = Candidate("plain training", "erm")
 
 
@@ -52,6 +65,8 @@ class Preset:
     """What `compare` trains unless told otherwise."""
     candidates: Sequence[Candidate] = (PLAIN,)
     """In order of preference: a later one must do clearly better to be chosen."""
+    savings: Sequence[Saving] = ()
+    """In the order in which a time limit takes them."""
     ranges: Callable[[Settings, str | None, Sequence[str]], Ranges] = around_the_defaults
     """From which `search` draws settings, given the default ones, the benchmark and the names."""
     grid: Mapping[str, Sequence[Any]] = field(default_factory=dict)
@@ -62,6 +77,12 @@ class Preset:
     """The paper in `published.csv` whose figures were measured in this setting."""
     earlier: Sequence["Preset"] = ()
     """Its released editions, from the first. Work that one of them began continues with it."""
+    suits: Callable[[Values], bool] = lambda given: True
+    """Whether it can take the user's settings. If not, the edition before it is used."""
+
+    def savings_for(self, images: int) -> Values:
+        due = (s for s in self.savings if s.always_above is not None and images > s.always_above)
+        return {key: value for saving in due for key, value in saving.values.items()}
 
     @property
     def edition(self) -> int:

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from unseen.presets import preset_named
 from unseen.runs.stored import StoredRun
 from unseen.support.files import write_json
 
@@ -19,6 +20,8 @@ def train_command(
     method, origin, preset = run.record.method, run.record.data.origin, run.record.settings.preset
     values = {key: value for key, value in run.record.given.items() if key not in without}
     values |= more or {}
+    if (edition := run.record.settings.edition) < preset_named(preset).edition:
+        values["edition"] = edition  # or it would train what this comparison did not score
     if origin is None:
         settings = f", settings={values!r}" if values else ""
         return f"unseen.train(data, method={method!r}, preset={preset!r}{settings}, out='model')"

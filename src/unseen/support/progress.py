@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
@@ -14,6 +15,7 @@ console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_
 
 _SECONDS_BETWEEN_LINES = 30
 _CONTROLS = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+_sampled_seconds: ContextVar[float | None] = ContextVar("sampled_seconds", default=None)
 _bars = Progress(
     TextColumn("{task.description}", markup=False),
     BarColumn(),
@@ -33,6 +35,9 @@ def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[
 
     Bars nest. Where standard error is not a terminal, a line is logged every half minute.
     """
+    if (seconds := _sampled_seconds.get()) is not None:
+        yield _sampler(seconds, total - done)
+        return
     if not console.is_terminal:
         yield _line_reporter(description, total, done)
         return
@@ -65,6 +70,34 @@ def _line_reporter(description: str, total: int, done: int) -> Callable[[int], N
 def printable(text: str) -> str:
     """Names can hold terminal escapes. They are shown as `\\x1b`, and not obeyed."""
     return _CONTROLS.sub(lambda sign: ascii(sign[0])[1:-1], text)
+
+
+class CutShort(BaseException):  # so that no handler of failures takes it for one
+    def __init__(self, seconds_left: float) -> None:
+        self.seconds_left = seconds_left
+
+
+@contextmanager
+def sampled(seconds: float) -> Iterator[None]:
+    """In this block, work with a bar raises `CutShort` once it has gone on for `seconds`."""
+    token = _sampled_seconds.set(seconds)
+    try:
+        yield
+    finally:
+        _sampled_seconds.reset(token)
+
+
+def _sampler(seconds: float, total: int) -> Callable[[int], None]:
+    marks: list[tuple[float, int]] = []
+
+    def advance(count: int) -> None:
+        marks.append((time.monotonic(), count + (marks[-1][1] if marks else 0)))
+        # From the first mark, since the first piece also pays for starting.
+        (began, first), (now, done) = marks[0], marks[-1]
+        if now - began >= seconds and first < done < total:
+            raise CutShort((now - began) / (done - first) * (total - done))
+
+    return advance
 
 
 def duration(seconds: float) -> str:

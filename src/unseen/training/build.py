@@ -89,7 +89,7 @@ def backbone_for(task: Task) -> Backbone:
     return backbone
 
 
-def build(data: Dataset, plan: Plan, *, alone: bool = False) -> Built:
+def build(data: Dataset, plan: Plan, *, alone: bool = False, stand_in: bool = False) -> Built:
     """With `alone`, the trainer shares no work, even in a process that torchrun started."""
     split = split_of(data, plan)
     task, recipe = task_of(data, plan, split), plan.build_recipe()
@@ -97,7 +97,7 @@ def build(data: Dataset, plan: Plan, *, alone: bool = False) -> Built:
     team = Team() if alone else join_team(device)
     with seeded(_CPU, "backbone", plan.seed):
         backbone = backbone_for(task)
-    feed = Feed(data, task, backbone, device, np.concatenate([split.train, split.validation]))
+    feed = Feed(data, task, backbone, device, split, stand_in)
     with seeded(_CPU, "modules", plan.seed):
         setup = _set_up(task, backbone, feed, split.train)
         recipe.build(setup)
@@ -107,7 +107,7 @@ def build(data: Dataset, plan: Plan, *, alone: bool = False) -> Built:
     if isinstance(head := plan.learners()[0], Head):
         return Built(*parts, head)
     if most := plan.settings.copies:
-        examples.mix_in(*restyled(data, task, backbone, examples.train, most, device))
+        examples.mix_in(*restyled(data, task, examples.train, most, feed))
     precision = low_precision(task, device)
     if precision == torch.float16 and recipe.overriding("gradients"):
         precision = None  # a method's own gradients would go without fp16's loss scaling

@@ -10,10 +10,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from unseen.backbones.load import Backbone
 from unseen.core import Task
 from unseen.data.augment import augment, draw_augmentation
-from unseen.data.dataset import Column, Dataset, Images
+from unseen.data.dataset import Dataset, Images
 from unseen.data.images.decode import resize
 from unseen.training.examples import Labelled
 from unseen.training.feed import Feed
@@ -43,9 +42,14 @@ class _Copies:
 
 
 def restyled(
-    data: Dataset, task: Task, backbone: Backbone, train: Labelled, most: int, device: torch.device
+    data: Dataset, task: Task, train: Labelled, most: int, feed: Feed
 ) -> tuple[np.ndarray, torch.Tensor]:
     """About `most` copies at most: their originals' positions in `train`, and their inputs."""
+    positions, copies = copies_of(data, task, train, most)
+    return positions, feed.inputs_of(copies)
+
+
+def copies_of(data: Dataset, task: Task, train: Labelled, most: int) -> tuple[np.ndarray, Dataset]:
     per_domain = max(1, most // max(2, len(task.domains)))
     positions, numbers = _choose(data.digests[train.rows], train, per_domain)
     rows, side = train.rows[positions], task.settings.image_size
@@ -53,20 +57,9 @@ def restyled(
         b"%s %d %d" % (*pair, _VERSION) for pair in zip(data.digests[rows], numbers, strict=True)
     )
     digests = np.array([hashlib.sha256(seed).hexdigest()[:32] for seed in seeds], "S32")
-    copies = replace(
-        data,
-        images=_Copies(data.images, rows, digests, side),
-        paths=tuple(data.paths[row] for row in rows),
-        digests=digests,
-        sizes=np.full((len(rows), 2), side),
-        label=Column(data.classes, data.label.codes[rows]),
-        domain=Column(data.domains, data.domain.codes[rows]),
-        group=None,
-        role=None,
-        factors={},
-    )
-    every = np.arange(len(rows))
-    return positions, Feed(copies, task, backbone, device, every).plain(every)
+    images, sizes = _Copies(data.images, rows, digests, side), np.full((len(rows), 2), side)
+    copies = replace(data.subset(rows), images=images, digests=digests, sizes=sizes)
+    return positions, copies
 
 
 def _choose(digests: np.ndarray, train: Labelled, per_domain: int) -> tuple[np.ndarray, np.ndarray]:

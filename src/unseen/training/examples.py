@@ -41,6 +41,12 @@ class Labelled:
         return len(self.rows)
 
 
+def known(data: Dataset, task: Task, rows: np.ndarray) -> Labelled:
+    """Those of these rows whose class and domain the task has."""
+    every = Labelled(data, task, rows)
+    return Labelled(data, task, rows[(every.labels >= 0) & (every.domains >= 0)])
+
+
 class Examples:
     """All the data that the trainer is given. No held-out row is among it."""
 

@@ -13,18 +13,27 @@ from unseen.core import Task
 from unseen.data.augment import augment, draw_augmentation
 from unseen.data.dataset import Dataset
 from unseen.data.images.pixel_cache import pixel_rows
+from unseen.data.splits import Split
 from unseen.features.cached import frozen_rows
 from unseen.inference.assemble import cached_stage
-from unseen.training.device import pick_device
 
 _RESIDENT_BYTES = {"cuda": 2 << 30}
 _RESIDENT_BYTES_ELSEWHERE = 96 << 20
 _VALUES_AT_ONCE = {"cuda": 256 * 3 * 224 * 224}
 _VALUES_AT_ONCE_ELSEWHERE = 16 * 3 * 224 * 224
+_NOISE_ROWS = 251
 
 
 class Rows(Protocol):
     def __getitem__(self, rows: np.ndarray) -> np.ndarray: ...
+
+
+class _Noise:
+    def __init__(self, width: int) -> None:
+        self._table = np.random.default_rng(0).standard_normal((_NOISE_ROWS, width), np.float32)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        return self._table[rows % _NOISE_ROWS]
 
 
 def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
@@ -73,15 +82,17 @@ class Feed:
         task: Task,
         backbone: Backbone,
         device: torch.device,
-        sources: np.ndarray,
+        split: Split,
+        stand_in: bool = False,
     ) -> None:
+        """With `stand_in`, noise takes the place of frozen features, for timing a run."""
+        self.stands_in = stand_in and task.inputs == "features"
+        self._task, self._backbone, sources = task, backbone, split.sources
         self._sizes, self._settings, self.device = data.sizes, task.settings, device
         settings = task.settings
         self._pixels = task.inputs == "pixels"
         grey = self._pixels and settings.channels == 1
-        self._plain = self._to_crop = Store(
-            stored_rows(data, task, backbone), grey, device, sources
-        )
+        self._plain = self._to_crop = Store(self._stored(data, split.rows), grey, device, sources)
         if settings.crop_size and settings.augment != "none":
             self._to_crop = Store(pixel_rows(data, settings.crop_size), grey, device, sources)
 
@@ -93,6 +104,13 @@ class Feed:
     def plain(self, rows: np.ndarray) -> Tensor:
         values = self._plain.fetch(rows)
         return self._laid_out(values / 255 if self._pixels else values)
+
+    def inputs_of(self, other: Dataset) -> Tensor:
+        """`plain` for all of another data set's images."""
+        every = np.arange(len(other))
+        whole = Split(every, every[:0], every[:0])
+        feed = Feed(other, self._task, self._backbone, self.device, whole, self.stands_in)
+        return feed.plain(every)
 
     def read(self, rows: np.ndarray) -> Tensor:
         """The slow half of `augmented`, which another thread may do ahead."""
@@ -119,11 +137,11 @@ class Feed:
     def _laid_out(inputs: Tensor) -> Tensor:
         return inputs.contiguous(memory_format=torch.channels_last) if inputs.ndim == 4 else inputs
 
-
-def stored_rows(data: Dataset, task: Task, backbone: Backbone) -> Rows:
-    """Each image as the network takes it, before augmentation. Fills the caches if need be."""
-    settings = task.settings
-    if task.inputs == "pixels":
-        return pixel_rows(data, settings.image_size)
-    stage = cached_stage(task, backbone.encoder)
-    return frozen_rows(data, backbone, device=pick_device(settings.device), stage=stage)
+    def _stored(self, data: Dataset, used: np.ndarray) -> Rows:
+        """Each image as the network takes it, before augmentation. Fills the caches if need be."""
+        if self._pixels:
+            return pixel_rows(data, self._settings.image_size)
+        if self.stands_in:
+            return _Noise(self._backbone.encoder.width)
+        stage = cached_stage(self._task, self._backbone.encoder)
+        return frozen_rows(data, self._backbone, device=self.device, stage=stage, only=used)

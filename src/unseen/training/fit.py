@@ -14,6 +14,7 @@ from unseen.core import Head
 from unseen.runs.metrics_log import Record
 from unseen.support.progress import progress
 from unseen.training.build import Built
+from unseen.training.examples import Labelled, known
 from unseen.training.sources import frozen_sources, prepare
 from unseen.training.trainer import Trainer
 
@@ -49,17 +50,27 @@ def fit(built: Built, title: str, keeper: Keeper | None = None) -> None:
     """Learn from the sources, and leave the weights to ship in `built.network`."""
     learner, keeper = built.learner, keeper or Keeper()
     if isinstance(learner, Head):
-        built.team.by_leader(lambda: _solve(built, learner, keeper))
+        built.team.by_leader(lambda: _solve_and_validate(built, learner, keeper))
     else:
         _descend(built, learner, title, keeper)
 
 
-def _solve(built: Built, head: Head, keeper: Keeper) -> None:
-    started = time.perf_counter()
-    with torch.no_grad():
-        weight, bias = head.solve(frozen_sources(built))
+def refit(built: Built) -> None:
+    """With the setting `refit`, give a head its validation images too. Measure on them first."""
+    if isinstance(head := built.learner, Head) and built.task.settings.refit:
+        _solve(built, head, known(built.data, built.task, built.split.sources))
+
+
+@torch.no_grad()
+def _solve(built: Built, head: Head, examples: Labelled) -> None:
+    weight, bias = head.solve(frozen_sources(built, examples))
     built.network.head.load_state_dict({"weight": weight, "bias": bias})
     built.network.eval()
+
+
+def _solve_and_validate(built: Built, head: Head, keeper: Keeper) -> None:
+    started = time.perf_counter()
+    _solve(built, head, built.examples.train)
     record: Record = {"step": 0, "step_seconds": time.perf_counter() - started}
     if evaluation := built.validate(0)[0]:
         record |= {"source_loss": evaluation.loss, "source_accuracy": evaluation.accuracy}

@@ -18,9 +18,10 @@ from unseen.core.recipe import Recipe
 from unseen.core.registry import head_names, make_learner, method_class, split_recipe
 from unseen.core.settings import MACHINE_SETTINGS, Settings
 from unseen.data.dataset import Column, Dataset
-from unseen.data.splits import Split, split
+from unseen.data.splits import Split, sample_of, split
 from unseen.inference.operating_point import OperatingPoint
 from unseen.presets import default_preset, preset_named
+from unseen.presets.preset import Preset
 from unseen.runs.record import Choice, DataRecord, RunRecord, library_versions
 from unseen.support.errors import UserError, listing
 from unseen.training.device import pick_device, process_count
@@ -51,6 +52,10 @@ class Plan:
         """What is fitted and how, whatever the fold, the seed and the machine."""
         settings = {k: v for k, v in asdict(self.settings).items() if k not in MACHINE_SETTINGS}
         return [self.recipe, settings, self.options]
+
+    @property
+    def closed_form(self) -> bool:
+        return self.recipe in head_names()
 
     def learners(self) -> list[Method | Head]:
         return [make_learner(name, options) for name, options in self.options.items()]
@@ -94,10 +99,10 @@ def make_plan(
     preset = preset or default_preset(data.benchmark)
     check_values(overrides or {})
     given_settings, given_options = _sort_values(overrides or {})
-    if "edition" in given_settings:
-        edition = fill_options(Settings, given_settings).edition
-    definition = preset_named(preset, edition)
-    values, options = _sort_values(definition.defaults(data.benchmark, names))
+    definition = _edition_for(preset, edition, given_settings)
+    values, options = _sort_values(
+        definition.defaults(data.benchmark, names) | definition.savings_for(len(data))
+    )
     values["edition"], preset_backbone = definition.edition, values.get("backbone", SMALL_CNN)
     if names[0] in head_names():
         values |= {"width": 0, "steps": 1}  # it is solved at once, on the features themselves
@@ -121,6 +126,8 @@ def make_plan(
         notes.append(
             f"The {settings.split} split ignores groups. --set split=stratified keeps them whole."
         )
+    if (used := sample_of(data, settings.most_images).sum()) < len(data):
+        notes.append(f"Only {used:,} of the {len(data):,} images were trained on or scored.")
     relevant = {key: getattr(settings, key) for key in given_settings}
     for name in names:
         relevant |= {f"{name}.{key}": resolved[name][key] for key in given_options.get(name, {})}
@@ -136,6 +143,18 @@ def make_plan(
     return plan
 
 
+def replanned(data: Dataset, plan: Plan, holdout: Sequence[str], **changes: Any) -> Plan:
+    """The same way of learning, with other domains held out."""
+    preset, edition, overrides = (
+        plan.settings.preset,
+        plan.settings.edition,
+        plan.overrides | changes,
+    )
+    return make_plan(
+        data, plan.recipe, holdout=holdout, preset=preset, edition=edition, overrides=overrides
+    )
+
+
 def check_values(values: Mapping[str, Any]) -> None:
     """Refuse a setting or `method.option` that is unknown, or is given a value it cannot have."""
     settings, options = _sort_values(values)
@@ -145,8 +164,9 @@ def check_values(values: Mapping[str, Any]) -> None:
 
 
 def split_of(data: Dataset, plan: Plan) -> Split:
-    trial = plan.settings.trial
-    return split(data, plan.holdout, plan.settings.split, plan.seed if trial is None else trial)
+    settings = plan.settings
+    seed = plan.seed if settings.trial is None else settings.trial
+    return split(data, plan.holdout, settings.split, seed, settings.most_images)
 
 
 def task_of(data: Dataset, plan: Plan, rows: Split) -> Task:
@@ -187,6 +207,14 @@ def _check_operating_point(data: Dataset, task: Task, rows: Split) -> None:
             f"The operating point, {point}, is set on validation images of {kept!r}, and the "
             "sources have none. Add images of it, or leave the flag out."
         )
+
+
+def _edition_for(preset: str, edition: int | None, given: Mapping[str, Any]) -> Preset:
+    typed = {key: getattr(fill_options(Settings, given), key) for key in given}
+    definition = preset_named(preset, typed.get("edition", edition))
+    while not definition.suits(typed):
+        definition = definition.earlier[-1]
+    return definition
 
 
 def _sort_values(values: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:

@@ -19,7 +19,7 @@ from unseen.support.files import write_json
 from unseen.support.tensor_files import save_state
 from unseen.training.build import Built, build
 from unseen.training.calibrate import calibrate, validation_outputs, validation_record
-from unseen.training.fit import fit
+from unseen.training.fit import fit, refit
 from unseen.training.heldout import add_every_accuracy, score_heldout
 from unseen.training.keeper import FolderKeeper
 from unseen.training.leaks import find_copies
@@ -80,7 +80,6 @@ def _check_machine(built: Built) -> None:
 
 
 def _store(built: Built, plan: Plan, folder: Path, keeper: FolderKeeper) -> None:
-    save_model(folder, built.task, built.recipe, built.backbone, built.network)
     if kept := {m.name: m.state_dict() for m in built.recipe if m.kept_for_analysis}:
         save_state(folder / stored.ANALYSIS_STATE, kept)
     split, outputs = built.split, validation_outputs(built)
@@ -89,6 +88,8 @@ def _store(built: Built, plan: Plan, folder: Path, keeper: FolderKeeper) -> None
     save_trained_on(folder, built.data.digests[[*split.train, *split.validation]])
     copies_held_out, copies_validating = find_copies(built)
     evaluation, _ = built.validate(built.selected_step)
+    refit(built)
+    save_model(folder, built.task, built.recipe, built.backbone, built.network)
     scores: dict[str, DomainScore] = {}
     if plan.holdout:
         heldout, scores, notes = score_heldout(built, calibration, copies_held_out)

@@ -4,13 +4,20 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import torch.nn.functional as F
 from torch import Tensor
 
-from unseen.core import FrozenSources, Sources
+from unseen.backbones.adapters import Standardize
+from unseen.core import Anchors, FrozenSources, Sources
+from unseen.features.texts import embed_texts
 from unseen.support.files import fingerprint
 from unseen.support.randomness import seeded
 from unseen.training.build import Built
 from unseen.training.copies import restyled
+from unseen.training.examples import Labelled
+
+_CAPTIONS = ("a photo of {}.", "{}", "this is a photo of a {}.", "an image showing {}.")
+_MOST_CLASSES_FOR_ALL_CAPTIONS = 50
 
 
 def prepare(built: Built, folder: Path, warn: Callable[[str], None]) -> None:
@@ -25,11 +32,16 @@ def prepare(built: Built, folder: Path, warn: Callable[[str], None]) -> None:
         domains=train.domains,
         inputs=lambda rows: examples.feed.plain(train.rows[rows]),
         augmented=lambda rows, seed: examples.feed.augmented(train.rows[rows], seed),
+        restyled=lambda most: restyled(built.data, built.task, train, most, examples.feed),
         batch=examples.batch,
         key=fingerprint(
             built.data.fingerprint_of(train.rows),
             (settings.image_size, settings.channels, settings.augment, settings.crop_size),
-            None if built.task.inputs == "pixels" else frozen,
+            None
+            if built.task.inputs == "pixels"
+            else "noise"
+            if examples.feed.stands_in
+            else frozen,
         ),
         seed=built.seed,
         device=examples.feed.device,
@@ -41,18 +53,33 @@ def prepare(built: Built, folder: Path, warn: Callable[[str], None]) -> None:
             method.prepare(sources)
 
 
-def frozen_sources(built: Built) -> FrozenSources:
-    feed, train = built.examples.feed, built.examples.train
-    standardize = built.network.encoder.normalize
+def frozen_sources(built: Built, examples: Labelled) -> FrozenSources:
+    feed, standardize = built.examples.feed, built.network.encoder.normalize
+    assert isinstance(standardize, Standardize)
 
     def copies(most: int) -> tuple[np.ndarray, Tensor]:
-        rows, inputs = restyled(built.data, built.task, built.backbone, train, most, feed.device)
+        rows, inputs = restyled(built.data, built.task, examples, most, feed)
         return rows, standardize(inputs).cpu()
 
     return FrozenSources(
         task=built.task,
-        labels=train.labels,
-        domains=train.domains,
-        features=lambda rows: standardize(feed.plain(train.rows[rows])).cpu(),
+        labels=examples.labels,
+        domains=examples.domains,
+        features=lambda rows: standardize(feed.plain(examples.rows[rows])).cpu(),
+        scale=standardize.deviation.cpu(),
+        parts=built.backbone.parts,
+        anchors=lambda: class_anchors(built),
         restyled=copies,
     )
+
+
+def class_anchors(built: Built) -> list[Anchors]:
+    """Each class's description, or else its name, averaged over a few ways of captioning it."""
+    classes, described = built.task.classes, built.data.descriptions
+    captions = _CAPTIONS if len(classes) <= _MOST_CLASSES_FOR_ALL_CAPTIONS else _CAPTIONS[:1]
+    names = [described.get(name) or " ".join(name.replace("_", " ").split()) for name in classes]
+    phrases = [caption.format(name) for name in names for caption in captions]
+    return [
+        Anchors(space.columns, F.normalize(space.embeddings.unflatten(0, (len(names), -1)).mean(1)))
+        for space in embed_texts(built.backbone, phrases)
+    ]

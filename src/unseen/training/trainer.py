@@ -11,6 +11,7 @@ import torch
 
 from unseen.core import Batch, Evaluation, Network, Setup, Step, Weights
 from unseen.core.recipe import Recipe
+from unseen.core.settings import Settings
 from unseen.core.step import autocast
 from unseen.core.team import Team
 from unseen.runs.metrics_log import Record
@@ -22,6 +23,10 @@ from unseen.training.updater import Updater
 from unseen.training.weights import adopt_average, restored_afterwards, snapshot
 
 _EVALUATIONS = 20
+
+
+def evaluation_interval(settings: Settings) -> int:
+    return settings.eval_every or max(1, settings.steps // _EVALUATIONS)
 
 
 @dataclass
@@ -68,7 +73,7 @@ class Trainer:
     def steps(self) -> Generator[int]:
         """Take the remaining steps, yielding after each, when `state` can be saved."""
         at, last = self.position, self.settings.steps - 1
-        every = self.settings.eval_every or max(1, self.settings.steps // _EVALUATIONS)
+        every = evaluation_interval(self.settings)
         remaining = range(at.step, at.step if at.stopped else last + 1)
         batches = self.examples.batches(self.seed, remaining)
         self._train_mode()

@@ -1,0 +1,178 @@
+"""Fitting work into a time limit: what to give up, and remembering it for a continued run."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from unseen.auto.shortlist import Shortlist
+from unseen.comparisons.time_estimate import passes_for, seconds_of_runs
+from unseen.data.dataset import Dataset
+from unseen.data.splits import sample_of
+from unseen.presets import preset_named
+from unseen.runs.stored import find_runs, validated
+from unseen.support.deadline import Deadline
+from unseen.support.errors import UserError
+from unseen.support.files import read_versioned, write_json
+from unseen.support.progress import duration, log
+
+FORMAT = 1
+TIME_LIMIT = "time-limit.json"
+_SHARE_PLANNED = 0.85
+"""Of the time that is left. Forecasts err, and machines have other work."""
+_MOST_FOR_SEEDS = 0.25
+"""The share of the time that runs on frozen features may take from the images."""
+_ENOUGH_OF_A_CLASS, _FEWEST_STEPS = 8, 50
+
+Planner = Callable[[Mapping[str, Any], int], Sequence[Shortlist]]
+"""All the runs, given further settings and the number of seeds."""
+
+
+class Economy(BaseModel):
+    """What a time limit gave up."""
+
+    format: int = FORMAT
+    seconds: float | None = None
+    """None where there is no limit."""
+    settings: dict[str, Any] = {}
+    seeds: int | None = None
+    given_up: dict[str, str] = {}
+    """In words, by the kind of saving."""
+
+    def runs(self, planner: Planner, seeds: int) -> list[Shortlist]:
+        runs = planner(self.settings, self.seeds or seeds)
+        return [wanted.with_notes([self.words] if self.given_up else []) for wanted in runs]
+
+    @property
+    def words(self) -> str:
+        losses = "; ".join(self.given_up.values()) or "nothing"
+        return f"The time limit of {duration(self.seconds or 0)} gave up {losses}."
+
+    def remember(self, out: Path) -> None:
+        if self.seconds is not None:
+            log.info("%s", self.words)
+            write_json(out / TIME_LIMIT, self.model_dump())
+
+    def without(self, kind: str, words: str, **settings: Any) -> "Economy":
+        changed = {"settings": self.settings | settings, "given_up": self.given_up | {kind: words}}
+        return self.model_copy(update=changed)
+
+
+def economy_for(
+    data: Dataset, planner: Planner, seeds: int, deadline: Deadline | None, out: Path
+) -> Economy:
+    """What the work in `out` began with, or else the least that must go to meet the deadline."""
+    path, begun = out / TIME_LIMIT, bool(find_runs([out]))
+    if path.exists():
+        stored = validated(Economy, read_versioned(path, FORMAT), path)
+        if deadline.seconds == stored.seconds if deadline else begun:
+            return stored
+        if begun:
+            raise UserError(
+                f"The work in {out} began with --time-limit {stored.seconds or 0:g}s, which "
+                "decided its settings. Repeat that limit, or choose another --out."
+            )
+        path.unlink()
+    if deadline and begun:
+        log.warning("%s began without a time limit, so it continues without one.", out)
+    return Economy() if begun or not deadline else _Thrift(data, planner, seeds, deadline).decide()
+
+
+class _Thrift:
+    """Gives up what costs the least accuracy first, and nothing that the user set."""
+
+    def __init__(self, data: Dataset, planner: Planner, seeds: int, deadline: Deadline) -> None:
+        self._data, self._planner, self._seeds, self._deadline = data, planner, seeds, deadline
+        self._first = planner({}, 1)[0].asked
+
+    def decide(self) -> Economy:
+        economy = Economy(seconds=self._deadline.seconds)
+        economy, seconds = (self._frozen if self._first.settings.frozen else self._trained)(economy)
+        if seconds > self._deadline.seconds_left:
+            log.warning(
+                "Even the least useful work needs about %s more, so the time limit will be missed.",
+                duration(seconds),
+            )
+        return economy
+
+    def _frozen(self, economy: Economy) -> tuple[Economy, float]:
+        settings = self._first.settings
+        savings = [
+            saving
+            for saving in preset_named(settings.preset, settings.edition).savings
+            if saving.values.keys().isdisjoint(self._first.overrides)
+            and any(getattr(settings, key) != value for key, value in saving.values.items())
+        ]
+        for saving in savings:
+            if not saving.last_resort and not self._fits(economy):
+                economy = economy.without(saving.kind, saving.words, **saving.values)
+        thinned, seconds = self._with_fewer_images(economy)
+        for saving in savings:
+            if saving.last_resort and seconds > self._room:
+                economy = economy.without(saving.kind, saving.words, **saving.values)
+                thinned, seconds = self._with_fewer_images(economy)
+        return thinned, seconds
+
+    def _with_fewer_images(self, economy: Economy) -> tuple[Economy, float]:
+        data, whole = self._data, passes_for(self._data, self._runs(economy))
+
+        def thinned(seconds: float) -> Economy:
+            if whole.seconds <= seconds or "most_images" in self._first.overrides:
+                return economy
+            most = self._most_images(economy, seconds)
+            used = int(sample_of(data, most).sum())
+            words = f"{len(data) - used:,} of the {len(data):,} images"
+            return (
+                economy.without("images", words, most_images=most) if used < len(data) else economy
+            )
+
+        runs = seconds_of_runs(data, self._runs(thinned(self._room)))
+        spare = max(self._room * _MOST_FOR_SEEDS, self._room - whole.seconds)
+        if self._seeds > 1 and runs > spare:
+            economy = self._with_one_seed(economy)
+            runs = seconds_of_runs(data, self._runs(thinned(self._room)))
+        chosen = thinned(self._room - runs)
+        return chosen, runs + passes_for(data, self._runs(chosen)).seconds
+
+    def _most_images(self, economy: Economy, seconds: float) -> int:
+        """The largest sample of a domain whose features take no longer, nearly."""
+        enough = _ENOUGH_OF_A_CLASS * len(self._data.classes)
+        too_many = int(self._data.counts().sum(1).max())
+        while too_many > max(1.05 * enough, enough + 1):
+            most = math.isqrt(enough * too_many - 1) + 1
+            runs = self._planner(economy.settings | {"most_images": most}, 1)[:2]
+            fits = passes_for(self._data, runs).seconds <= seconds
+            enough, too_many = (most, too_many) if fits else (enough, min(most, too_many - 1))
+        return enough
+
+    def _trained(self, economy: Economy) -> tuple[Economy, float]:
+        seconds = seconds_of_runs(self._data, self._runs(economy))
+        if seconds > self._room and self._seeds > 1:
+            economy = self._with_one_seed(economy)
+            seconds = seconds_of_runs(self._data, self._runs(economy))
+        steps = whole = self._first.settings.steps
+        may_shorten = {"steps", "epochs"}.isdisjoint(self._first.overrides)
+        while may_shorten and seconds > self._room and steps > _FEWEST_STEPS:
+            steps = max(_FEWEST_STEPS, int(0.8 * steps * self._room / seconds))
+            words = f"{whole - steps:,} of the {whole:,} steps"
+            economy = economy.without("steps", words, steps=steps)
+            seconds = seconds_of_runs(self._data, self._runs(economy))
+        return economy, seconds
+
+    def _with_one_seed(self, economy: Economy) -> Economy:
+        words = f"{self._seeds - 1} of the {self._seeds} seeds"
+        return economy.without("seeds", words).model_copy(update={"seeds": 1})
+
+    def _fits(self, economy: Economy) -> bool:
+        runs = self._runs(economy)
+        passes = passes_for(self._data, runs).seconds
+        return passes <= self._room and passes + seconds_of_runs(self._data, runs) <= self._room
+
+    def _runs(self, economy: Economy) -> Sequence[Shortlist]:
+        return economy.runs(self._planner, self._seeds)
+
+    @property
+    def _room(self) -> float:
+        return _SHARE_PLANNED * self._deadline.seconds_left
