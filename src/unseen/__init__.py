@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from unseen.data.inspection import inspect
     from unseen.data.load import load_data
     from unseen.inference.model import load_model
+    from unseen.support.plugins import load_plugin, register_augmentation, register_backbone
 
 # ONNX Runtime reports its use to Microsoft unless this is set when it is first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -24,9 +25,12 @@ __all__ = [
     "inspect",
     "load_data",
     "load_model",
+    "load_plugin",
     "losses",
     "read_image",
     "register",
+    "register_augmentation",
+    "register_backbone",
     "train",
 ]
 
@@ -37,8 +41,11 @@ _HOMES = {
     "inspect": "unseen.data.inspection",
     "load_data": "unseen.data.load",
     "load_model": "unseen.inference.model",
+    "load_plugin": "unseen.support.plugins",
     "read_image": "unseen.data.images.decode",
     "register": "unseen.core",
+    "register_augmentation": "unseen.support.plugins",
+    "register_backbone": "unseen.support.plugins",
     "train": "unseen.api",
 }
 

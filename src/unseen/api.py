@@ -6,6 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from torch import nn
+
 from unseen.auto.shortlist import Shortlist, carry_out, shortlist
 from unseen.comparisons.compare import run_comparison
 from unseen.comparisons.execute import checked_executor
@@ -24,6 +26,7 @@ from unseen.support.deadline import TimeLimit, deadline_of
 from unseen.support.errors import UserError
 from unseen.support.progress import log, show_messages
 from unseen.training.argument_checks import check_arguments, listed_recipes, warn_of_idle_settings
+from unseen.training.own_code import with_code_named
 
 Names = str | int | Iterable[str | int]
 
@@ -37,7 +40,7 @@ def compare(
     seeds: int = 3,
     folds: int | None = None,
     preset: str | None = None,
-    backbone: str | None = None,
+    backbone: str | nn.Module | None = None,
     image_size: int | None = None,
     steps: int | None = None,
     device: str | None = None,
@@ -94,7 +97,7 @@ def train(
     holdout: Names | None = None,
     seed: int = 0,
     preset: str | None = None,
-    backbone: str | None = None,
+    backbone: str | nn.Module | None = None,
     image_size: int | None = None,
     steps: int | None = None,
     device: str | None = None,
@@ -146,13 +149,14 @@ def _names(names: Names | None) -> list[str]:
 
 def _overrides(
     settings: Mapping[str, Any] | None,
-    backbone: str | None,
+    backbone: str | nn.Module | None,
     image_size: int | None,
     steps: int | None,
     device: str | None,
 ) -> dict[str, Any]:
     named = {"backbone": backbone, "image_size": image_size, "steps": steps, "device": device}
-    return {**(settings or {}), **{key: value for key, value in named.items() if value is not None}}
+    given = {key: value for key, value in named.items() if value is not None}
+    return with_code_named({**(settings or {}), **given})
 
 
 def _point(

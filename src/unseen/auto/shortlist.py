@@ -9,6 +9,7 @@ from typing import Any
 from unseen.auto.trials import planned_trials, trial_scores
 from unseen.core.registry import AUTO
 from unseen.core.settings import MACHINE_SETTINGS
+from unseen.core.variants import parse_variant
 from unseen.data.dataset import Dataset
 from unseen.presets import preset_named
 from unseen.presets.preset import PLAIN, Candidate
@@ -54,6 +55,19 @@ def shortlist(
     overrides: Mapping[str, Any] | None = None,
 ) -> Shortlist:
     """Plan a method, or each of `auto`'s candidates. What the user set wins over their values."""
+    if (variant := parse_variant(method)).values:
+        values = {**(overrides or {}), **variant.values}
+        found = shortlist(
+            data,
+            variant.recipe,
+            holdout=holdout,
+            seed=seed,
+            preset=preset,
+            edition=edition,
+            overrides=values,
+        )
+        return replace(found, asked=replace(found.asked, variant=variant))
+    method = variant.recipe
 
     def plan(recipe: str, values: Mapping[str, Any]) -> Plan:
         return make_plan(
@@ -66,7 +80,7 @@ def shortlist(
             overrides=values,
         )
 
-    if method.strip().lower() != AUTO:
+    if method != AUTO:
         return Shortlist(plan(method, overrides or {}))
     plain = plan(PLAIN.recipe, overrides or {})
     settings, given = plain.settings, plain.overrides

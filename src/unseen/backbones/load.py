@@ -30,6 +30,7 @@ from unseen.backbones.pooling import (
 from unseen.backbones.staging import WHOLE
 from unseen.backbones.text_tower import TextTower
 from unseen.backbones.weights import State, under
+from unseen.support import plugins
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
 
@@ -76,6 +77,10 @@ class Backbone:
 
 
 def starts_pretrained(name: str, weights: str | None) -> bool:
+    if own := plugins.backbones.get(name):
+        if own.pretrained and weights == RANDOM:
+            raise UserError(f"{name} brings its own weights, so weights={RANDOM} would be untrue.")
+        return own.pretrained or weights not in (None, RANDOM)
     return weights != RANDOM and (name != SMALL_CNN or weights is not None)
 
 

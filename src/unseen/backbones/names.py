@@ -6,6 +6,7 @@ from importlib import import_module
 from unseen.backbones.families import FAMILIES, Found
 from unseen.backbones.families.small_cnn import SMALL_CNN
 from unseen.backbones.hub import Repository, is_model_folder
+from unseen.support import plugins
 from unseen.support.errors import UserError
 
 _WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
@@ -29,7 +30,7 @@ def split_names(text: str) -> list[str]:
 def recognize(repository: Repository, image_size: int, families: Sequence[str]) -> Found:
     """The description that the first of `families` to know this name gives."""
     name, path = repository.name, repository.path
-    if name != SMALL_CNN and not repository.is_folder:
+    if name not in (SMALL_CNN, *plugins.backbones) and not repository.is_folder:
         if path.is_file() or name.endswith(_WEIGHTS_SUFFIXES):
             raise UserError(
                 f"A weights file does not say which network it is for. Name both, as in: "

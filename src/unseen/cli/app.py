@@ -46,7 +46,7 @@ for command in (
     methods,
     download,
 ):
-    app.command()(with_flag_groups(command))
+    app.command()(with_flag_groups(command, plugins=command not in (inspect, report, download)))
 app.command(context_settings=PASS_ALL_FLAGS)(domainbed)
 
 

@@ -42,6 +42,10 @@ def apply_config(ctx: typer.Context, path: Path | None) -> ConfigFile:
     ctx.default_map = {}
     for key, value in (read_config(path) if path else {}).items():
         name = key.replace("-", "_").replace("factor_columns", "factor_column")
+        if name == "plugin":
+            raise UserError(
+                f"A config file runs no code. Take plugin out of {path}: give --plugin."
+            )
         if name in _MAPS:
             file.data[name] = _checked(_with_nulls(value), _MAPS[name], key, path)
         elif "set" in own and _is_setting(name):  # even if it has a flag, so that --set wins

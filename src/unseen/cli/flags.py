@@ -15,6 +15,7 @@ import typer
 
 from unseen.cli.config_file import ConfigFile, apply_config
 from unseen.support.errors import UserError
+from unseen.support.plugins import load_plugin
 
 Data = Annotated[
     list[str],
@@ -32,6 +33,10 @@ Holdout = Annotated[
 ]
 TimeLimit = Annotated[
     str | None, typer.Option(metavar="5m", help="Give the best answer that fits in this time.")
+]
+Plugin = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="FILE.py", help="Your own methods, backbones or augmentations."),
 ]
 Workers = Annotated[
     int | None, typer.Option(help="Runs at a time.  [default: 1, or all that a cluster takes]")
@@ -157,8 +162,8 @@ class RunFlags:
         return {"preset": self.preset and self.preset.lower(), "settings": settings}
 
 
-def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Show Typer each group's fields as flags of the command."""
+def with_flag_groups(command: Callable[..., None], *, plugins: bool) -> Callable[..., None]:
+    """Show Typer each group's fields as flags of the command, and with `plugins`, --plugin."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
@@ -166,9 +171,14 @@ def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
     flags = [parameter for name, parameter in own.items() if name not in groups]
     for group in groups.values():
         flags += inspect.signature(group).parameters.values()
+    if plugins:
+        keyword = inspect.Parameter.KEYWORD_ONLY
+        flags.append(inspect.Parameter("plugin", keyword, default=None, annotation=Plugin))
 
     @functools.wraps(command)
     def expanded(**given: Any) -> None:
+        for file in given.pop("plugin", None) or ():
+            load_plugin(file)
         for name, group in groups.items():
             given[name] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
         command(**given)

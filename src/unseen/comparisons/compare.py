@@ -15,7 +15,7 @@ from unseen.presets import preset_named
 from unseen.report.comparison import Comparison, summarize
 from unseen.report.files import require_ours, write_report
 from unseen.report.options import ReportOptions
-from unseen.runs.claim import claimed, edition_begun_in, require_same_run
+from unseen.runs.claim import claimed, edition_begun_in, require_same_code, require_same_run
 from unseen.runs.stored import CONFIG, StoredRun, find_runs
 from unseen.support.deadline import Deadline
 from unseen.support.errors import UnseenError, Unsuitable, UserError
@@ -104,6 +104,8 @@ def _plan_all(
 
 def _folder(out: Path, plan: Plan) -> Path:
     method = "+".join(sorted(plan.name.split("+")))
+    if plan.variant:
+        method += "." + slug(",".join(map("=".join, sorted(plan.variant.values.items()))))
     fold = slug(plan.holdout[0]) if len(plan.holdout) == 1 else slug("\n".join(plan.holdout))
     return out / RUNS / f"{method}.{fold}.seed{plan.seed}"
 
@@ -122,9 +124,14 @@ def _require_same_comparison(data: Dataset, out: Path, jobs: Sequence[Job]) -> N
     now = jobs[0].plan
     folds = {job.plan.holdout for job in jobs}
     fold_of = {domain: fold for fold in folds for domain in fold}
+    recipes = {job.plan.recipe: job.plan for job in jobs}
+    records = [plan.record(data) for plan in recipes.values()]
     for run in find_runs([out / RUNS]):
+        for record in records:
+            require_same_code(record, run)
         then, held_out = run.record, run.record.holdout
         given = {key for key in {*then.overrides, *now.overrides} if "." not in key}
+        given -= {key for each in (then.variant, now.variant) if each for key in each.values}
         changed = [
             f"{key} was {getattr(then.settings, key)}"
             for key in sorted({"preset", *given} - MACHINE_SETTINGS)

@@ -8,12 +8,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import torch
 from filelock import FileLock, Timeout
 
 from unseen.auto.shortlist import Shortlist, carry_out
 from unseen.backbones.load import SMALL_CNN
+from unseen.backbones.names import split_names
 from unseen.comparisons.executors import executor_for
 from unseen.comparisons.executors.base import Executor, Failure, Workload
 from unseen.core.learner import Learner
@@ -22,7 +24,9 @@ from unseen.core.settings import Settings
 from unseen.data.dataset import Dataset
 from unseen.runs.claim import require_same_run
 from unseen.runs.stored import StoredRun
+from unseen.support import plugins
 from unseen.support.errors import UnseenError, UserError
+from unseen.support.plugins import OwnBackbone
 from unseen.support.progress import log, progress, show_messages, unrepeated_warnings
 from unseen.training.device import pick_device, process_count
 from unseen.training.plan import Plan
@@ -99,11 +103,19 @@ def _workload(data: Dataset, jobs: Sequence[Job], engine: Executor) -> Workload:
     settings = jobs[0].plan.settings
     threads = _thread_count(settings, engine)
     names = {name for recipe in {job.plan.recipe for job in jobs} for name in split_recipe(recipe)}
+    every = {job.plan.settings for job in jobs}
+    used = {name for each in every for name in (*split_names(each.backbone), each.augment)}
     placed = [replace(job, folder=job.folder.absolute()) for job in jobs]
     for parent in (parents := {job.folder.parent for job in placed}):
         parent.mkdir(parents=True, exist_ok=True)  # by which a worker knows the disk for shared
     return Workload(
-        perform=_Performer(data, [method_class(name) for name in sorted(names)], threads),
+        perform=_Performer(
+            data,
+            [method_class(name) for name in sorted(names)],
+            threads,
+            {name: own for name, own in plugins.backbones.items() if name in used},
+            {name: own for name, own in plugins.augmentations.items() if name in used},
+        ),
         jobs=placed,
         threads=threads,
         device=settings.device,
@@ -129,6 +141,8 @@ class _Performer:
     data: Dataset
     methods: list[type[Learner]]
     threads: int
+    backbones: dict[str, OwnBackbone] = field(default_factory=dict)
+    augmentations: dict[str, Any] = field(default_factory=dict)
     log_level: int = field(default_factory=log.getEffectiveLevel)
     home: uuid.UUID = _THIS_PROCESS
     warned: set[str] = field(default_factory=set)
@@ -153,6 +167,8 @@ class _Performer:
             raise UserError(_NOT_SHARED.format(folder.parent))
         log.setLevel(self.log_level)
         show_messages()
+        plugins.backbones |= self.backbones
+        plugins.augmentations |= self.augmentations
         for method in self.methods:
             register(method)
         if folder.is_dir():  # the worker that had this run may still be saving it

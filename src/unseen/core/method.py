@@ -70,6 +70,8 @@ class Method(Learner, nn.Module):
 
     kept_for_analysis: ClassVar[bool] = False
     """Whether the method's state is stored with the finished run, apart from the model."""
+    alters_any_inputs: ClassVar[bool] = False
+    """Whether the inputs that it alters may be cached features as well as pixels."""
 
     # Before training, in this order, after `check`.
 

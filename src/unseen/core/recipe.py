@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -9,10 +10,12 @@ from torch import Tensor, nn
 
 from unseen.core.batch import Batch
 from unseen.core.method import Method, Term, Terms
+from unseen.core.pixel_guard import expects_pixels, guarded_batch, guarded_views
 from unseen.core.setup import Setup
 from unseen.core.step import Step
 from unseen.support.errors import UserError
 
+T = TypeVar("T")
 TASK_TERM = "task"
 
 _EXCLUSIVE = {
@@ -39,6 +42,7 @@ class Recipe(nn.Module):
                 )
         self._task_loss = self.overriding("task_loss")
         self._stage_editors = self.overriding("alter_stage")
+        self._guarded: list[Method] = []
 
     def __iter__(self) -> Iterator[Method]:
         return iter(self._methods)
@@ -52,6 +56,8 @@ class Recipe(nn.Module):
         ]
 
     def build(self, setup: Setup) -> None:
+        if setup.task.inputs != "pixels":
+            self._guarded = list(filter(expects_pixels, self))
         for method in self:
             setup.network = method.adapt_network(setup.network, setup.task)
         for method in self:
@@ -60,8 +66,9 @@ class Recipe(nn.Module):
             method.build(setup)
 
     def alter_batch(self, batch: Batch) -> Batch:
-        for method in self:
-            batch = method.alter_batch(batch)
+        for method in self.overriding("alter_batch"):
+            guarded = method in self._guarded
+            batch = guarded_batch(method, batch) if guarded else method.alter_batch(batch)
         return batch
 
     @property
@@ -76,14 +83,17 @@ class Recipe(nn.Module):
     def terms(self, step: Step) -> dict[str, Tensor | Term]:
         """The task loss and every method's terms."""
         if self._task_loss:
-            task = self._task_loss[0].task_loss(step)
+            task = self._call(self._task_loss[0], self._task_loss[0].task_loss, step)
         else:
             task = F.cross_entropy(step.logits, step.batch.labels)
         terms: dict[str, Tensor | Term] = {TASK_TERM: task}
         for method in self:
-            for name, term in method.terms(step).items():
+            for name, term in self._call(method, method.terms, step).items():
                 terms[f"{method.name}.{name}" if name in terms else name] = term
         return terms
+
+    def _call(self, method: Method, hook: Callable[[Step], T], step: Step) -> T:
+        return guarded_views(method, hook, step) if method in self._guarded else hook(step)
 
     def loss_scale(self) -> float:
         return math.prod(method.loss_scale() for method in self)

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Mapping
 from functools import cache
 from importlib import import_module, metadata
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 from unseen.core.head import Head
-from unseen.core.learner import Learner
+from unseen.core.learner import Learner, NoOptions
 from unseen.core.options import fill_options
 from unseen.support.errors import UserError, unknown_name
+from unseen.support.plugins import is_from_plugin
 from unseen.support.progress import log
 
 AUTO = "auto"
@@ -39,8 +40,15 @@ def register(method: L) -> L:
         raise UserError(f"The method name {name!r} is taken by {owner}. Choose another.")
     if built_in and owner == built_in != method.__module__:
         log.warning("%s is now your %s, not the built-in one.", name, method.__qualname__)
+    if is_from_plugin(method) and (options := method.options_class()) is not NoOptions:
+        # Annotations given as text cannot be resolved in a worker, which lacks the module.
+        options.__annotations__ = get_type_hints(options)
     _registered[name] = method
     return method
+
+
+def is_built_in(method: type[Learner]) -> bool:
+    return method.__module__ == _built_in().get(method.name)
 
 
 def method_names() -> list[str]:
@@ -72,6 +80,8 @@ def make_learner(name: str, options: Mapping[str, Any]) -> Any:
 
 def split_recipe(recipe: str) -> list[str]:
     """The known method names in a recipe such as "poem+swad"."""
+    if "[" in recipe:
+        raise UserError(f"Only compare and train take a variant such as {recipe}. Use --set here.")
     names = [name.strip().lower() for name in recipe.split("+")]
     for name in names:
         if name == AUTO:

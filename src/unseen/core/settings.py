@@ -44,7 +44,7 @@ class OptimisationSettings:
         "balanced", "Equal domains; equal domains and classes; or shuffled passes over all"
     )
     domains_per_step: int = option(8, "With more sources, each step draws this many", least=2)
-    augment: Literal["none", "shift", "standard", "strong"] = option("none", "Augmentation")
+    augment: str = option("none", "none, shift, standard, strong, or your own augmentation")
     crop_size: int | None = option(None, "Side at which images are kept for cropping", least=8)
     copies: int = option(0, "Restyled copies of training images to add to frozen features")
     copies_share: float = option(0.5, "The copies' share of the training data", most=0.99)

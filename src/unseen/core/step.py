@@ -31,6 +31,8 @@ class Step:
     alter_stage: Callable[[str, Tensor, Batch], Tensor] | None = None
     team: Team = field(default_factory=Team)
     low_precision: torch.dtype | None = None
+    further_views: int = field(default=0, init=False)
+    """How often `encode` has been called."""
     _passes: dict[str, Encoded] = field(default_factory=dict, init=False, repr=False)
     _whole: dict[str, Tensor] = field(default_factory=dict, init=False, repr=False)
 
@@ -112,6 +114,7 @@ class Step:
 
     def encode(self, inputs: Tensor, *, dropout: bool = True) -> Tensor:
         """The class encoder's features for a further view of the batch."""
+        self.further_views += 1
         presented = self.team.share(self.network.present(inputs, self.batch))
         features = self._run(self.network.encoder, presented, len(inputs), self.edit).features
         return self.network.encoder.dropout(features) if dropout else features

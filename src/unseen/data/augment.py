@@ -4,11 +4,15 @@ Draws are made on the CPU from a seed. Applying them takes no random number and 
 back from the device, so it is repeatable and never makes the host wait.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
 
-from unseen.support.errors import unknown_name
+from unseen.support import plugins
+from unseen.support.errors import UserError, unknown_name
+from unseen.support.randomness import seeded
 
 # The columns of a draw; a kind uses the first WIDTHS[kind] of them.
 BOX = slice(0, 4)  # left, top, width and height as fractions; a negative width mirrors
@@ -69,6 +73,36 @@ def augment(kind: str, pixels: Tensor, draws: Tensor, size: int) -> Tensor:
     # Dozens of passes over a few images stay in the processor's cache; over a batch they do not.
     pieces = zip(pixels.split(at_once), draws.split(at_once), strict=True)
     return torch.cat([_apply(*piece, size) for piece in pieces])
+
+
+def augment_each(name: str, pixels: Tensor, seeds: Sequence[int], size: int) -> Tensor:
+    """The same with an augmentation that the user has registered, and a seed for each image."""
+    augmented = []
+    for image, seed in zip(augment("none", pixels, torch.empty(0), size), seeds, strict=True):
+        with seeded(image.device, seed):
+            result = plugins.augmentations[name](image)
+        if (
+            not isinstance(result, Tensor)
+            or result.shape != image.shape
+            or not result.is_floating_point()
+        ):
+            got = (
+                f"{result.dtype}, {tuple(result.shape)}"
+                if isinstance(result, Tensor)
+                else type(result)
+            )
+            raise UserError(
+                f"The augmentation {name} must return floats in 0-1 of its input's shape, "
+                f"{tuple(image.shape)}, and returned {got}."
+            )
+        augmented.append(result.to(image))
+    return torch.stack(augmented)
+
+
+def known_augmentation(name: str) -> str:
+    if name not in plugins.augmentations and name.lower() not in WIDTHS:
+        raise unknown_name("augmentation", name, [*WIDTHS, *plugins.augmentations])
+    return name if name in plugins.augmentations else name.lower()
 
 
 def _draw_box(sizes: np.ndarray, random: np.random.Generator) -> list[np.ndarray]:

@@ -8,6 +8,7 @@ from typing import Any
 import typer
 
 from unseen.support.errors import UnseenError, UserError, listing
+from unseen.support.plugins import load_plugin, loaded_files
 from unseen.support.progress import log
 
 PASS_ALL_FLAGS = {"allow_extra_args": True, "ignore_unknown_options": True, "help_option_names": []}
@@ -18,6 +19,8 @@ _SHARED = ("data_dir", "output_dir", "task", "steps", "hparams", "holdout_fracti
 def domainbed(context: typer.Context) -> None:
     """Run `train` or `sweep` with DomainBed's flags, and write its files."""
     flags = _parser().parse_args(context.args)
+    for file in vars(flags).pop("plugin"):
+        load_plugin(file)
     if flags.script == "train":
         _train(vars(flags))
     else:
@@ -71,7 +74,7 @@ def _sweep(flags: argparse.Namespace) -> None:
 
 
 def _command_line(args: dict[str, Any]) -> str:
-    words = ["unseen", "domainbed", "train"]
+    words = ["unseen", "domainbed", "train", *(f"--plugin={file}" for file in loaded_files)]
     for name, value in sorted(args.items()):
         words += [f"--{name}", *map(str, value if isinstance(value, list) else [value])]
     return shlex.join(words)
@@ -99,6 +102,7 @@ def _parser() -> argparse.ArgumentParser:
         script.add_argument("--data_dir", help="DomainBed's data folder; by default, our cache.")
         script.add_argument("--task", default="domain_generalization")
         script.add_argument("--hparams", help="JSON, with DomainBed's names or ours.")
+        script.add_argument("--plugin", action="append", default=[], help="Your own methods.")
         script.add_argument("--steps", type=int)
         script.add_argument("--seed", type=int, default=0)
         script.add_argument("--holdout_fraction", type=float, default=0.2)

@@ -21,12 +21,13 @@ from unseen.backbones.load import Backbone, restore_backbone
 from unseen.core import Network, Task
 from unseen.core.options import fill_options
 from unseen.core.recipe import Recipe
-from unseen.core.registry import make_learner
+from unseen.core.registry import is_built_in, make_learner, method_class, method_names
 from unseen.core.settings import MODEL_SETTINGS, Settings
 from unseen.data.images.decode import DECODER, as_image, resize
 from unseen.inference.assemble import build_network, frozen_part
 from unseen.inference.calibration import Calibration
 from unseen.inference.trained_on import load_trained_on
+from unseen.support import plugins
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import atomic, require_format
@@ -139,6 +140,7 @@ def save_model(
         "architecture": backbone.architecture,
         "decoder": DECODER,
         "adapted_by": adapted_by,
+        "own_methods": [name for name in adapted_by if not is_built_in(method_class(name))],
     }
     if task.inputs != "pixels":
         _share_backbone(backbone, folder / BACKBONE_FILE)
@@ -162,6 +164,9 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
         backbone = restore_backbone(description["architecture"], state)
         frozen, network = frozen_part(task, backbone), build_network(task, backbone.encoder)
         for name, options in description["adapted_by"].items():
+            is_own = name in description.get("own_methods", ())
+            if name not in method_names() or (is_own and is_built_in(method_class(name))):
+                raise plugins.missing("method", name, "unseen.register")
             network = make_learner(name, options).adapt_network(network, task)
     network.load_state_dict(weights)
     model = Model(task, frozen, network, Calibration.load(folder))

@@ -18,6 +18,7 @@ class CrossGrad(Method):
     family = Family.IMAGES
     paper = "Shankar et al., Generalizing Across Domains via Cross-Gradient Training, ICLR 2018"
     needs = frozenset({Need.DOMAINS, Need.ONE_PROCESS})
+    alters_any_inputs = True
 
     @dataclass(frozen=True)
     class Options:

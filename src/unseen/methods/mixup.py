@@ -16,6 +16,7 @@ class Mixup(Method):
     family = Family.IMAGES
     paper = "Xu et al., Adversarial Domain Adaptation with Domain Mixup, AAAI 2020"
     needs = frozenset({Need.DOMAINS})
+    alters_any_inputs = True
     domainbed_name = "Mixup"
     domainbed_names = {"mixup_alpha": "alpha"}
 

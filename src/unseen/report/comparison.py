@@ -55,7 +55,8 @@ class Comparison:
     @property
     def best(self) -> str:
         """The recipe to use: `auto` or ERM, unless another wins beyond noise."""
-        return self.leading.best.method
+        record = self.leading.best.runs[0].record
+        return record.variant.text if record.variant else record.method
 
     @property
     def next_command(self) -> str:

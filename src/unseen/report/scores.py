@@ -179,9 +179,12 @@ def _label(row: Row, rows: Sequence[Row]) -> str:
         others = [other for other in rows if key in other.values or other.method == row.method]
         return any(other.values.get(key) != row.values.get(key) for other in others)
 
-    given = row.runs[0].record.given
-    telling = {key: value for key, value in given.items() if tells_apart(key)}
-    return f"{row.method} ({described(telling)})" if telling else row.method
+    record = row.runs[0].record
+    name, named = (
+        (record.variant.text, record.variant.values) if record.variant else (row.method, {})
+    )
+    telling = {k: v for k, v in record.given.items() if k not in named and tells_apart(k)}
+    return f"{name} ({described(telling)})" if telling else name
 
 
 def _cell(run: StoredRun, heldout: Heldout, domain: str) -> Cell:

@@ -28,6 +28,8 @@ def train_command(
     sources = origin["source"] if isinstance(origin["source"], list) else [origin["source"]]
     words = ["unseen", "train", *sources, "--method", method]
     words += ["--preset", preset, *_data_flags(origin)]
+    for file in run.record.own_code.plugins if run.record.own_code else ():
+        words += ["--plugin", file]
     if _maps(origin):
         words += ["--config", str(run.folder.absolute() / _RENAME_FILE)]
     for key, value in values.items():

@@ -46,8 +46,17 @@ def require_same_run(wanted: RunRecord, folder: Path) -> None:
             f"The data is not what the run in {folder} began with: images or labels have "
             f"changed. {way_out}"
         )
+    require_same_code(wanted, StoredRun(folder))
     if changed := stored.changes_in(wanted):
         raise UserError(f"{folder} holds a run with other settings: {listing(changed)}. {way_out}")
+
+
+def require_same_code(wanted: RunRecord, run: StoredRun) -> None:
+    if edited := run.record.edited_in(wanted):
+        raise UserError(
+            f"{run.folder} was trained with other code for {listing(edited)}, or under another "
+            "version of Python. Delete the runs that used it, or choose another --out."
+        )
 
 
 def edition_begun_in(folder: Path, preset: str) -> int | None:

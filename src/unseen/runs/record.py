@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from unseen.core.registry import AUTO, head_names
 from unseen.core.settings import MACHINE_SETTINGS, Settings
+from unseen.core.variants import Variant
 from unseen.data.dataset import Dataset, Problem
 from unseen.support.version import __version__
 
@@ -48,6 +49,14 @@ class DataRecord(_Stored):
         )
 
 
+class OwnCode(_Stored):
+    """The user's methods, backbone and augmentation in a run."""
+
+    hashes: dict[str, str] = {}
+    plugins: list[str] = []
+    """The files that were loaded with --plugin."""
+
+
 class RunRecord(_Stored):
     format: int = FORMAT
     method: str
@@ -61,6 +70,10 @@ class RunRecord(_Stored):
     overrides: dict[str, Any]
     """The settings and `method.option` values that the user gave."""
     data: DataRecord
+    variant: Variant | None = None
+    """The method as it was asked for, if that gave it values in brackets."""
+    own_code: OwnCode | None = None
+    """None where an earlier release did not record it."""
     versions: dict[str, str] = {}
     tags: dict[str, Any]
     """What a sweep wants remembered of the run, such as its place in a search."""
@@ -109,6 +122,15 @@ class RunRecord(_Stored):
                 values |= {f"{method}.{name}": value for name, value in options.items()}
         run = {"method": self.name, "holdout": list(self.holdout), "seed": self.seed}
         return run | {key: value for key, value in values.items() if key not in MACHINE_SETTINGS}
+
+    def edited_in(self, other: "RunRecord") -> list[str]:
+        """The user's code that both runs use, and that is not the same in both."""
+        if self.own_code is None or other.own_code is None:
+            return []
+        then, now = self.own_code.hashes, other.own_code.hashes
+        # A method of the user's may since have taken a built-in one's place, or left it.
+        shared = (then.keys() & now.keys()) | (set(self.methods) & set(other.methods))
+        return sorted(name for name in shared if then.get(name) != now.get(name))
 
     def changes_in(self, other: "RunRecord") -> list[str]:
         """How `other` differs from this, in words."""

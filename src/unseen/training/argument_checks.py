@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from unseen.core.registry import AUTO, split_recipe
+from unseen.core.variants import parse_variant, split_outside_brackets
 from unseen.presets import preset_named
 from unseen.runs.stored import StoredRun
 from unseen.support.errors import UserError, listing
@@ -16,8 +17,8 @@ _OF_DESCENT |= {"optimizer", "lr", "weight_decay", "betas", "schedule"}
 
 def listed_recipes(methods: str | Iterable[str] | None) -> list[str]:
     """The recipes in a text such as "erm, poem+swad", or in a list."""
-    listed = methods.split(",") if isinstance(methods, str) else methods or ()
-    return [recipe.strip().lower() for recipe in listed if recipe.strip()]
+    listed = split_outside_brackets(methods, ",") if isinstance(methods, str) else methods or ()
+    return [parse_variant(recipe).text for recipe in listed if recipe.strip()]
 
 
 def check_arguments(
@@ -28,7 +29,11 @@ def check_arguments(
         preset_named(preset)
     if "preset" in overrides:
         raise UserError("The preset is not a setting. Choose it with --preset.")
-    by_hand = [recipe for recipe in recipes if recipe.strip().lower() != AUTO]
+    variants = list(map(parse_variant, recipes))
+    for variant in variants:
+        if variant.values:
+            check_arguments([variant.recipe], preset, variant.values)
+    by_hand = [variant.recipe for variant in variants if variant.recipe != AUTO]
     used = {name for recipe in by_hand for name in split_recipe(recipe)}
     for key in overrides:
         method, dot, _ = key.partition(".")

@@ -10,12 +10,14 @@ from torch import Tensor
 from unseen.backbones.adapters import to_grey
 from unseen.backbones.load import Backbone
 from unseen.core import Task
-from unseen.data.augment import augment, draw_augmentation
+from unseen.data.augment import augment, augment_each, draw_augmentation
 from unseen.data.dataset import Dataset
 from unseen.data.images.pixel_cache import pixel_rows
 from unseen.data.splits import Split
 from unseen.features.cached import frozen_rows
 from unseen.inference.assemble import cached_stage
+from unseen.support import plugins
+from unseen.support.seeds import derive_seed
 
 _RESIDENT_BYTES = {"cuda": 2 << 30}
 _RESIDENT_BYTES_ELSEWHERE = 96 << 20
@@ -124,6 +126,9 @@ class Feed:
         kind = self._settings.augment
         if kind == "none":
             return self._laid_out(values / 255 if self._pixels else values)
+        if kind in plugins.augmentations:
+            seeds = [derive_seed(seed, position) for position in range(len(rows))[part]]
+            return self._laid_out(augment_each(kind, values, seeds, self._settings.image_size))
         draws = upload(draw_augmentation(kind, self._sizes[rows], seed)[part], self.device)
         return self._laid_out(augment(kind, values, draws, self._settings.image_size))
 

@@ -17,14 +17,18 @@ from unseen.core.options import fill_options
 from unseen.core.recipe import Recipe
 from unseen.core.registry import head_names, make_learner, method_class, split_recipe
 from unseen.core.settings import MACHINE_SETTINGS, Settings
+from unseen.core.variants import Variant
+from unseen.data.augment import known_augmentation
 from unseen.data.dataset import Column, Dataset
 from unseen.data.splits import Split, sample_of, split
 from unseen.inference.operating_point import OperatingPoint
 from unseen.presets import default_preset, preset_named
 from unseen.presets.preset import Preset
-from unseen.runs.record import Choice, DataRecord, RunRecord, library_versions
+from unseen.runs.record import Choice, DataRecord, OwnCode, RunRecord, library_versions
+from unseen.support import plugins
 from unseen.support.errors import UserError, listing
 from unseen.training.device import pick_device, process_count
+from unseen.training.own_code import code_hashes
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,8 @@ class Plan:
     """The name under which results appear, if not the recipe's."""
     notes: tuple[str, ...] = ()
     choice: Choice | None = None
+    variant: Variant | None = None
+    own_code: OwnCode = field(default_factory=OwnCode)
 
     @property
     def name(self) -> str:
@@ -51,7 +57,7 @@ class Plan:
     def learning(self) -> list[Any]:
         """What is fitted and how, whatever the fold, the seed and the machine."""
         settings = {k: v for k, v in asdict(self.settings).items() if k not in MACHINE_SETTINGS}
-        return [self.recipe, settings, self.options]
+        return [self.recipe, settings, self.options, *self.own_code.hashes.values()]
 
     @property
     def closed_form(self) -> bool:
@@ -74,6 +80,8 @@ class Plan:
             options=self.options,
             overrides=self.overrides,
             data=DataRecord.of(data),
+            variant=self.variant,
+            own_code=self.own_code,
             versions=library_versions(),
             tags=self.tags | ({"choice": self.choice.model_dump()} if self.choice else {}),
         )
@@ -133,6 +141,8 @@ def make_plan(
         relevant |= {f"{name}.{key}": resolved[name][key] for key in given_options.get(name, {})}
     held_out = tuple(data.domains[index] for index in sorted(map(data.domain_index, set(holdout))))
     plan = Plan("+".join(names), held_out, seed, settings, resolved, relevant, notes=tuple(notes))
+    if hashes := code_hashes(names, settings):
+        plan = replace(plan, own_code=OwnCode(hashes=hashes, plugins=plugins.loaded_files))
     rows = split_of(data, plan)
     if settings.epochs:
         plan = replace(plan, settings=_with_steps_for_epochs(settings, data, rows))
@@ -160,7 +170,7 @@ def check_values(values: Mapping[str, Any]) -> None:
     settings, options = _sort_values(values)
     for name, given in options.items():
         fill_options(method_class(name).options_class(), given, f"{name}.")
-    fill_options(Settings, settings)
+    known_augmentation(fill_options(Settings, settings).augment)
 
 
 def split_of(data: Dataset, plan: Plan) -> Split:
@@ -239,6 +249,7 @@ def _settle(defaults: dict[str, Any], given: dict[str, Any], preset: str) -> Set
         scale = fill_options(Settings, given).image_size / defaults.get("image_size", 224)
         defaults = {**defaults, "crop_size": round(defaults["crop_size"] * scale)}
     settings = fill_options(Settings, {**defaults, **given, "preset": preset})
+    settings = replace(settings, augment=known_augmentation(settings.augment))
     if settings.frozen and (settings.train_from or settings.augment != "none"):
         raise UserError(
             "train_from and augment need a backbone that trains, and this run's is frozen. "

@@ -15,6 +15,7 @@ from unseen.support.randomness import seeded
 from unseen.training.build import Built
 from unseen.training.copies import restyled
 from unseen.training.examples import Labelled
+from unseen.training.own_code import code_hashes
 
 _CAPTIONS = ("a photo of {}.", "{}", "this is a photo of a {}.", "an image showing {}.")
 _MOST_CLASSES_FOR_ALL_CAPTIONS = 50
@@ -37,6 +38,7 @@ def prepare(built: Built, folder: Path, warn: Callable[[str], None]) -> None:
         key=fingerprint(
             built.data.fingerprint_of(train.rows),
             (settings.image_size, settings.channels, settings.augment, settings.crop_size),
+            *code_hashes((), settings).values(),
             None
             if built.task.inputs == "pixels"
             else "noise"

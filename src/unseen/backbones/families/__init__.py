@@ -15,6 +15,7 @@ Found = tuple[dict[str, Any], Callable[[], Path | None]]
 # libraries only once they know the name, because each takes seconds.
 FAMILIES = {
     "small-cnn": "unseen.backbones.families.small_cnn",
+    "own": "unseen.backbones.families.own",
     "torchvision": "unseen.backbones.families.from_torchvision",
     "timm": "unseen.backbones.families.from_timm",
     "vit": "unseen.backbones.families.vit",
