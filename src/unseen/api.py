@@ -10,7 +10,8 @@ from torch import nn
 
 from unseen.auto.shortlist import Shortlist, carry_out, shortlist
 from unseen.comparisons.compare import run_comparison
-from unseen.comparisons.execute import checked_executor
+from unseen.comparisons.dry_run import stop_if_dry
+from unseen.comparisons.execute import Job, checked_executor
 from unseen.comparisons.time_limit import economy_for
 from unseen.core.registry import AUTO
 from unseen.data.checks import warn_of
@@ -135,6 +136,7 @@ def train(
     economy = economy_for(dataset, planner, 1, deadline, folder)
     (wanted,) = economy.runs(planner, 1)
     require_same_run(wanted.asked.record(dataset), folder)
+    stop_if_dry(dataset, [Job(wanted, folder)])
     economy.remember(folder)
     run = carry_out(dataset, wanted, folder)
     warn_of_idle_settings(run)

@@ -46,7 +46,9 @@ for command in (
     methods,
     download,
 ):
-    app.command()(with_flag_groups(command, plugins=command not in (inspect, report, download)))
+    shared = [] if command in (inspect, report, download) else ["plugin"]
+    shared += ["dry_run"] if command in (compare, train, search) else []
+    app.command()(with_flag_groups(command, *shared))
 app.command(context_settings=PASS_ALL_FLAGS)(domainbed)
 
 

@@ -38,6 +38,11 @@ Plugin = Annotated[
     list[Path] | None,
     typer.Option(metavar="FILE.py", help="Your own methods, backbones or augmentations."),
 ]
+DryRun = Annotated[
+    bool, typer.Option("--dry-run", help="List the runs and their expected time, and stop.")
+]
+_SHARED: dict[str, tuple[Any, Any]] = {"plugin": (Plugin, None), "dry_run": (DryRun, False)}
+"""Flags that act around a command, which so has no parameter for them."""
 Workers = Annotated[
     int | None, typer.Option(help="Runs at a time.  [default: 1, or all that a cluster takes]")
 ]
@@ -162,8 +167,8 @@ class RunFlags:
         return {"preset": self.preset and self.preset.lower(), "settings": settings}
 
 
-def with_flag_groups(command: Callable[..., None], *, plugins: bool) -> Callable[..., None]:
-    """Show Typer each group's fields as flags of the command, and with `plugins`, --plugin."""
+def with_flag_groups(command: Callable[..., None], *shared: str) -> Callable[..., None]:
+    """Show Typer each group's fields as flags of the command, and the `shared` flags too."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
@@ -171,9 +176,10 @@ def with_flag_groups(command: Callable[..., None], *, plugins: bool) -> Callable
     flags = [parameter for name, parameter in own.items() if name not in groups]
     for group in groups.values():
         flags += inspect.signature(group).parameters.values()
-    if plugins:
-        keyword = inspect.Parameter.KEYWORD_ONLY
-        flags.append(inspect.Parameter("plugin", keyword, default=None, annotation=Plugin))
+    for name in shared:
+        annotation, default = _SHARED[name]
+        kind = inspect.Parameter.KEYWORD_ONLY
+        flags.append(inspect.Parameter(name, kind, default=default, annotation=annotation))
 
     @functools.wraps(command)
     def expanded(**given: Any) -> None:
@@ -181,7 +187,13 @@ def with_flag_groups(command: Callable[..., None], *, plugins: bool) -> Callable
             load_plugin(file)
         for name, group in groups.items():
             given[name] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
-        command(**given)
+        if given.pop("dry_run", False):
+            from unseen.comparisons.dry_run import dry_run
+
+            with dry_run():
+                command(**given)
+        else:
+            command(**given)
 
     keywords = [flag.replace(kind=inspect.Parameter.KEYWORD_ONLY) for flag in flags]
     expanded.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]

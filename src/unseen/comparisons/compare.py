@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from unseen.auto.shortlist import Shortlist, shortlist
+from unseen.comparisons.dry_run import stop_if_dry
 from unseen.comparisons.execute import Job, checked_executor, execute
 from unseen.comparisons.time_estimate import look_ahead
 from unseen.comparisons.time_limit import economy_for
@@ -61,6 +62,7 @@ def run_comparison(
         log.warning("Leaving out %s: %s", method, reason)
     jobs = list({(f := _folder(out, each.asked)): Job(each, f) for each in seeded}.values())
     _require_same_comparison(data, out, jobs)
+    stop_if_dry(data, jobs)
     economy.remember(out)
     if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
         look_ahead(data, pending, checked_executor(executor, workers))

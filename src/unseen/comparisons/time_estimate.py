@@ -52,22 +52,22 @@ def look_ahead(data: Dataset, pending: Sequence[Shortlist], executor: Executor) 
 
 
 def seconds_of_runs(data: Dataset, pending: Sequence[Shortlist]) -> float:
-    """Each recipe is rehearsed once, and stands for all its folds, seeds and trials."""
+    """Each recipe or variant is rehearsed once, and stands for all its folds, seeds and trials."""
     costs: dict[str, Cost] = {}
 
     def cost_of(plan: Plan) -> Cost:
-        if plan.recipe not in costs:
+        if (kind := _kind(plan)) not in costs:
             if plan.closed_form or not costs:
                 _warm_up(data, plan)
-            costs[plan.recipe] = rehearse(data, plan)
-        return costs[plan.recipe]
+            costs[kind] = rehearse(data, plan)
+        return costs[kind]
 
     seconds, long, tried = _SECONDS_TO_REPORT, {}, set()
     for wanted in pending:
         plan, cost = wanted.asked, cost_of(wanted.asked)
         seconds += cost.of_fitting(plan) + cost.finish
         if cost.long_preparation:  # runs with one training split share it
-            long[plan.recipe, split_of(data, plan).train.tobytes()] = cost.long_preparation
+            long[_kind(plan), split_of(data, plan).train.tobytes()] = cost.long_preparation
         if wanted.candidates and plan.holdout not in tried:  # seeds share their trials
             tried.add(plan.holdout)
             for trials in planned_trials(data, wanted.candidates)[1].values():
@@ -89,6 +89,10 @@ def passes_for(data: Dataset, pending: Sequence[Shortlist]) -> Passes:
     device = pick_device(pending[0].asked.settings.device)
     seconds = sum(n * pace(members[key], device).per_image for key, n in counts.items() if n)
     return Passes(max(counts.values(), default=0), seconds)
+
+
+def _kind(plan: Plan) -> str:
+    return plan.variant.text if plan.variant else plan.recipe
 
 
 def _images_of(data: Dataset, plan: Plan) -> tuple[Backbone, np.ndarray]:

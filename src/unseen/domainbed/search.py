@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any
 
 from unseen.auto.shortlist import Shortlist
+from unseen.comparisons.dry_run import stop_if_dry
 from unseen.comparisons.execute import Job, checked_executor, execute
 from unseen.comparisons.time_estimate import look_ahead
 from unseen.core.registry import AUTO, split_recipe
@@ -58,6 +59,7 @@ def search(
     warn_of(data.problems)
     jobs = search_jobs(data, wanted, out)
     _require_same_search(data, out, jobs)
+    stop_if_dry(data, jobs)
     if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
         look_ahead(data, pending, checked_executor(executor, workers))
     with claimed(out):
