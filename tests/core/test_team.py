@@ -10,14 +10,13 @@ import pytest
 import torch
 import torch.distributed as dist
 from commands import Command, results_in, toy_flags
-from toys import toy_data, toy_folder, toy_plan
+from toys import fitted, toy_data, toy_folder, toy_plan
 
 import unseen
 from unseen.core import Need
 from unseen.core.registry import method_class, method_names
 from unseen.support.errors import UserError
 from unseen.training import plan as planning
-from unseen.training.run import run
 
 SHARED = [
     name
@@ -27,7 +26,7 @@ SHARED = [
 ]
 # Nine images a step, which two processes cannot share evenly.
 SETTINGS = {"steps": 4, "batch_size": 3, "optimizer": "sgd", "lr": 0.01, "freeze_bn": True}
-SETTINGS |= {"dropout": 0.1, "eval_every": 2, "selection": "last", "dir-gan.steps": 4}
+SETTINGS |= {"dropout": 0.1, "eval_every": 4, "selection": "last", "dir-gan.steps": 4}
 
 
 def launch(tmp_path, what, **more):
@@ -47,7 +46,7 @@ def launch(tmp_path, what, **more):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    """Each method's run in `one` and in `two` processes."""
+    """Each method's weights from `one` and in `two` processes."""
     root, names, settings = tmp_path_factory.mktemp("ranks"), SHARED, SETTINGS
 
     def train_all(folder):
@@ -56,7 +55,11 @@ def trained(tmp_path_factory):
         for name in names:
             frozen = Need.FEATURES in method_class(name).needs
             own = {"preset": "quick"} if frozen else {"augment": "shift"}
-            run(data, toy_plan(name, data, holdout=["d0"], **settings, **own), folder / name)
+            built = fitted(name, data, holdout=["d0"], **settings, **own)
+            if built.team.leads:
+                assert built.team.size == (2 if folder.name == "two" else 1)
+                folder.mkdir(exist_ok=True)
+                torch.save(built.network.state_dict(), folder / name)
 
     commands = launch(root, partial(train_all, root / "two"), UNSEEN_CACHE=str(root / "cache"))
     commands.append(Command(root / "log", partial(train_all, root / "one")))
@@ -67,7 +70,7 @@ def trained(tmp_path_factory):
 
 @pytest.mark.parametrize("name", SHARED)
 def test_two_processes_learn_the_weights_that_one_does(trained, name):
-    one, two = (unseen.load_model(trained / count / name).state_dict() for count in ("one", "two"))
+    one, two = (torch.load(trained / count / name) for count in ("one", "two"))
     torch.testing.assert_close(two, one, rtol=1e-4, atol=2e-6)
 
 

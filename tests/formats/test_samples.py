@@ -3,13 +3,14 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from toys import toy_data
 
 import unseen
-from unseen.cli.config_file import ConfigFile
+from unseen.cli import main
 from unseen.report.comparison import summarize
 from unseen.runs.stored import StoredRun, find_runs
 from unseen.training.rebuild import reopen, stored_plan
@@ -55,8 +56,14 @@ def test_an_unfinished_run_continues_from_its_checkpoint(samples, tmp_path):
 
 
 @every_version
-def test_a_config_file_means_what_it_meant(samples):
-    config = ConfigFile.read(samples / "config.yaml")
-    assert config.command == {"preset": "finetune", "methods": "erm,coral+swad"}
-    assert config.data == {"group_column": "patient", "rename": {"vogel": "bird"}}
-    assert config.settings == {"lr": "5e-5", "coral.weight": "0.5"}
+def test_a_config_file_means_what_it_meant(samples, monkeypatch):
+    loading, comparing = Mock(), Mock(return_value=Mock(failures={}))
+    monkeypatch.setattr(unseen, "load_data", loading)
+    monkeypatch.setattr(unseen, "compare", comparing)
+    with pytest.raises(SystemExit) as stop:
+        main(["compare", "data", "--config", str(samples / "config.yaml"), "--out", "out"])
+    data, command = loading.call_args.kwargs, comparing.call_args.kwargs
+    assert not stop.value.code
+    assert (command["preset"], command["methods"]) == ("finetune", "erm,coral+swad")
+    assert (data["group_column"], data["rename"]) == ("patient", {"vogel": "bird"})
+    assert command["settings"] == {"lr": "5e-5", "coral.weight": "0.5"}

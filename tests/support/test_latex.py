@@ -27,4 +27,7 @@ def test_minus_signs_are_true_and_hyphens_stay():
 
 def test_tables_have_labels_of_their_own():
     other = Grid(GRID.title.replace("1", "2"), GRID.header, SCORES)
-    assert len(set(re.findall(r"\\label\{tab:([a-z0-9-]+)\}", render([GRID, other], "latex")))) == 2
+    assert (
+        len(set(re.findall(r"\\label\{tab:([a-z0-9-]+)\}", render([GRID, other, GRID], "latex"))))
+        == 3
+    )

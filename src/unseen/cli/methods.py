@@ -28,7 +28,9 @@ def methods(
                 print(family)
                 print(*(f"  {each['name']:<14} {each['summary']}" for each in members), sep="\n")
                 print()
-        print("Few beat erm beyond noise: start with auto, and try swad if you fine-tune.")
+        print(
+            "Start with auto, and try swad if you fine-tune. `unseen compare` says what beats erm."
+        )
         print("Join methods with +. `unseen methods NAME` shows one's options.")
     else:
         print("\n\n".join(map(_page, described)))

@@ -5,6 +5,7 @@ import math
 import re
 import statistics
 import textwrap
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -85,7 +86,8 @@ def points(difference: float) -> str:
 def render(grids: Sequence[Grid], form: str = "text") -> str:
     if form not in _FORMS:
         raise unknown_name("format", form, _FORMS)
-    return "\n\n".join(_FORMS[form](grid) for grid in grids)
+    text = "\n\n".join(_FORMS[form](grid) for grid in grids)
+    return _with_distinct_labels(text) if form == "latex" else text
 
 
 def wrap(text: str) -> str:
@@ -179,6 +181,17 @@ def _latex(grid: Grid) -> str:
             r"\end{table}",
         ]
     )
+
+
+def _with_distinct_labels(text: str) -> str:
+    """The tables of several comparisons may have one title."""
+    seen: Counter[str] = Counter()
+
+    def numbered(label: re.Match[str]) -> str:
+        seen[label[0]] += 1
+        return label[0] if seen[label[0]] == 1 else f"{label[0]}-{seen[label[0]]}"
+
+    return re.sub(r"\\label\{[^}]*", numbered, text)
 
 
 _FORMS: dict[str, Callable[[Grid], str]] = {
