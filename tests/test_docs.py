@@ -76,7 +76,9 @@ def test_the_guide_leads_from_a_messy_spreadsheet_to_an_onnx_file(study, monkeyp
     assert labels == (["benign"] * 8 + ["malignant"] * 8) * 3
 
 
-def test_the_readmes_commands_give_a_report_and_a_model(study):
+def test_the_readmes_commands_give_a_report_and_a_model(study, monkeypatch):
+    # The guide's test compares the usual methods.
+    monkeypatch.setattr(quick, "PRESET", dataclasses.replace(quick.PRESET, methods=("erm",)))
     assert len(run_commands("README.md")) >= 2
     assert Path("comparison/report.html").is_file()
     assert Path("model/model.safetensors").is_file()
