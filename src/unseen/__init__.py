@@ -8,6 +8,7 @@ from unseen.support.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from unseen import losses
+    from unseen.adapting import adapt
     from unseen.api import compare, train
     from unseen.core import Method, register
     from unseen.data.images.decode import read_image
@@ -21,6 +22,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "Method",
+    "adapt",
     "compare",
     "inspect",
     "load_data",
@@ -37,6 +39,7 @@ __all__ = [
 # Resolved on first use, so that `unseen --help` does not import torch.
 _HOMES = {
     "Method": "unseen.core",
+    "adapt": "unseen.adapting",
     "compare": "unseen.api",
     "inspect": "unseen.data.inspection",
     "load_data": "unseen.data.load",

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from unseen.cli.adapt import adapt
 from unseen.cli.analyze import analyze
 from unseen.cli.compare import compare
 from unseen.cli.download import download
@@ -35,6 +36,7 @@ app = typer.Typer(
 for command in (
     compare,
     train,
+    adapt,
     evaluate,
     predict,
     export,

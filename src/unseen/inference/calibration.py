@@ -44,8 +44,11 @@ class Familiarity:
         distances = cls(centre, references, math.inf).distances(validation)
         return cls(centre, references, distances.quantile(1 - FALSE_ALARMS).item())
 
-    def distances(self, features: Tensor) -> Tensor:
+    def distances(self, features: Tensor, ignoring: Tensor | None = None) -> Tensor:
+        """`ignoring` marks the references that each image may not be compared with."""
         cosines = F.normalize(features - self.centre, dim=1) @ self.references.float().T
+        if ignoring is not None:
+            cosines = cosines.masked_fill(ignoring, -1)
         return 1 - cosines.topk(min(_NEIGHBOURS, len(self.references))).values.mean(1)
 
     def flags(self, features: Tensor) -> Tensor:

@@ -35,6 +35,9 @@ from unseen.support.tables import roughly
 
 FORMAT = 1
 _MOST_CURVES = 20
+RENAME = (
+    "If it knows them by other names, give those in a --config file, as in `rename: {vogel: bird}`."
+)
 
 
 def evaluate(
@@ -58,7 +61,13 @@ def evaluate(
     codes = sorted(set(map(data.domain_index, domains)) or range(len(data.domains)))
     by_domain = {data.domains[code]: np.flatnonzero(data.domain.codes == code) for code in codes}
     rows = np.concatenate(list(by_domain.values()))
-    names, truth = _match_classes(model.classes, data, rows)
+    names, truth = match_classes(model.classes, data, rows)
+    if unknown := names[len(model.classes) :]:
+        log.warning(
+            "The model has no class %s: those images count as mistakes. %s",
+            listing(unknown),
+            RENAME,
+        )
 
     probabilities, unfamiliar, units = _predict(model, data, list(by_domain.values()))
     answers = Answers(truth, calibration.decide(probabilities), units, probabilities)
@@ -187,7 +196,7 @@ def _warnings(found: dict[str, Any], point: OperatingPoint, counts: np.ndarray) 
         yield f"The model misses most images of {listing(missed)}."
 
 
-def _match_classes(
+def match_classes(
     known: Sequence[str], data: Dataset, rows: np.ndarray
 ) -> tuple[list[str], np.ndarray]:
     """The model's classes followed by the unknown ones, and each image's position among them."""
@@ -204,11 +213,5 @@ def _match_classes(
         raise UserError(
             f"None of the data's classes ({listing(unknown)}) is among the model's "
             f"({listing(known)}). Classes are matched by name, so name them as in training."
-        )
-    if unknown:
-        log.warning(
-            "The model has no class %s: those images count as mistakes. If it knows them by "
-            "other names, give those in a --config file, as in `rename: {vogel: bird}`.",
-            listing(unknown),
         )
     return names, positions[data.label.codes]

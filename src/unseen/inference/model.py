@@ -6,7 +6,7 @@ import shutil
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from unseen.core.settings import MODEL_SETTINGS, Settings
 from unseen.data.images.decode import DECODER, as_image, resize
 from unseen.inference.assemble import build_network, frozen_part
 from unseen.inference.calibration import Calibration
+from unseen.inference.corrected import CorrectedNetwork, Correction, read_out, uncorrected
 from unseen.inference.trained_on import load_trained_on
 from unseen.support import plugins
 from unseen.support.cache import cache_folder, entry_lock
@@ -34,9 +35,11 @@ from unseen.support.files import atomic, require_format
 from unseen.support.randomness import seeded
 from unseen.support.tensor_files import load_tensors, save_tensors
 
-FORMAT = 1
+FORMAT = 2
+"""That of an adapted model. The others are written as 1, which 0.1.0 reads too."""
 MODEL_FILE = "model.safetensors"
 BACKBONE_FILE = "backbone.safetensors"
+_CORRECTION = "correction."
 _IMAGES_AT_ONCE = 32
 _IMAGES_HELD = 1024
 
@@ -56,6 +59,7 @@ class Model(nn.Module):
         self.trained_on: np.ndarray | None = None
         """A short hash of each source image, if its folder has them."""
         self.image_size = task.settings.image_size
+        self.takes_features = task.inputs == "features"
 
     @property
     def device(self) -> torch.device:
@@ -90,14 +94,15 @@ class Model(nn.Module):
     @torch.no_grad()
     def assess(self, images: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """A batch's probabilities, and which of its images are unlike every training domain."""
-        network, inputs = self.network, self._inputs(images)
-        described = descriptors(self.task, network, inputs)
-        is_head_on_those = type(network) is Network and self.task.inputs != "features"
-        logits = network.head(described) if is_head_on_those else network(inputs)
+        described, logits = read_out(self.network, self._inputs(images), self.takes_features)
         probabilities = self.calibration.probabilities(logits)
         if self.calibration.familiarity is None:
             return probabilities, np.zeros(len(images), bool)
         return probabilities, self.calibration.familiarity.flags(described.float().cpu()).numpy()
+
+    def first_outputs(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """A batch's descriptors, and its logits as they were before any adapting."""
+        return read_out(uncorrected(self.network), self._inputs(images), self.takes_features)
 
     def batches(self, count: int) -> list[list[int]]:
         """The positions up to `count`, in groups to predict together."""
@@ -135,7 +140,7 @@ def save_model(
     if not adapted_by:  # `adapt_network` may read any setting
         settings = {name: value for name, value in settings.items() if name in MODEL_SETTINGS}
     description = {
-        "format": FORMAT,
+        "format": 1,
         "task": asdict(task) | {"settings": settings},
         "architecture": backbone.architecture,
         "decoder": DECODER,
@@ -145,6 +150,21 @@ def save_model(
     if task.inputs != "pixels":
         _share_backbone(backbone, folder / BACKBONE_FILE)
     save_tensors(folder / MODEL_FILE, network.state_dict(), {"model": json.dumps(description)})
+
+
+def save_corrected(first: Path, folder: Path, correction: Correction, classes: list[str]) -> None:
+    """The model in `first`, with this correction in place of any that it has."""
+    weights, header = load_tensors(first / MODEL_FILE)
+    description = json.loads(header["model"]) | {"format": FORMAT, "adapted_classes": classes}
+    if (shared := first / BACKBONE_FILE).exists():
+        with atomic(folder / BACKBONE_FILE) as scratch:
+            try:
+                shared.open("rb+").close()  # links share their permissions
+                os.link(shared, scratch)
+            except OSError:  # read-only, or on another file system
+                shutil.copyfile(shared, scratch)
+    weights |= correction.state_dict(prefix=_CORRECTION)
+    save_tensors(folder / MODEL_FILE, weights, {"model": json.dumps(description)})
 
 
 def load_model(folder: str | os.PathLike[str]) -> Model:
@@ -168,7 +188,12 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
             if name not in method_names() or (is_own and is_built_in(method_class(name))):
                 raise plugins.missing("method", name, "unseen.register")
             network = make_learner(name, options).adapt_network(network, task)
+    names = [name for name in weights if name.startswith(_CORRECTION)]
+    correction = {name.removeprefix(_CORRECTION): weights.pop(name) for name in names}
     network.load_state_dict(weights)
+    if correction:
+        network = CorrectedNetwork(network, Correction(**correction), task.inputs == "features")
+        task = replace(task, classes=tuple(description["adapted_classes"]))
     model = Model(task, frozen, network, Calibration.load(folder))
     model.trained_on = load_trained_on(folder)
     return model.eval()

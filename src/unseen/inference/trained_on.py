@@ -15,8 +15,10 @@ def short_hashes(digests: np.ndarray) -> np.ndarray:
     return np.array([int(digest[:15], 16) for digest in digests.tolist()], np.int64)
 
 
-def save_trained_on(folder: Path, digests: np.ndarray) -> None:
-    hashes = torch.from_numpy(np.unique(short_hashes(digests)))
+def save_trained_on(folder: Path, digests: np.ndarray, earlier: np.ndarray | None = None) -> None:
+    """`earlier` holds hashes to keep beside those of `digests`."""
+    new = short_hashes(digests)
+    hashes = torch.from_numpy(np.union1d(new, new if earlier is None else earlier))
     save_tensors(folder / TRAINED_ON_FILE, {"hashes": hashes})
 
 

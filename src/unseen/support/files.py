@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,6 +30,23 @@ def atomic(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """Yield a scratch folder that becomes `path`, which must be absent or empty, on success."""
+    path = path.resolve()
+    scratch = path.with_name(f".{path.name}{_PARTIAL}{uuid.uuid4().hex[:12]}")
+    scratch.mkdir(parents=True)
+    try:
+        yield scratch
+        if path.is_dir():  # it may be a mount point, or the working folder
+            for entry in scratch.iterdir():
+                shutil.move(entry, path)
+        else:
+            scratch.rename(path)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def is_partial(path: Path) -> bool:

@@ -63,6 +63,12 @@ def load_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
     return tensors, header
 
 
+def checksum_of(path: Path) -> str:
+    """That of a file which `load_tensors` has accepted."""
+    with safe_open(path, "pt") as stored:
+        return str(stored.metadata()["crc32"])
+
+
 def save_state(path: Path, state: Any) -> None:
     tensors: dict[str, torch.Tensor] = {}
     outline = _outline(state, tensors)

@@ -24,6 +24,7 @@ from unseen.training.heldout import add_every_accuracy, score_heldout
 from unseen.training.keeper import FolderKeeper
 from unseen.training.leaks import find_copies
 from unseen.training.plan import Plan
+from unseen.training.source_statistics import source_statistics
 
 
 def run(data: Dataset, plan: Plan, folder: Path) -> StoredRun:
@@ -90,6 +91,7 @@ def _store(built: Built, plan: Plan, folder: Path, keeper: FolderKeeper) -> None
     evaluation, _ = built.validate(built.selected_step)
     refit(built)
     save_model(folder, built.task, built.recipe, built.backbone, built.network)
+    source_statistics(built).save(folder)
     scores: dict[str, DomainScore] = {}
     if plan.holdout:
         heldout, scores, notes = score_heldout(built, calibration, copies_held_out)

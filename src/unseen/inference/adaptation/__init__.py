@@ -1,0 +1,1 @@
+"""Turning a model into one for a new site. `docs/adapting.md` gives the reasoning."""
