@@ -15,11 +15,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from unseen.data.readers.folders import image_files
+from unseen.data.unlabelled import list_images
 
 
 def multiply(folder: Path, target: Path, times: int) -> Path:
-    for file in image_files([folder]):
+    for file in map(Path, list_images([folder]).paths):
         place = target / file.relative_to(folder)
         place.parent.mkdir(parents=True, exist_ok=True)
         for copy in range(times):

@@ -22,6 +22,7 @@ from unseen.presets import default_preset
 from unseen.report.comparison import Comparison
 from unseen.report.options import ReportOptions
 from unseen.runs.claim import edition_begun_in, require_same_run
+from unseen.runs.repair import reopen_damaged
 from unseen.runs.stored import CONFIG, StoredRun
 from unseen.support.deadline import TimeLimit, deadline_of
 from unseen.support.errors import UserError
@@ -30,6 +31,7 @@ from unseen.training.argument_checks import check_arguments, listed_recipes, war
 from unseen.training.own_code import with_code_named
 
 Names = str | int | Iterable[str | int]
+MAX_SEEDS = 1_000
 
 
 def compare(
@@ -62,8 +64,8 @@ def compare(
     Runs that failed are listed in the result's `failures`. `time_limit` is seconds, or "5m".
     """
     deadline = deadline_of(time_limit)
-    if seeds < 1:
-        raise UserError("seeds must be at least 1.")
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise UserError(f"seeds must be at least 1, and at most {MAX_SEEDS:,}.")
     checked_executor(executor, workers)
     recipes = listed_recipes(methods)
     overrides = _overrides(settings, backbone, image_size, steps, device)
@@ -138,6 +140,7 @@ def train(
     require_same_run(wanted.asked.record(dataset), folder)
     stop_if_dry(dataset, [Job(wanted, folder)])
     economy.remember(folder)
+    reopen_damaged([folder], needs_model=True)
     run = carry_out(dataset, wanted, folder)
     warn_of_idle_settings(run)
     return run

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 
 from unseen.data.images import digests as scan
 from unseen.data.load import load_data
-from unseen.data.readers.folders import image_files
 from unseen.support.errors import UserError
 
 
@@ -196,13 +195,6 @@ def test_a_second_load_decodes_only_what_changed(root, pictures, cache, monkeypa
     (entry,) = cache.glob("scans/*/values")
     entry.write_bytes(entry.read_bytes().replace(second.digests[3], b"0" * 32))
     assert load_data(root).fingerprint == second.fingerprint
-
-
-def test_image_files_are_listed_lazily(root):
-    files = image_files([root / "north/cat", root / "absent.txt", root / "süd"])
-    assert [next(files).name for _ in range(4)] == ["0.png", "1.png", "2.png", "absent.txt"]
-    (root / "süd/dog/2.png").unlink()
-    assert len(list(files)) == 5
 
 
 def test_loading_does_not_import_torch(root):

@@ -90,5 +90,6 @@ def test_names_that_nearly_match_are_reported(read):
     assert [p.path for p in data.problems if p.kind == "similar_names"] == ["Oslo."]
     common = dict.fromkeys(["Malmö", "St Olav", "benign", "dog", "horse", "house"], 50)
     slips = {"Malmo": "Malmö", "St. Olav": "St Olav", "bengin": "benign", "dogs": "dog"}
+    slips["\uff44\uff4f\uff47"] = "dog"  # in full-width letters
     distinct = ["A+", "A-", "1", "-1", "1.1", "11", "site a", "site b", "cam1", "cam2", "C", "C++"]
     assert dict(near_matches(common | dict.fromkeys([*slips, *distinct], 3))) == slips

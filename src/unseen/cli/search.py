@@ -16,9 +16,12 @@ def search(
     methods: Annotated[str | None, typer.Option(help="Such as erm,coral.  [default: erm]")] = None,
     holdout: Holdout = None,
     configurations: Annotated[
-        int | None, typer.Option(min=1, help="Random draws, with the defaults.  [default: 20]")
+        int | None,
+        typer.Option(min=1, max=10_000, help="Random draws, with the defaults.  [default: 20]"),
     ] = None,
-    trials: Annotated[int, typer.Option(min=1, help="Repeats, each with a new split.")] = 3,
+    trials: Annotated[
+        int, typer.Option(min=1, max=1_000, help="Repeats, each with a new split.")
+    ] = 3,
     grid: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY=A,B", help="Try these values, or poem-paper. Repeatable."),

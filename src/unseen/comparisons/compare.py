@@ -17,7 +17,8 @@ from unseen.report.comparison import Comparison, summarize
 from unseen.report.files import require_ours, write_report
 from unseen.report.options import ReportOptions
 from unseen.runs.claim import claimed, edition_begun_in, require_same_code, require_same_run
-from unseen.runs.stored import CONFIG, StoredRun, find_runs
+from unseen.runs.repair import follow_data, is_unidentified, reopen_damaged
+from unseen.runs.stored import CONFIG, StoredRun, find_runs, identified
 from unseen.support.deadline import Deadline
 from unseen.support.errors import UnseenError, Unsuitable, UserError
 from unseen.support.files import slug
@@ -64,10 +65,12 @@ def run_comparison(
     _require_same_comparison(data, out, jobs)
     stop_if_dry(data, jobs)
     economy.remember(out)
+    reopen_damaged(job.folder for job in jobs)
     if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
         look_ahead(data, pending, checked_executor(executor, workers))
     with claimed(out):
         _require_same_comparison(data, out, jobs)
+        follow_data(find_runs([out / RUNS]), data.origin)
         failures = execute(data, jobs, workers=workers, executor=executor)
         order = {job.folder: position for position, job in enumerate(jobs)}
         runs = sorted(find_runs([out / RUNS]), key=lambda run: order.get(run.folder, len(order)))
@@ -122,13 +125,14 @@ def _require_same_comparison(data: Dataset, out: Path, jobs: Sequence[Job]) -> N
         raise UserError(f"{out} already holds results that would be lost. Choose another --out.")
     require_ours(out)
     for job in jobs:
-        require_same_run(job.plan.record(data), job.folder)
+        if not is_unidentified(job.folder):
+            require_same_run(job.plan.record(data), job.folder)
     now = jobs[0].plan
     folds = {job.plan.holdout for job in jobs}
     fold_of = {domain: fold for fold in folds for domain in fold}
     recipes = {job.plan.recipe: job.plan for job in jobs}
     records = [plan.record(data) for plan in recipes.values()]
-    for run in find_runs([out / RUNS]):
+    for run in identified(find_runs([out / RUNS])):
         for record in records:
             require_same_code(record, run)
         then, held_out = run.record, run.record.holdout

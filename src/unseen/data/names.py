@@ -59,7 +59,7 @@ def near_matches(counts: Mapping[str, int]) -> list[tuple[str, str]]:
     pairs = []
     for name in sorted(counts, key=lambda name: (-counts[name], name)):
         bare = "".join(
-            c for c in unicodedata.normalize("NFD", name) if not unicodedata.combining(c)
+            c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c)
         )
         key = re.sub(r"(?<=[^\W\d]{2})[\W_]+(?=\w)|[.,;:?!*'\"\s]+$", "", bare.casefold())
         key = re.sub(r"(?<=[^\W\d]{3})s$", "", key)[:100]

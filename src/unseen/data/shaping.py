@@ -15,6 +15,7 @@ from unseen.data.names import (
     header_key,
     name_key,
     preferred_spellings,
+    tidy,
 )
 from unseen.data.readers.listing import Listing
 from unseen.data.readers.tables.table import FOLDER, Columns
@@ -221,5 +222,5 @@ def descriptions_of(
             old if old in classes else by_key.get(name_key(old)) or by_key.get(name_key(new or ""))
         )
         if name is not None and describe[old].strip():
-            phrases[name].append(describe[old].strip())
+            phrases[name].append(tidy(describe[old]))
     return {name: " or ".join(phrases[name]) for name in sorted(phrases)}

@@ -12,7 +12,7 @@ from unseen.report.comparison import Comparison, summarize
 from unseen.report.files import PAGE, SELECTED, require_ours, write_report
 from unseen.report.options import ReportOptions
 from unseen.report.page import fill_page
-from unseen.runs.stored import find_runs
+from unseen.runs.stored import damage_in, find_runs
 from unseen.support.errors import UserError, listing, unknown_name
 from unseen.support.files import write_csv, write_text
 from unseen.support.progress import log
@@ -84,8 +84,8 @@ def read_findings(
             "or the folder of a DomainBed sweep."
         )
     cause = "it has not finished. Run its command again to continue."
-    unfinished = {str(run.folder): cause for run in runs if not run.finished}
-    scored = [run for run in runs if run.finished and run.record.holdout]
+    unfinished = {str(run.folder): cause for run in runs if not run.finished} | damage_in(runs)
+    scored = [run for run in runs if str(run.folder) not in unfinished and run.record.holdout]
     searched = [run for run in scored if selection or TAG in run.record.tags]
     if unscored := [run.folder for run in searched if not run.record.settings.score_all_domains]:
         raise UserError(
@@ -100,7 +100,7 @@ def read_findings(
     if metric not in (None, "accuracy") or positive:
         raise UserError("The protocol's tables hold accuracy. Leave out --metric and --positive.")
     if unfinished:
-        log.warning("Left out, as they have not finished: %s.", listing(unfinished))
+        log.warning("Left out, as they have not finished or are damaged: %s.", listing(unfinished))
     return Findings(None, sweeps, rules)
 
 

@@ -32,7 +32,8 @@ from unseen.report.files import PAGE
 from unseen.report.scores import described
 from unseen.report.train_command import train_command, write_rename_file
 from unseen.runs.claim import claimed, edition_begun_in, require_same_run
-from unseen.runs.stored import StoredRun, find_runs
+from unseen.runs.repair import follow_data, is_unidentified, reopen_damaged
+from unseen.runs.stored import CONFIG, StoredRun, find_runs, identified
 from unseen.support.errors import UnseenError, UserError
 from unseen.support.files import slug
 from unseen.training.plan import Plan, make_plan, split_of
@@ -60,9 +61,12 @@ def search(
     jobs = search_jobs(data, wanted, out)
     _require_same_search(data, out, jobs)
     stop_if_dry(data, jobs)
+    reopen_damaged(job.folder for job in jobs)
     if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
         look_ahead(data, pending, checked_executor(executor, workers))
     with claimed(out):
+        mine = (StoredRun(job.folder) for job in jobs if (job.folder / CONFIG).exists())
+        follow_data(mine, data.origin)
         failures = run_jobs(data, jobs, workers=workers, executor=executor)
         if len(failures) == len(jobs):
             raise UnseenError(f"Every run failed. The first: {failures[jobs[0].folder]}")
@@ -155,11 +159,12 @@ def best_commands(findings: Findings) -> dict[str, str]:
 
 
 def _require_same_search(data: Dataset, out: Path, jobs: Sequence[Job]) -> None:
-    runs = find_runs([out])
+    runs = identified(find_runs([out]))
     if any(TAG not in run.record.tags for run in runs) or (not runs and (out / PAGE).exists()):
         raise UserError(f"{out} holds results that are not a search's. Choose another --out.")
     for job in jobs:
-        require_same_run(job.plan.record(data), job.folder)
+        if not is_unidentified(job.folder):
+            require_same_run(job.plan.record(data), job.folder)
 
 
 def _holdouts(data: Dataset, rules: Sequence[str], targets: Sequence[int]) -> list[list[int]]:

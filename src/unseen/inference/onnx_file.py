@@ -2,6 +2,7 @@
 
 import json
 import logging
+import mmap
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,6 +32,10 @@ def export_onnx(model: Model, out: Path) -> float:
     """Write the file, and return the largest difference seen in the logits."""
     if out.is_dir() or (out.exists() and out.suffix.lower() != ".onnx"):
         raise UserError(f"{out} exists and is no ONNX file. Give --out a name such as model.onnx.")
+    if out.exists() and out.stat().st_size and not _is_ours(out):
+        raise UserError(
+            f"{out} was not written by unseen, and would be lost. Choose another --out."
+        )
     for module in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(module, "onnx", "Exporting to ONNX")
     if _size(model) >= _MOST_BYTES:
@@ -39,6 +44,11 @@ def export_onnx(model: Model, out: Path) -> float:
         scratch.touch()  # a folder that cannot be written fails before the work
         _write(model, scratch)
         return _check(model, scratch)
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as file:
+        return file.rfind(b"unseen_format") >= 0
 
 
 def _size(model: Model) -> float:

@@ -15,7 +15,7 @@ from unseen.report.scores import Cell
 from unseen.report.tables import grids_of
 from unseen.report.train_command import train_command
 from unseen.report.verdict import positive_of, verdict_of
-from unseen.runs.stored import StoredRun
+from unseen.runs.stored import StoredRun, damage_in
 from unseen.stats.metrics import auroc, macro_f1
 from unseen.support.errors import UserError, listing
 from unseen.support.tables import Grid, render, wrap
@@ -117,10 +117,11 @@ def summarize(
     options: ReportOptions | None = None,
 ) -> Comparison:
     """Compare the runs that have finished and held a domain out."""
-    finished = [run for run in runs if run.finished]
+    finished = [run for run in runs if run.finished and not run.damaged_file]
+    failures = damage_in(runs) | (failures or {})
     options = options or ReportOptions()
     rankings = rankings_of(finished, options)
-    comparison = Comparison(finished, rankings, left_out or {}, failures or {}, options)
+    comparison = Comparison(finished, rankings, left_out or {}, failures, options)
     if not comparison.rankings:
         problem = "No finished run held a domain out, so there is nothing to compare."
         way_out = comparison.omissions() or ["Run `unseen compare`, or `unseen train --holdout`."]

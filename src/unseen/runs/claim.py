@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from unseen.runs.record import RunRecord
-from unseen.runs.stored import CONFIG, METRICS, RESULT, StoredRun, find_runs
+from unseen.runs.stored import CONFIG, METRICS, RESULT, StoredRun, find_runs, identified
 from unseen.support.errors import UserError, listing
 from unseen.support.files import remove_partial_files
 
@@ -61,5 +61,5 @@ def require_same_code(wanted: RunRecord, run: StoredRun) -> None:
 
 def edition_begun_in(folder: Path, preset: str) -> int | None:
     """The edition of this preset that the runs in or below `folder` began with, if any has."""
-    begun = (run.record.settings for run in find_runs([folder]))
+    begun = (run.record.settings for run in identified(find_runs([folder])))
     return next((settings.edition for settings in begun if settings.preset == preset), None)

@@ -2,8 +2,7 @@
 
 import io
 import json
-import zipfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,7 +13,7 @@ from PIL import Image
 from pydantic import BaseModel, ValidationError
 
 from unseen.runs.record import FORMAT, Outcome, RunRecord
-from unseen.support.errors import UserError
+from unseen.support.errors import NewerFormat, UserError
 from unseen.support.files import atomic, read_versioned, require_format
 
 CONFIG = "config.json"
@@ -24,6 +23,8 @@ HELDOUT = "heldout.npz"
 ANALYSIS_STATE = "analysis.safetensors"
 HELDOUT_FORMAT = 2
 CHECKPOINT = "checkpoint.safetensors"
+SET_ASIDE = ".damaged"
+"""Ends the name of a folder that no longer says which run it holds."""
 _THUMBNAIL_SIDE = 448
 
 M = TypeVar("M", bound=BaseModel)
@@ -90,6 +91,21 @@ class StoredRun:
         """The result is written last, so every other file is whole once it is there."""
         return (self.folder / RESULT).is_file()
 
+    @cached_property
+    def damaged_file(self) -> str | None:
+        """The first that cannot be read, of the files that a report needs."""
+        readers: dict[str, Callable[[], object]] = {CONFIG: lambda: self.record}
+        if self.finished:
+            readers |= {RESULT: lambda: self.outcome, METRICS: self.metrics, HELDOUT: self.heldout}
+        for name, read in readers.items():
+            try:
+                read()
+            except NewerFormat:
+                raise
+            except UserError:
+                return name
+        return None
+
     def metrics(self) -> list[dict[str, Any]]:
         """One record per evaluation.
 
@@ -110,12 +126,14 @@ class StoredRun:
         try:
             with np.load(path, allow_pickle=False) as stored:
                 arrays = dict(stored)
-        except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+            require_format(path, int(arrays.pop("format")), HELDOUT_FORMAT)
+            if (pixels := arrays["thumbnails"]).ndim == 4:  # format 1
+                arrays["thumbnails"] = thumbnails_of(map(Image.fromarray, pixels))
+            return Heldout(**arrays)
+        except (NewerFormat, MemoryError):
+            raise
+        except Exception as error:  # zipfile, zlib and NumPy each have their own
             raise UserError(f"Cannot read {path}: {error}. Restore it from a copy.") from error
-        require_format(path, int(arrays.pop("format")), HELDOUT_FORMAT)
-        if (pixels := arrays["thumbnails"]).ndim == 4:  # format 1
-            arrays["thumbnails"] = thumbnails_of(map(Image.fromarray, pixels))
-        return Heldout(**arrays)
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -149,7 +167,7 @@ def find_runs(folders: Iterable[Path]) -> list[StoredRun]:
     seen = set()
     while pending:
         folder = pending.pop()
-        if not folder.is_dir() or folder.resolve() in seen:
+        if not folder.is_dir() or folder.resolve() in seen or folder.suffix == SET_ASIDE:
             continue
         seen.add(folder.resolve())
         if _holds_a_run(folder):
@@ -157,6 +175,17 @@ def find_runs(folders: Iterable[Path]) -> list[StoredRun]:
         else:
             pending.extend(sorted(folder.iterdir(), reverse=True))
     return list(found.values())
+
+
+def identified(runs: Iterable[StoredRun]) -> list[StoredRun]:
+    """Those that still say which run they are."""
+    return [run for run in runs if run.damaged_file != CONFIG]
+
+
+def damage_in(runs: Iterable[StoredRun]) -> dict[str, str]:
+    """Why each damaged run is left out of a report, by folder."""
+    way_out = "is missing or damaged. Run its command again to train it anew."
+    return {str(run.folder): f"{run.damaged_file} {way_out}" for run in runs if run.damaged_file}
 
 
 def _holds_a_run(folder: Path) -> bool:

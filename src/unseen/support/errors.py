@@ -22,6 +22,10 @@ class Unsuitable(UserError):
     """A method that cannot work with this data or preset."""
 
 
+class NewerFormat(UserError):
+    """A sound file from a later release, which must never be taken for damaged."""
+
+
 class Interrupted(KeyboardInterrupt):
     """Work stopped on a signal, after saving what it needs to continue."""
 

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
-from unseen.support.errors import UserError
+from unseen.support.errors import NewerFormat, UserError
 
 _PARTIAL = ".partial-"
 
@@ -86,7 +86,7 @@ def read_versioned(path: Path, newest: int) -> dict[str, Any]:
 
 def require_format(path: Path, version: int, newest: int) -> None:
     if version > newest:
-        raise UserError(
+        raise NewerFormat(
             f"{path} has format {version}, and this release reads up to {newest}. Upgrade unseen."
         )
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from unseen.data.dataset import Problem, left_out
@@ -16,7 +16,7 @@ from unseen.data.readers.folder_names import (
     split_in,
     with_plain_splits,
 )
-from unseen.data.readers.image_files import Parts, is_image, walk
+from unseen.data.readers.image_files import Parts
 from unseen.data.readers.listing import Listing
 from unseen.support.errors import UserError, listing
 
@@ -30,16 +30,6 @@ _ARRANGE = (
 
 class NoClassFolders(UserError):
     """The folder's layout gives no labels."""
-
-
-def image_files(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
-    """Each path that is not a folder as it is, and the images under each that is, lazily."""
-    for path in map(Path, paths):
-        if path.is_dir():
-            for _, files in walk(path):
-                yield from map(Path, filter(is_image, files))
-        else:
-            yield path
 
 
 def list_tree(contents: Contents, name: str, levels: Sequence[str] = ()) -> Listing:
