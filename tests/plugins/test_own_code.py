@@ -96,7 +96,7 @@ def test_a_model_whose_network_a_method_changed_asks_for_that_method(tmp_path, f
         (lambda inputs: inputs.flip(-1), True, False),
     ],
 )
-def test_altering_cached_features_must_be_meant(change, declared, refused):
+def test_altering_cached_features_must_be_meant(change, declared, refused, caplog, monkeypatch):
     @unseen.register
     class Alter(unseen.Method):
         name = "alter"
@@ -106,6 +106,9 @@ def test_altering_cached_features_must_be_meant(change, declared, refused):
             return replace(batch, inputs=change(batch.inputs))
 
     trainer = make_trainer("alter", preset="quick")
+    trainer.make_step(0)
+    assert ("cached features" in caplog.text) == refused  # a program is only warned
+    monkeypatch.setattr("unseen.core.pixel_guard.is_from_plugin", lambda _: True)
     if refused:
         with pytest.raises(UserError, match="cached features"):
             trainer.make_step(0)

@@ -21,7 +21,7 @@ def expects_pixels(method: Method) -> bool:
     return not method.alters_any_inputs and Need.FEATURES not in method.needs
 
 
-def guarded_batch(method: Method, batch: Batch) -> Batch:
+def guarded_batch(method: Method, batch: Batch, first: bool) -> Batch:
     rows = _rows(batch.inputs)
     try:
         altered = method.alter_batch(batch)
@@ -29,7 +29,7 @@ def guarded_batch(method: Method, batch: Batch) -> Batch:
         raise Unsuitable(f"{_complaint(method)} It failed with: {error}") from error
     # Dropping, repeating or reordering rows suits any inputs.
     if not _rows(altered.inputs) <= rows:
-        raise Unsuitable(_complaint(method))
+        _object(method, first)
     return altered
 
 
@@ -37,11 +37,15 @@ def guarded_views(method: Method, hook: Callable[[Step], T], step: Step) -> T:
     before = step.further_views
     result = hook(step)
     if step.further_views > before:
-        if is_from_plugin(type(method)):
-            raise Unsuitable(_complaint(method))
-        if step.index == 0:  # programs have always been free to do this
-            log.warning("%s", _complaint(method))
+        _object(method, step.index == 0)
     return result
+
+
+def _object(method: Method, first: bool) -> None:
+    if is_from_plugin(type(method)):
+        raise Unsuitable(_complaint(method))
+    if first:  # programs have always been free to do this
+        log.warning("%s", _complaint(method))
 
 
 def _rows(inputs: Tensor) -> set[bytes]:

@@ -96,7 +96,7 @@ class Trainer:
         reseed(self.device, "step", self.seed, index)
         if batch is None:
             batch = self.examples.batch(self.seed, index)
-        batch = self.recipe.alter_batch(batch)
+        batch = self.recipe.alter_batch(batch, index)
         return Step(
             index, batch, self.setup, self.recipe.alter_stage, self.team, self.low_precision
         )
