@@ -12,6 +12,7 @@ from unseen.auto.shortlist import Shortlist, carry_out, shortlist
 from unseen.comparisons.compare import run_comparison
 from unseen.comparisons.dry_run import stop_if_dry
 from unseen.comparisons.execute import Job, checked_executor
+from unseen.comparisons.rehearse_adapting import checked_counts
 from unseen.comparisons.time_limit import economy_for
 from unseen.core.registry import AUTO
 from unseen.data.checks import warn_of
@@ -53,6 +54,7 @@ def compare(
     specificity: float | None = None,
     sensitivity: float | None = None,
     by: Names | None = None,
+    adapt: int | Iterable[int] | None = None,
     workers: int | None = None,
     executor: str = "local",
     time_limit: TimeLimit | None = None,
@@ -67,6 +69,7 @@ def compare(
     if not 1 <= seeds <= MAX_SEEDS:
         raise UserError(f"seeds must be at least 1, and at most {MAX_SEEDS:,}.")
     checked_executor(executor, workers)
+    labels_to_give = checked_counts(adapt)
     recipes = listed_recipes(methods)
     overrides = _overrides(settings, backbone, image_size, steps, device)
     overrides |= _point(positive, specificity, sensitivity)
@@ -89,6 +92,7 @@ def compare(
         workers=workers,
         executor=executor,
         deadline=deadline,
+        adapt=labels_to_give,
     )
 
 

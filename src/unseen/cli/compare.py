@@ -34,6 +34,10 @@ def compare(
     folds: Annotated[int | None, typer.Option(help="Hold domains out in this many groups.")] = None,
     metric: Metric = None,
     by: By = None,
+    adapt: Annotated[
+        list[int] | None,
+        typer.Option(metavar="N", help="Rehearse adapt with N labels, 0 for none. Repeatable."),
+    ] = None,
     workers: Workers = None,
     executor: Executor = None,
     time_limit: TimeLimit = None,
@@ -47,6 +51,7 @@ def compare(
         folds=folds,
         metric=metric,
         by=by,
+        adapt=adapt,
         **vars(point_flags),
         workers=workers,
         executor=executor,

@@ -8,6 +8,7 @@ from typing import Any
 from unseen.auto.shortlist import Shortlist, shortlist
 from unseen.comparisons.dry_run import stop_if_dry
 from unseen.comparisons.execute import Job, checked_executor, execute
+from unseen.comparisons.rehearse_adapting import rehearse
 from unseen.comparisons.time_estimate import look_ahead
 from unseen.comparisons.time_limit import economy_for
 from unseen.core.settings import MACHINE_SETTINGS
@@ -44,6 +45,7 @@ def run_comparison(
     workers: int | None,
     executor: str,
     deadline: Deadline | None = None,
+    adapt: Sequence[int] = (),
 ) -> Comparison:
     edition = edition_begun_in(out / RUNS, preset)
     usual = preset_named(preset, edition).methods
@@ -82,6 +84,8 @@ def run_comparison(
             failures={str(folder): cause for folder, cause in failures.items()},
             options=options,
         )
+        if adapt:
+            rehearse(data, comparison.leading, adapt, jobs[0].plan.settings.device)
         write_report(comparison, out)
     return comparison
 

@@ -42,7 +42,9 @@ def roc_chart(curves: Mapping[str, Sequence[RocPoint]]) -> Chart:
         middle = [(1 - point.specificity.mean, point.sensitivity.mean) for point in curve]
         upper = [(1 - point.specificity.mean, point.sensitivity.high) for point in curve]
         lower = [(1 - point.specificity.mean, point.sensitivity.low) for point in curve]
-        lines.append(Line(name, [_points([(0, 0), *middle])], _points([*upper, *lower[::-1]])))
+        lines.append(
+            Line(name, [svg_points([(0, 0), *middle])], svg_points([*upper, *lower[::-1]]))
+        )
     return Chart("ROC: sensitivity (%)", lines, ("100", "specificity (%)", "0"))
 
 
@@ -51,8 +53,8 @@ def reliability_chart(curve: Sequence[ReliabilityPoint], positive: str | None) -
         [(point.confidence, getattr(point.correct, part)) for point in curve]
         for part in ("mean", "high", "low")
     )
-    drawn = _points(middle)
-    line = Line("All images", [drawn], _points([*upper, *lower[::-1]]), dots=drawn)
+    drawn = svg_points(middle)
+    line = Line("All images", [drawn], svg_points([*upper, *lower[::-1]]), dots=drawn)
     if positive is None:
         return Chart(
             "Reliability: labels that are right (%)", [line], ("0", "confidence (%)", "100")
@@ -79,7 +81,7 @@ def training_charts(row: Row) -> list[Chart]:
             (_, low), (steps, high) = everything.min(axis=0), everything.max(axis=0)
             size = max(steps, 1), (high - low) or 1
             lines = [
-                Line(name, [_points((stroke - (0, low)) / size) for stroke in each])
+                Line(name, [svg_points((stroke - (0, low)) / size) for stroke in each])
                 for name, each in series.items()
             ]
             ends = f"{low:.3g}", f"{high:.3g}"
@@ -94,5 +96,5 @@ def _logged(log: pd.DataFrame, key: str) -> np.ndarray:
     return values[kept.round().astype(int)]
 
 
-def _points(shares: Sequence[tuple[float, float]] | np.ndarray) -> str:
+def svg_points(shares: Sequence[tuple[float, float]] | np.ndarray) -> str:
     return " ".join(f"{100 * across:.1f},{100 * (1 - up):.1f}" for across, up in shares)

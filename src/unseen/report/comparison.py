@@ -9,6 +9,7 @@ from operator import attrgetter
 import pandas as pd
 from more_itertools import map_reduce
 
+from unseen.report.adapting import Adapting
 from unseen.report.options import ReportOptions
 from unseen.report.ranking import Ranking, rankings_of
 from unseen.report.scores import Cell
@@ -86,7 +87,7 @@ class Comparison:
                     yield table, row.label + suffix, domain, seed, cell
 
     def grids(self) -> list[Grid]:
-        return [grid for table in self.rankings for grid in grids_of(table)]
+        return [grid for table in self.rankings for grid in _all_grids(table)]
 
     def omissions(self) -> list[str]:
         """A sentence for each method left out, and for each cause of failure."""
@@ -101,12 +102,17 @@ class Comparison:
             verdict = verdict_of(table)
             sentences = [verdict.headline, *verdict.findings, *verdict.advice]
             parts.append("\n".join(map(wrap, positive_of(table))))
-            parts += [render(grids_of(table)), "\n".join(map(wrap, sentences))]
+            parts += [render(_all_grids(table)), "\n".join(map(wrap, sentences))]
         parts.append("\n".join(map(wrap, self.omissions())))
         parts.append(f"Next, train {self.best} on all domains:\n  {self.next_command}")
         return "\n\n".join(filter(None, parts))
 
     __repr__ = __str__
+
+
+def _all_grids(ranking: Ranking) -> list[Grid]:
+    adapting = Adapting.shown_for(ranking)
+    return [*grids_of(ranking), *([adapting.grid()] if adapting else [])]
 
 
 def summarize(

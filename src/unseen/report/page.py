@@ -7,6 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unseen.core.registry import method_class, method_names
+from unseen.report.adapting import Adapting
 from unseen.report.cautions import class_recalls
 from unseen.report.charts import MOST_LINES, Chart, reliability_chart, roc_chart, training_charts
 from unseen.report.comparison import Comparison
@@ -61,6 +62,7 @@ def _section(comparison: Comparison, ranking: Ranking, budget: int) -> dict[str,
         "methods": _methods(ranking),
         "reach": max([*ends, 0.001]),
         "curves": _curves(ranking),
+        "adapting": Adapting.shown_for(ranking),
         "errors": errors_of(ranking),
         "suspects": suspects_of(ranking.best),
         "training": [(row, charts) for row in ranking.rows if (charts := training_charts(row))],

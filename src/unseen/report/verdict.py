@@ -5,6 +5,7 @@ from statistics import fmean
 
 from unseen.core.registry import AUTO
 from unseen.inference.operating_point import doubt_about_positive, positive_statement
+from unseen.report.adapting import Adapting, adapting_advice
 from unseen.report.cautions import Caution, cautions_of
 from unseen.report.ranking import LEVEL, Gain, Ranking, is_of_use
 from unseen.report.scores import Row
@@ -46,6 +47,10 @@ def verdict_of(ranking: Ranking, row: Row | None = None) -> Verdict:
         *_contest(ranking),
     ]
     advice = [] if fatal else _advice(ranking, row, transfers)
+    if (adapting := Adapting.of(ranking, row)) and not fatal:
+        findings += adapting.findings()
+    if advice:
+        advice = adapting_advice(adapting) + advice
     return Verdict(headline, list(filter(None, findings)), advice, transfers and not fatal)
 
 

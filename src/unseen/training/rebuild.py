@@ -5,10 +5,10 @@ from pathlib import Path
 
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
-from unseen.inference.model import load_model
+from unseen.inference.model import MODEL_FILE
 from unseen.runs.stored import ANALYSIS_STATE, StoredRun
 from unseen.support.errors import UserError
-from unseen.support.tensor_files import load_state
+from unseen.support.tensor_files import load_state, load_tensors
 from unseen.training.build import Built, build
 from unseen.training.plan import Plan
 
@@ -42,9 +42,9 @@ def stored_data(run: StoredRun, source: object = None) -> Dataset:
 
 def reopen(run: StoredRun, data: Dataset, device: str = "auto") -> Built:
     """The network and the methods kept for analysis are as they were when the run finished."""
-    model = load_model(run.folder)
+    weights, _ = load_tensors(run.folder / MODEL_FILE)
     built = build(data, stored_plan(run, device))
-    built.network.load_state_dict(model.network.state_dict())
+    built.network.load_state_dict(weights)
     if kept := [method for method in built.recipe if method.kept_for_analysis]:
         states = load_state(run.folder / ANALYSIS_STATE)
         for method in kept:

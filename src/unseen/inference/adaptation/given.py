@@ -20,10 +20,11 @@ Warn = Callable[[str], None]
 
 def labelled_rows(data: Dataset, domains: Sequence[str], warn: Warn) -> np.ndarray:
     warn_of(problem for problem in data.problems if problem.kind not in ABOUT_TRAINING)
-    codes = sorted(set(map(data.domain_index, domains)) or range(len(data.domains)))
+    codes = sorted(set(map(data.domain_index, domains)) or set(data.domain.codes.tolist()))
     if len(codes) > 1 and not domains:
+        names = listing(data.domains[code] for code in codes)
         warn(
-            f"The images are of {len(codes)} domains ({listing(data.domains)}), which are taken as "
+            f"The images are of {len(codes)} domains ({names}), which are taken as "
             "one site. To adapt to one of them, give --domain."
         )
     rows = np.flatnonzero(np.isin(data.domain.codes, codes))
