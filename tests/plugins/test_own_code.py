@@ -91,7 +91,6 @@ def test_a_model_whose_network_a_method_changed_asks_for_that_method(tmp_path, f
     [
         (lambda inputs: inputs.flip(-1), False, True),
         (lambda inputs: inputs.mul_(2), False, True),
-        (lambda inputs: inputs[:, :, ::2], False, True),
         (lambda inputs: inputs.flip(0), False, False),
         (lambda inputs: inputs.flip(-1), True, False),
     ],
@@ -116,6 +115,18 @@ def test_altering_cached_features_must_be_meant(change, declared, refused, caplo
         assert not torch.equal(
             trainer.make_step(0).batch.inputs, trainer.examples.batch(0, 0).inputs
         )
+
+
+def test_a_method_that_fails_on_cached_features_is_told_what_they_are():
+    @unseen.register
+    class Crop(unseen.Method):
+        name = "crop"
+
+        def alter_batch(self, batch):
+            return replace(batch, inputs=batch.inputs[:, :, ::2])
+
+    with pytest.raises(UserError, match="cached features"):
+        make_trainer("crop", preset="quick").make_step(0)
 
 
 SOURCE = """

@@ -58,7 +58,7 @@ _FIRST = Preset(
 PRESET = Preset(
     defaults,
     methods=_METHODS,
-    candidates=(Candidate("summed discriminants", "anchored"),),
+    candidates=(Candidate("linear discriminants on frozen features", "anchored"),),
     savings=(
         Saving(
             "backbone", f"the second backbone, {_DINO}", {"backbone": _SIGLIP}, always_above=5000

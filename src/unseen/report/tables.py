@@ -213,10 +213,9 @@ def choices_of(ranking: Ranking) -> list[str]:
     for row in ranking.rows:
         if picks := Counter(run.outcome.choice.chosen for run in row.runs if run.outcome.choice):
             tally = (f'"{name}" in {counted(count, "run")}' for name, count in picks.most_common())
-            notes.append(
-                f"{row.label} picks a recipe for each run, without seeing the held-out domain. "
-                f"It took {listing(tally)}."
-            )
+            tried = any(run.outcome.choice and run.outcome.choice.candidates for run in row.runs)
+            how = ", chosen without seeing the held-out domain" if tried else ""
+            notes.append(f"{row.label} used {listing(tally)}{how}.")
     return notes
 
 
