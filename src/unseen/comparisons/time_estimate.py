@@ -76,15 +76,19 @@ def seconds_of_runs(data: Dataset, pending: Sequence[Shortlist]) -> float:
 
 
 def passes_for(data: Dataset, pending: Sequence[Shortlist]) -> Passes:
-    members: dict[str, Backbone] = {}
-    digests: dict[str, list[np.ndarray]] = defaultdict(list)
+    plans = {}
     for wanted in pending:
         for plan in (wanted.candidates or {"": wanted.asked}).values():
             if plan.settings.frozen:
-                backbone, seen = _images_of(data, replace(plan, seed=wanted.asked.seed))
-                for member in backbone.members:
-                    members[member.key] = member
-                    digests[member.key].append(seen)
+                # Only copies depend on the fold and the seed.
+                run = (plan.holdout, wanted.asked.seed, most) if (most := _copies(plan)) else None
+                plans[plan.settings, run] = replace(plan, seed=wanted.asked.seed)
+    members: dict[str, Backbone] = {}
+    digests: dict[str, list[np.ndarray]] = defaultdict(list)
+    for backbone, seen in (_images_of(data, plan) for plan in plans.values()):
+        for member in backbone.members:
+            members[member.key] = member
+            digests[member.key].append(seen)
     counts = {key: uncached(np.concatenate(digests[key]), members[key]) for key in members}
     device = pick_device(pending[0].asked.settings.device)
     seconds = sum(n * pace(members[key], device).per_image for key, n in counts.items() if n)
@@ -95,10 +99,14 @@ def _kind(plan: Plan) -> str:
     return plan.variant.text if plan.variant else plan.recipe
 
 
+def _copies(plan: Plan) -> int:
+    return max(learner.copies_wanted(plan.settings) for learner in plan.learners())
+
+
 def _images_of(data: Dataset, plan: Plan) -> tuple[Backbone, np.ndarray]:
     split = split_of(data, plan)
     task, digests = task_of(data, plan, split), [data.digests[split.rows]]
-    if most := max(learner.copies_wanted(plan.settings) for learner in plan.learners()):
+    if most := _copies(plan):
         refits = plan.settings.refit and plan.closed_form
         for rows in (split.train, split.sources) if refits else (split.train,):
             digests.append(copies_of(data, task, known(data, task, rows), most)[1].digests)

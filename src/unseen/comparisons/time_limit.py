@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,8 @@ class _Thrift:
 
     def __init__(self, data: Dataset, planner: Planner, seeds: int, deadline: Deadline) -> None:
         self._data, self._planner, self._seeds, self._deadline = data, planner, seeds, deadline
-        self._first = planner({}, 1)[0].asked
+        self._planned: dict[str, list[Shortlist]] = {}
+        self._first = self._runs(Economy())[0].asked
 
     def decide(self) -> Economy:
         economy = Economy(seconds=self._deadline.seconds)
@@ -138,12 +140,13 @@ class _Thrift:
 
     def _most_images(self, economy: Economy, seconds: float) -> int:
         """The largest sample of a domain whose features take no longer, nearly."""
+        plan = self._runs(economy)[0].asked
         enough = _ENOUGH_OF_A_CLASS * len(self._data.classes)
         too_many = int(self._data.counts().sum(1).max())
         while too_many > max(1.05 * enough, enough + 1):
             most = math.isqrt(enough * too_many - 1) + 1
-            runs = self._planner(economy.settings | {"most_images": most}, 1)[:2]
-            fits = passes_for(self._data, runs).seconds <= seconds
+            thinned = replace(plan, settings=replace(plan.settings, most_images=most))
+            fits = passes_for(self._data, [Shortlist(thinned)]).seconds <= seconds
             enough, too_many = (most, too_many) if fits else (enough, min(most, too_many - 1))
         return enough
 
@@ -171,7 +174,9 @@ class _Thrift:
         return passes <= self._room and passes + seconds_of_runs(self._data, runs) <= self._room
 
     def _runs(self, economy: Economy) -> Sequence[Shortlist]:
-        return economy.runs(self._planner, self._seeds)
+        if (key := repr((economy.settings, economy.seeds))) not in self._planned:
+            self._planned[key] = economy.runs(self._planner, self._seeds)
+        return self._planned[key]
 
     @property
     def _room(self) -> float:
