@@ -11,10 +11,12 @@ from toys import SIDE, toy_arrays, toy_data, toy_plan
 
 import unseen
 from unseen.cli import main
+from unseen.inference.adaptation.outcome import Adaptation
 from unseen.inference.adaptation.statistics import STATISTICS_FILE
 from unseen.inference.calibration import CALIBRATION_FILE
 from unseen.inference.evaluation import evaluate
 from unseen.inference.onnx_file import export_onnx
+from unseen.runs.adapted_scores import AdaptedScores
 from unseen.support.errors import UserError
 from unseen.training.run import run
 
@@ -205,3 +207,17 @@ def test_the_command_takes_labelled_and_unlabelled_folders(first, tmp_path, caps
     assert "No image is labelled c2" in (tmp_path / "a/README.md").read_text()
     _, printed = command("b", tmp_path / "more", "--unlabelled", "--skip-bad", "--json")
     assert json.loads(printed.out)["unlabelled"] == 20
+
+
+def test_the_stored_samples_of_each_format_still_open(tmp_path):
+    samples = RELEASED.with_name("adapting")
+    expected = json.loads((samples / "probabilities.json").read_text())
+    again = unseen.adapt(samples / "trained", labelled(4), out=tmp_path / "again")
+    assert not any("0.1.0" in line for line in again.record.warnings)
+    found = unseen.load_model(samples / "adapted").probabilities(new_site(1, seed=9)[0])
+    np.testing.assert_allclose(found, expected, atol=0.02)  # 8-bit passes differ by processor
+
+    further = unseen.adapt(samples / "adapted", labelled(4, seed=2), out=tmp_path / "further")
+    assert sum(further.record.labelled.values()) == 24
+    assert "12 labelled images" in str(Adaptation.load(samples / "adapted"))
+    assert len(AdaptedScores.load(samples / "trained").sites["d2"][5].after["accuracy"]) == 20
