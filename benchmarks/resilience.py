@@ -98,7 +98,7 @@ def let_work(process: BaseProcess, seconds: float) -> None:
 def kills(root: Path) -> None:
     """SIGKILL a sweep 50 times. Each start is forked, as imports would take up most moments."""
     warm = multiprocessing.get_context("forkserver")
-    warm.set_forkserver_preload(["unseen.api", "torch._dynamo", "scipy.optimize"])
+    warm.set_forkserver_preload(["unseen.api.runs", "torch._dynamo", "scipy.optimize"])
     settings, moments = {"steps": 100, "checkpoint_seconds": 0.1}, random.Random(0)
     sweep(root / "warm-up", {"steps": 1}, seeds=1)
     started = time.process_time()

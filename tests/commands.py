@@ -25,7 +25,9 @@ PATIENCE = 300
 
 # Forked from a server that has done the imports, which take far longer than a toy run.
 _WARM = multiprocessing.get_context("forkserver")
-_WARM.set_forkserver_preload(["unseen.api", "unseen.cli.app", "torch._dynamo", "scipy.optimize"])
+_WARM.set_forkserver_preload(
+    ["unseen.api.runs", "unseen.cli.app", "torch._dynamo", "scipy.optimize"]
+)
 
 
 class Trouble(Method):

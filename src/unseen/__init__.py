@@ -8,22 +8,30 @@ from unseen.support.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from unseen import losses
-    from unseen.adapting import adapt
-    from unseen.api import compare, train
+    from unseen.api.adapting import adapt
+    from unseen.api.classifier import Classifier
+    from unseen.api.models import embed, evaluate, explain, export
+    from unseen.api.runs import compare, train
     from unseen.core import Method, register
     from unseen.data.images.decode import read_image
     from unseen.data.inspection import inspect
     from unseen.data.load import load_data
     from unseen.inference.model import load_model
+    from unseen.service.server import serve
     from unseen.support.plugins import load_plugin, register_augmentation, register_backbone
 
 # ONNX Runtime reports its use to Microsoft unless this is set when it is first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
+    "Classifier",
     "Method",
     "adapt",
     "compare",
+    "embed",
+    "evaluate",
+    "explain",
+    "export",
     "inspect",
     "load_data",
     "load_model",
@@ -33,14 +41,20 @@ __all__ = [
     "register",
     "register_augmentation",
     "register_backbone",
+    "serve",
     "train",
 ]
 
 # Resolved on first use, so that `unseen --help` does not import torch.
 _HOMES = {
+    "Classifier": "unseen.api.classifier",
     "Method": "unseen.core",
-    "adapt": "unseen.adapting",
-    "compare": "unseen.api",
+    "adapt": "unseen.api.adapting",
+    "compare": "unseen.api.runs",
+    "embed": "unseen.api.models",
+    "evaluate": "unseen.api.models",
+    "explain": "unseen.api.models",
+    "export": "unseen.api.models",
     "inspect": "unseen.data.inspection",
     "load_data": "unseen.data.load",
     "load_model": "unseen.inference.model",
@@ -49,7 +63,8 @@ _HOMES = {
     "register": "unseen.core",
     "register_augmentation": "unseen.support.plugins",
     "register_backbone": "unseen.support.plugins",
-    "train": "unseen.api",
+    "serve": "unseen.service.server",
+    "train": "unseen.api.runs",
 }
 
 

@@ -57,13 +57,12 @@ def test_an_unfinished_run_continues_from_its_checkpoint(samples, tmp_path):
 
 @every_version
 def test_a_config_file_means_what_it_meant(samples, monkeypatch):
-    loading, comparing = Mock(), Mock(return_value=Mock(failures={}))
-    monkeypatch.setattr(unseen, "load_data", loading)
+    comparing = Mock(return_value=Mock(failures={}))
     monkeypatch.setattr(unseen, "compare", comparing)
     with pytest.raises(SystemExit) as stop:
         main(["compare", "data", "--config", str(samples / "config.yaml"), "--out", "out"])
-    data, command = loading.call_args.kwargs, comparing.call_args.kwargs
+    command = comparing.call_args.kwargs
     assert not stop.value.code
     assert (command["preset"], command["methods"]) == ("finetune", "erm,coral+swad")
-    assert (data["group_column"], data["rename"]) == ("patient", {"vogel": "bird"})
+    assert (command["group_column"], command["rename"]) == ("patient", {"vogel": "bird"})
     assert command["settings"] == {"lr": "5e-5", "coral.weight": "0.5"}

@@ -8,9 +8,11 @@ from unseen.cli.adapt import adapt
 from unseen.cli.analyze import analyze
 from unseen.cli.compare import compare
 from unseen.cli.download import download
+from unseen.cli.embed import embed
 from unseen.cli.ensemble import ensemble
 from unseen.cli.evaluate import evaluate
 from unseen.cli.exits import Commands, escape_unencodable_output, silence_followers
+from unseen.cli.explain import explain
 from unseen.cli.export import export
 from unseen.cli.flags import with_flag_groups
 from unseen.cli.inspect import inspect
@@ -18,6 +20,7 @@ from unseen.cli.methods import methods
 from unseen.cli.predict import predict
 from unseen.cli.report import report
 from unseen.cli.search import search
+from unseen.cli.serve import serve
 from unseen.cli.train import train
 from unseen.domainbed.flags import PASS_ALL_FLAGS, domainbed
 from unseen.support.allocator import reuse_freed_memory
@@ -39,7 +42,10 @@ for command in (
     adapt,
     evaluate,
     predict,
+    explain,
+    embed,
     export,
+    serve,
     inspect,
     analyze,
     report,

@@ -59,13 +59,8 @@ def compare(
     arguments["time_limit"] = deadline_of(time_limit)  # its clock runs while torch is imported
 
     import unseen
-    from unseen.training.argument_checks import check_arguments, listed_recipes
 
-    recipes = listed_recipes(arguments.get("methods"))
-    check_arguments(recipes, arguments["preset"], arguments["settings"])
-    comparison = unseen.compare(
-        unseen.load_data(data, **data_flags.arguments()), out=out, **arguments
-    )
+    comparison = unseen.compare(data, out=out, **arguments, **data_flags.arguments())
     log.info("Wrote %s, with results.csv and heldout.csv beside it.", out / "report.html")
     print(comparison)
     if comparison.failures:

@@ -4,21 +4,20 @@ from typing import Annotated
 import typer
 
 from unseen.cli.flags import ModelFolder
-from unseen.support.progress import log
 
 
 def export(
     model: ModelFolder,
     out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="Where to write.")],
+    unfamiliar: Annotated[
+        bool, typer.Option("--unfamiliar", help="Add that flag as a second output.")
+    ] = False,
 ) -> None:
     """Write a model as one ONNX file, checked against onnxruntime."""
-    from unseen import load_model
-    from unseen.inference.onnx_file import export_onnx
+    import unseen
 
-    loaded = load_model(model)
-    difference = export_onnx(loaded, out)
-    size = loaded.image_size
-    print(f"Wrote {out}. onnxruntime's logits match the model's to {difference:.0e}.")
-    print(f"It takes float32 RGB in 0-1 of shape (N, 3, {size}, {size}), and gives logits.")
-    if loaded.network.uses_other_images:
-        log.warning("This model reads its whole batch: give it mixed images of one site at a time.")
+    loaded = unseen.load_model(model)
+    unseen.export(loaded, out, unfamiliar=unfamiliar)
+    size, outputs = loaded.image_size, "logits and unfamiliar" if unfamiliar else "logits"
+    print(f"Wrote {out}.")
+    print(f"It takes float32 RGB in 0-1 of shape (N, 3, {size}, {size}), and gives {outputs}.")

@@ -25,6 +25,7 @@ Data = Annotated[
     ),
 ]
 ModelFolder = Annotated[Path, typer.Argument(metavar="MODEL", help="A run's folder.")]
+Images = Annotated[list[Path], typer.Argument(metavar="PATH...", help="Images, folders or tables.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Where to write. A rerun continues it.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
@@ -76,6 +77,19 @@ class PointFlags:
     ] = None
     sensitivity: Annotated[
         float | None, typer.Option(metavar="X", help="The same, in place of --specificity.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class TableFlags:
+    """How to read a table of images that need no labels."""
+
+    path_column: Annotated[str | None, typer.Option(help="A table's column of files.")] = None
+    image_root: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="What a table's paths are relative to.")
+    ] = None
+    encoding: Annotated[
+        str | None, typer.Option(help="A table's, if not UTF-8, UTF-16 or Windows-1252.")
     ] = None
 
 

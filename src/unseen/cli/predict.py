@@ -3,29 +3,21 @@ from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import Device, ModelFolder
+from unseen.cli.flags import Device, Images, ModelFolder, TableFlags
 from unseen.support.errors import UserError
 from unseen.support.progress import log
 
 
 def predict(
     model: ModelFolder,
-    paths: Annotated[
-        list[Path], typer.Argument(metavar="PATH...", help="Images, folders or tables.")
-    ],
+    paths: Images,
+    table_flags: TableFlags,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="[default: standard output]")
     ] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add every class's probability.")
     ] = False,
-    path_column: Annotated[str | None, typer.Option(help="A table's column of files.")] = None,
-    image_root: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="What a table's paths are relative to.")
-    ] = None,
-    encoding: Annotated[
-        str | None, typer.Option(help="A table's, if not UTF-8, UTF-16 or Windows-1252.")
-    ] = None,
     device: Device = "auto",
 ) -> None:
     """Label images, with a calibrated confidence and a flag for unfamiliar ones."""
@@ -35,7 +27,7 @@ def predict(
     from unseen.training.device import pick_device
 
     loaded = load_model(model).to(pick_device(device))
-    images = list_images(paths, path_column=path_column, image_root=image_root, encoding=encoding)
+    images = list_images(paths, **vars(table_flags))
     tally = write_predictions(loaded, images, out, probabilities=probabilities)
     if out is not None:
         log.info("Wrote %d predictions to %s.", tally.files - tally.unreadable, out)

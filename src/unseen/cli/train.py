@@ -25,14 +25,11 @@ def train(
     arguments["time_limit"] = deadline_of(time_limit)  # its clock runs while torch is imported
 
     import unseen
-    from unseen.core.registry import AUTO
     from unseen.inference.calibration import Calibration
     from unseen.inference.card import measured
     from unseen.support.tables import wrap
-    from unseen.training.argument_checks import check_arguments
 
-    check_arguments([arguments.get("method", AUTO)], arguments["preset"], arguments["settings"])
-    run = unseen.train(unseen.load_data(data, **data_flags.arguments()), out=out, **arguments)
+    run = unseen.train(data, out=out, **arguments, **data_flags.arguments())
     outcome = run.outcome
     chosen = f" ({outcome.choice.chosen})" if outcome.choice else ""
     print(f"Trained {run.record.method}{chosen} on {len(outcome.classes)} classes.")

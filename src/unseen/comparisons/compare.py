@@ -17,6 +17,7 @@ from unseen.presets import preset_named
 from unseen.report.comparison import Comparison, summarize
 from unseen.report.files import require_ours, write_report
 from unseen.report.options import ReportOptions
+from unseen.report.views import store_views
 from unseen.runs.claim import claimed, edition_begun_in, require_same_code, require_same_run
 from unseen.runs.repair import follow_data, is_unidentified, reopen_damaged
 from unseen.runs.stored import CONFIG, StoredRun, find_runs, identified
@@ -29,6 +30,7 @@ from unseen.training.folds import folds_of
 from unseen.training.plan import Plan
 
 RUNS = "runs"
+_SECONDS_FOR_VIEWS = 15
 
 
 def run_comparison(
@@ -86,6 +88,10 @@ def run_comparison(
         )
         if adapt:
             rehearse(data, comparison.leading, adapt, jobs[0].plan.settings.device)
+        if deadline is None or deadline.seconds_left > _SECONDS_FOR_VIEWS:
+            store_views(comparison.leading, data, out, jobs[0].plan.settings.device)
+        else:
+            log.info("No time is left for heatmaps. The same command again adds them.")
         write_report(comparison, out)
     return comparison
 

@@ -11,15 +11,16 @@ from rich.cells import cell_len
 from unseen.data.checks import summarise
 from unseen.data.dataset import Dataset, Problem
 from unseen.data.load import Request, examine, obstacle
+from unseen.support import notebook
 from unseen.support.progress import printable
-from unseen.support.tables import aligned
+from unseen.support.tables import Grid, aligned
 
 _MOST_ROWS = 70
 _LARGEST_SHOWN, _SMALLEST_SHOWN = 15, 5
 _LONGEST_NAME = 28
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Inspection:
     data: Dataset
     """The images that can be used."""
@@ -46,8 +47,8 @@ class Inspection:
         problems = [asdict(problem) for problem in self.problems]
         return {"images": self.images, "domains": self.domains, "problems": problems}
 
-    def __str__(self) -> str:
-        data, width = self.data, shutil.get_terminal_size().columns
+    def _sentences(self) -> list[str]:
+        data = self.data
         lost = sum(problem.left_out for problem in self.problems)
         heading = (
             f"Images: {len(data)}. Domains: {len(data.domains)}. Classes: {len(data.classes)}."
@@ -58,9 +59,23 @@ class Inspection:
             verdict = "None of these stops training. --json lists every finding."
         else:
             verdict = "No problems found."
-        parts = [heading + f" Left out: {lost}." * bool(lost), _counts(data, width)]
-        parts += [_wrapped(text, width) for text in (*summarise(self.problems), verdict)]
+        return [heading + f" Left out: {lost}." * bool(lost), *summarise(self.problems), verdict]
+
+    def __str__(self) -> str:
+        width, (heading, *findings) = shutil.get_terminal_size().columns, self._sentences()
+        parts = [heading, _counts(self.data, width), *(_wrapped(text, width) for text in findings)]
         return "\n\n".join(filter(None, parts))
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        data, (heading, *findings) = self.data, self._sentences()
+        if max(len(data.classes), len(data.domains)) > _MOST_ROWS:
+            return notebook.fragment(str(self))
+        counts = zip(data.classes, data.counts().T.tolist(), strict=True)
+        rows = [[name, *map(str, row), str(sum(row))] for name, row in counts]
+        grid = Grid("Images", ["", *data.domains, "total"], rows)
+        return notebook.fragment(heading, grid, *findings)
 
 
 def inspect(data: Any, **reading: Any) -> Inspection:

@@ -1,17 +1,96 @@
-"""Images that need no labels, as `predict` takes them: files, folders, archives and tables."""
+"""Images that need no labels, as `predict` takes them: files, tables, or objects in memory."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+from PIL import Image
+
+from unseen.data.dataset import Dataset
+from unseen.data.from_listing import build
+from unseen.data.images.decode import contents_of
+from unseen.data.images.sequences import MemoryImages
 from unseen.data.readers.archives import is_archive, unpacked
 from unseen.data.readers.contents import read_contents
-from unseen.data.readers.listing import Listing, joined
+from unseen.data.readers.listing import ONE_DOMAIN, Listing, joined
 from unseen.data.readers.tables.find_files import Places
+from unseen.data.readers.tables.frames import object_table
 from unseen.data.readers.tables.read import list_unlabelled, read_table
 from unseen.data.readers.tables.table import Columns
 from unseen.data.readers.text import is_table
 from unseen.support.errors import UserError, listing
+
+
+def images_in(
+    given: Any,
+    *,
+    path_column: str | None = None,
+    image_root: str | os.PathLike[str] | None = None,
+    encoding: str | None = None,
+) -> Listing:
+    """One image or many, in their order: what `list_images` or `as_image` takes, or a table."""
+    if isinstance(given, Listing):
+        return given
+    if isinstance(given, Dataset):
+        return Listing(given.name, list(given.typed_paths or given.paths), images=given.images)
+    items = _indexable(given)
+    if not len(items):
+        return Listing("images")
+    first = None if hasattr(items, "iloc") else items[0]
+    if not is_one_image(first) and (table := object_table(items)):
+        root = Path(image_root).expanduser().absolute() if image_root else None
+        return list_unlabelled(table, Columns(path_column), Places(Path.cwd(), root))
+    if _is_path(first) and all(map(_is_path, items)):
+        return list_images(items, path_column=path_column, image_root=image_root, encoding=encoding)
+    paths = [f"image {row}" for row in range(len(items))]
+    if isinstance(items, list | tuple):
+        paths = [
+            os.fspath(x) if _is_path(x) else name for x, name in zip(items, paths, strict=True)
+        ]
+        items = [contents_of(x) if hasattr(x, "read") else x for x in items]  # a pipe reads once
+    return Listing("images", paths, images=MemoryImages(items, 0 if type(first) is tuple else None))
+
+
+def is_one_image(given: Any) -> bool:
+    """Going through one image as if it were several would label each of its rows."""
+    if hasattr(given, "ndim") and not hasattr(given, "iloc"):
+        shape = given.shape
+        return len(shape) == 2 or (len(shape) == 3 and (shape[2] <= 4 or shape[0] == 3))
+    if isinstance(given, dict):
+        return given.keys() == {"bytes", "path"}
+    kinds = str | bytes | bytearray | memoryview | os.PathLike | Image.Image
+    return isinstance(given, kinds) or (hasattr(given, "read") and not hasattr(given, "iloc"))
+
+
+def as_dataset(images: Listing) -> Dataset:
+    """The images in their order and under one label, so that the caches can know them."""
+    alike = [ONE_DOMAIN] * len(images.paths)
+    listed = replace(images, labels=alike, domains=alike, keeps_order=True)
+    survey = build(listed, images.paths[0], False)
+    if survey.bad_rows:
+        raise UserError(f"Cannot read {survey.bad_rows[0].message}")
+    return survey.data
+
+
+def _indexable(given: Any) -> Any:
+    if is_one_image(given):
+        return [given]
+    if hasattr(given, "iloc"):  # a Series is indexed by its labels, not by position
+        return given if given.ndim == 2 else given.tolist()
+    if isinstance(given, Sized) and hasattr(given, "__getitem__") and not isinstance(given, dict):
+        return given
+    if isinstance(given, dict) or not isinstance(given, Iterable):
+        raise UserError(
+            f"Cannot read images from a {type(given).__name__}. Give paths, bytes, open files, "
+            "PIL images, arrays or a DataFrame."
+        )
+    return list(given)
+
+
+def _is_path(item: object) -> bool:
+    return isinstance(item, str | os.PathLike)
 
 
 def list_images(

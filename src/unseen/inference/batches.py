@@ -1,8 +1,8 @@
 """Running a saved model over many images, decoding only a batch at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import torch
@@ -11,7 +11,11 @@ from torch import Tensor
 
 from unseen.data.images.decode import Unreadable, resize
 from unseen.data.images.sequences import map_rows
-from unseen.inference.model import Model
+from unseen.data.readers.listing import Listing
+from unseen.support.progress import log, progress
+
+if TYPE_CHECKING:
+    from unseen.inference.model import Model
 
 T = TypeVar("T")
 
@@ -25,28 +29,43 @@ class Predictions:
 
 
 def infer(
-    model: Model,
+    model: "Model",
     read: Callable[[T], Image.Image],
     items: Sequence[T],
-    advance: Callable[[int], None],
+    advance: Callable[[int], None] = lambda count: None,
+    in_threads: bool = True,
 ) -> Predictions:
     """Predict the image `read(item)` of each item."""
     count = len(items)
     found = Predictions(
         np.zeros((count, len(model.classes)), np.float32), np.zeros(count, bool), {}
     )
-    for rows, pixels in decoded_batches(model, read, items, found.unreadable, advance):
+    for rows, pixels in decoded_batches(model, read, items, found.unreadable, advance, in_threads):
         images = pixels.to(model.device) / 255
         found.probabilities[rows], found.unfamiliar[rows] = model.assess(images)
     return found
 
 
+def infer_listed(model: "Model", images: Listing) -> Predictions:
+    """Only files are decoded on several cores: a user's own objects need not be safe to share."""
+    with progress("Predicting", count := len(images.paths)) as advance:
+        return infer(model, images.read, range(count), advance, images.images is None)
+
+
+def refuse_unreadable(errors: Mapping[int, Unreadable], skip_bad: bool = False) -> None:
+    for _, error in sorted(errors.items()):
+        if not skip_bad:
+            raise error
+        log.warning("%s", error)
+
+
 def decoded_batches(
-    model: Model,
+    model: "Model",
     read: Callable[[T], Image.Image],
     items: Sequence[T],
     unreadable: dict[int, Unreadable],
-    advance: Callable[[int], None],
+    advance: Callable[[int], None] = lambda count: None,
+    in_threads: bool = True,
 ) -> Iterator[tuple[list[int], Tensor]]:
     """Positions in `items`, and their pixels as bytes. The others go in `unreadable`."""
 
@@ -58,7 +77,8 @@ def decoded_batches(
             return None
 
     for batch in model.batches(len(items)):
-        decoded = zip(batch, map_rows(pixels_of, batch), strict=True)
+        each = map_rows(pixels_of, batch) if in_threads else map(pixels_of, batch)
+        decoded = zip(batch, each, strict=True)
         if readable := {position: pixels for position, pixels in decoded if pixels is not None}:
             yield list(readable), torch.from_numpy(np.stack(list(readable.values())))
         advance(len(batch))

@@ -107,6 +107,11 @@ class Calibration:
             )
         return replace(self, point=point)
 
+    def logits(self, raw: Tensor) -> Tensor:
+        """As a model gives them out. They have the shift only under an operating point."""
+        scaled = raw / self.temperature
+        return scaled + scaled.new_tensor(self.shift) if self.point.rate and self.shift else scaled
+
     def probabilities(self, logits: Tensor) -> np.ndarray:
         scaled = logits.float().cpu() / self.temperature
         return (scaled + torch.tensor(self.shift or 0.0)).softmax(1).numpy()

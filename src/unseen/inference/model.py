@@ -4,15 +4,16 @@ import json
 import os
 import shutil
 import stat
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
+from more_itertools import chunked
 from PIL import Image
 from torch import Tensor, nn
 
@@ -23,17 +24,22 @@ from unseen.core.options import fill_options
 from unseen.core.recipe import Recipe
 from unseen.core.registry import is_built_in, make_learner, method_class, method_names
 from unseen.core.settings import MODEL_SETTINGS, Settings
-from unseen.data.images.decode import DECODER, as_image, resize
+from unseen.data.images.decode import DECODER, as_image
+from unseen.data.unlabelled import images_in, is_one_image
 from unseen.inference.assemble import build_network, frozen_part
+from unseen.inference.batches import infer_listed, refuse_unreadable
 from unseen.inference.calibration import Calibration
 from unseen.inference.corrected import CorrectedNetwork, Correction, read_out, uncorrected
 from unseen.inference.trained_on import load_trained_on
-from unseen.support import plugins
+from unseen.support import notebook, plugins
 from unseen.support.cache import cache_folder, entry_lock
-from unseen.support.errors import UserError
+from unseen.support.errors import UserError, listing
 from unseen.support.files import atomic, require_format
 from unseen.support.randomness import seeded
 from unseen.support.tensor_files import load_tensors, save_tensors
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FORMAT = 2
 """That of an adapted model. The others are written as 1, which 0.1.0 reads too."""
@@ -48,13 +54,20 @@ class Model(nn.Module):
     """Takes N×3×H×W RGB in 0-1 at `image_size`; gives logits in `classes`' order."""
 
     def __init__(
-        self, task: Task, frozen: nn.Module, network: Network, calibration: Calibration
+        self,
+        task: Task,
+        frozen: nn.Module,
+        network: Network,
+        calibration: Calibration,
+        backbone: Backbone | None = None,
     ) -> None:
         super().__init__()
         self.task = task
         self.frozen = frozen
         self.network = network
         self.calibration = calibration
+        self.backbone = backbone if task.inputs == "features" else None
+        """Set where the network takes this backbone's features, which the cache may hold."""
         self.classes = list(task.classes)
         self.trained_on: np.ndarray | None = None
         """A short hash of each source image, if its folder has them."""
@@ -65,36 +78,54 @@ class Model(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    @property
+    def tells_unfamiliar(self) -> bool:
+        """False if it had too few validation images to learn what is far from them."""
+        return self.calibration.familiarity is not None
+
     def forward(self, images: Tensor) -> Tensor:
         """The largest logit gives the label, unless an operating point was chosen."""
-        calibration = self.calibration
-        logits = self.network(self._inputs(images)) / calibration.temperature
-        if calibration.point.rate and calibration.shift:
-            return logits + logits.new_tensor(calibration.shift)
-        return logits
+        return self.calibration.logits(self.network(self._inputs(images)))
 
-    def predict(self, images: Iterable[Any]) -> list[str]:
-        """The class of each path, PIL image or array."""
-        chosen = self.calibration.decide(self.probabilities(images))
+    def classify(self, images: Any, *, skip_bad: bool = False, **table: Any) -> "pd.DataFrame":
+        """A row for each image, with `label`, `confidence`, `unfamiliar` and each `p(CLASS)`.
+
+        `images` is one or many paths, folders, tables, open files, bytes, PIL images or arrays, or
+        a DataFrame. `table` holds `path_column`, `image_root` or `encoding`. An unreadable image
+        raises, unless `skip_bad` lets its row have only an `error`.
+        """
+        from unseen.inference.predictions import prediction_table
+
+        listed = images_in(images, **table)
+        found = prediction_table(self, listed, skip_bad)
+        is_row_for_row = hasattr(images, "iloc") and len(images) == len(found)
+        return found.set_axis(images.index) if is_row_for_row else found
+
+    def predict(self, images: Any, **table: Any) -> list[str]:
+        """The class of each image. It takes what `classify` does."""
+        chosen = self.calibration.decide(self.probabilities(images, **table))
         return [self.classes[index] for index in chosen]
 
-    def probabilities(self, images: Iterable[Any]) -> np.ndarray:
-        """A row for each path, PIL image or array, and a column for each of `classes`."""
-        if _is_one_image(images):
-            images = [images]
-        found = [np.zeros((0, len(self.classes)), np.float32)]
-        remaining = (resize(as_image(image), self.image_size) for image in images)
-        while some := list(islice(remaining, _IMAGES_HELD)):
-            found.append(np.zeros((len(some), len(self.classes)), np.float32))
-            for batch in self.batches(len(some)):
-                pixels = torch.from_numpy(np.stack([some[position] for position in batch]))
-                found[-1][batch] = self.assess(pixels.to(self.device) / 255)[0]
-        return np.concatenate(found)
+    def probabilities(self, images: Any, **table: Any) -> np.ndarray:
+        """A row for each image, and a column for each of `classes`."""
+        if isinstance(images, Iterable) and not (isinstance(images, Sized) or is_one_image(images)):
+            # A stream may be larger than memory.
+            square = (self.image_size, self.image_size)
+            small = (as_image(image).resize(square, Image.Resampling.BILINEAR) for image in images)
+            pieces = map(self.probabilities, chunked(small, _IMAGES_HELD))
+            return np.concatenate([self.probabilities([]), *pieces])
+        found = infer_listed(self, images_in(images, **table))
+        refuse_unreadable(found.unreadable)
+        return found.probabilities
+
+    def read_out(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """A batch's `descriptors`, and its logits before calibration."""
+        return read_out(self.network, self._inputs(images), self.takes_features)
 
     @torch.no_grad()
     def assess(self, images: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """A batch's probabilities, and which of its images are unlike every training domain."""
-        described, logits = read_out(self.network, self._inputs(images), self.takes_features)
+        described, logits = self.read_out(images)
         probabilities = self.calibration.probabilities(logits)
         if self.calibration.familiarity is None:
             return probabilities, np.zeros(len(images), bool)
@@ -110,19 +141,18 @@ class Model(nn.Module):
         if self.network.uses_other_images:
             # Files come sorted by class, and a batch of one class does not describe its site.
             order = np.random.default_rng(0).permutation(order)
-        return [batch.tolist() for batch in np.array_split(order, -(-count // _IMAGES_AT_ONCE))]
+        pieces = np.array_split(order, -(-count // _IMAGES_AT_ONCE)) if count else []
+        return [batch.tolist() for batch in pieces]
 
     def _inputs(self, images: Tensor) -> Tensor:
         return self.frozen(to_grey(images) if self.task.settings.channels == 1 else images)
 
-
-def _is_one_image(given: object) -> bool:
-    """Going through one image as if it were several would label each of its rows."""
-    if isinstance(given, np.ndarray | Tensor) and given.ndim == 3:
-        return given.shape[2] <= 4 or given.shape[0] == 3
-    return isinstance(given, str | bytes | os.PathLike | Image.Image) or (
-        isinstance(given, np.ndarray | Tensor) and given.ndim == 2
-    )
+    def _repr_html_(self) -> str:
+        return notebook.fragment(
+            f"A model on {self.task.settings.backbone}, at {self.image_size} px.",
+            f"Classes: {listing(self.classes, 20)}.",
+            f"Trained on: {listing(self.task.domains, 20)}.",
+        )
 
 
 def descriptors(task: Task, network: Network, inputs: Tensor) -> Tensor:
@@ -169,7 +199,11 @@ def save_corrected(first: Path, folder: Path, correction: Correction, classes: l
 
 def load_model(folder: str | os.PathLike[str]) -> Model:
     """The model in a run's folder, on the CPU and ready to predict. Needs no network."""
-    folder = Path(folder)
+    return load_beside(Path(folder), None)
+
+
+def load_beside(folder: Path, known: Backbone | None) -> Model:
+    """`known` is the frozen backbone of a model of the same comparison, and is not read again."""
     if not (folder / MODEL_FILE).is_file():
         raise UserError(
             f"{folder} holds no {MODEL_FILE}. Give the --out folder of a finished `unseen train`, "
@@ -180,8 +214,15 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
     require_format(folder / MODEL_FILE, description["format"], FORMAT)
     task = _read_task(description["task"])
     with seeded(torch.device("cpu"), "load"):
-        state = None if task.inputs == "pixels" else load_tensors(folder / BACKBONE_FILE)[0]
-        backbone = restore_backbone(description["architecture"], state)
+        if (
+            known
+            and task.inputs == "features"
+            and known.architecture == description["architecture"]
+        ):
+            backbone = known
+        else:
+            state = None if task.inputs == "pixels" else load_tensors(folder / BACKBONE_FILE)[0]
+            backbone = restore_backbone(description["architecture"], state)
         frozen, network = frozen_part(task, backbone), build_network(task, backbone.encoder)
         for name, options in description["adapted_by"].items():
             is_own = name in description.get("own_methods", ())
@@ -194,7 +235,7 @@ def load_model(folder: str | os.PathLike[str]) -> Model:
     if correction:
         network = CorrectedNetwork(network, Correction(**correction), task.inputs == "features")
         task = replace(task, classes=tuple(description["adapted_classes"]))
-    model = Model(task, frozen, network, Calibration.load(folder))
+    model = Model(task, frozen, network, Calibration.load(folder), backbone)
     model.trained_on = load_trained_on(folder)
     return model.eval()
 

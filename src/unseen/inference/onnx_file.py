@@ -1,5 +1,6 @@
 """A model as one ONNX file, which appears only once onnxruntime has agreed with the model."""
 
+import copy
 import json
 import logging
 import mmap
@@ -12,23 +13,36 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.special import expit, logit
-from torch import Tensor
+from torch import Tensor, nn
 
 from unseen.backbones.layers import twin
 from unseen.features.in_model import fast_parts, put_in_fast_passes
+from unseen.inference.calibration import Familiarity
 from unseen.inference.model import Model
 from unseen.support.errors import UnseenError, UserError, import_extra
 from unseen.support.files import atomic
 
 FORMAT = 1
 OPSET = 18
-INPUT, OUTPUT = "images", "logits"
+INPUT, OUTPUT, FLAG = "images", "logits", "unfamiliar"
 _CHECKED_BATCH_SIZES = (1, 2, 5)
 _TOLERANCE = 1e-3
 _MOST_BYTES = 2 << 30
 
 
-def export_onnx(model: Model, out: Path) -> float:
+class _Flagging(nn.Module):
+    """A model's logits, and which of the images are unfamiliar."""
+
+    def __init__(self, model: Model, familiarity: Familiarity) -> None:
+        super().__init__()
+        self.model, self.familiarity = model, familiarity
+
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        described, logits = self.model.read_out(images)
+        return self.model.calibration.logits(logits), self.familiarity.flags(described)
+
+
+def export_onnx(model: Model, out: Path, *, unfamiliar: bool = False) -> float:
     """Write the file, and return the largest difference seen in the logits."""
     if out.is_dir() or (out.exists() and out.suffix.lower() != ".onnx"):
         raise UserError(f"{out} exists and is no ONNX file. Give --out a name such as model.onnx.")
@@ -36,14 +50,22 @@ def export_onnx(model: Model, out: Path) -> float:
         raise UserError(
             f"{out} was not written by unseen, and would be lost. Choose another --out."
         )
+    familiarity = model.calibration.familiarity if unfamiliar else None
+    if unfamiliar and familiarity is None:
+        raise UserError(
+            "This model cannot tell unfamiliar images, which takes 20 validation images and its "
+            "calibration.safetensors. Leave out --unfamiliar, or train on more images."
+        )
+    if model.device.type != "cpu":
+        model = copy.deepcopy(model).cpu()
     for module in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(module, "onnx", "Exporting to ONNX")
     if _size(model) >= _MOST_BYTES:
         raise UserError("One ONNX file holds at most 2 GB of weights. Train a smaller backbone.")
     with atomic(out) as scratch:
         scratch.touch()  # a folder that cannot be written fails before the work
-        _write(model, scratch)
-        return _check(model, scratch)
+        _write(model, scratch, familiarity)
+        return _check(model, scratch, familiarity)
 
 
 def _is_ours(path: Path) -> bool:
@@ -57,14 +79,15 @@ def _size(model: Model) -> float:
     return sum(tensor.nbytes for tensor in model.state_dict().values()) - 0.6 * fast
 
 
-def _write(model: Model, path: Path) -> None:
+def _write(model: Model, path: Path, familiarity: Familiarity | None) -> None:
+    plain = _with_plain_attention(model)
     try:
         with _quiet_exporter():
             program = torch.onnx.export(
-                _with_plain_attention(model),
+                _Flagging(plain, familiarity).eval() if familiarity else plain,
                 (_images(3, model.image_size),),
                 input_names=[INPUT],
-                output_names=[OUTPUT],
+                output_names=[OUTPUT, FLAG] if familiarity else [OUTPUT],
                 dynamic_shapes=({0: "batch"},),
                 opset_version=OPSET,
                 dynamo=True,
@@ -115,7 +138,7 @@ def _labelling(model: Model) -> dict[str, object]:
     }
 
 
-def _check(model: Model, path: Path) -> float:
+def _check(model: Model, path: Path, familiarity: Familiarity | None) -> float:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -126,15 +149,27 @@ def _check(model: Model, path: Path) -> float:
         images = _images(count, model.image_size)
         with torch.no_grad():
             expected = model(images).numpy()
-        (actual,) = session.run([OUTPUT], {INPUT: images.numpy()})
+        actual, *flags = session.run(None, {INPUT: images.numpy()})
         difference = np.abs(actual - expected).max() if actual.shape == expected.shape else np.inf
         if not difference <= _TOLERANCE * max(1, np.abs(expected).max()):
             raise UnseenError(
                 f"onnxruntime's logits for a batch of {count} differ from the model's by "
                 f"{difference:.2g}, so no file was written. Upgrade onnxscript and onnxruntime."
             )
+        if familiarity and not _flags_agree(model, familiarity, images, flags[0]):
+            raise UnseenError(
+                "onnxruntime calls other images unfamiliar than the model does, so no file was "
+                "written. Upgrade onnxscript and onnxruntime."
+            )
         largest = max(largest, float(difference))
     return largest
+
+
+@torch.no_grad()
+def _flags_agree(model: Model, familiarity: Familiarity, images: Tensor, flags: np.ndarray) -> bool:
+    """Rounding may decide for an image at the very limit."""
+    beyond = familiarity.distances(model.read_out(images)[0]).numpy() - familiarity.limit
+    return bool(np.all((flags == (beyond > 0)) | (np.abs(beyond) < _TOLERANCE)))
 
 
 def _images(count: int, size: int) -> Tensor:

@@ -1,21 +1,25 @@
-"""Any number of image files in, a CSV table out."""
+"""Any number of image files in, a table out."""
 
 import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
+import numpy as np
 from more_itertools import chunked
 
 from unseen.data.checks import warn_of
 from unseen.data.readers.listing import Listing
-from unseen.inference.batches import Predictions, infer
+from unseen.inference.batches import Predictions, infer, infer_listed, refuse_unreadable
 from unseen.inference.model import Model
 from unseen.support.errors import UserError
 from unseen.support.files import atomic, write_rows
 from unseen.support.progress import progress
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 COLUMNS = ("path", "label", "confidence", "unfamiliar", "error")
 _FILES_AT_ONCE = 128
@@ -53,6 +57,32 @@ def write_predictions(
     return tally
 
 
+def prediction_table(model: Model, images: Listing, skip_bad: bool) -> "pd.DataFrame":
+    """What `write_predictions` writes, with `error` only if there can be one."""
+    import pandas as pd  # slow to import, and the command does without
+
+    warn_of(images.problems)
+    found = infer_listed(model, images)
+    refuse_unreadable(found.unreadable, skip_bad)
+    rows, codes = range(len(images.paths)), model.calibration.decide(found.probabilities)
+    flags = found.unfamiliar if model.tells_unfamiliar else [None] * len(rows)
+    table = pd.DataFrame(
+        {
+            "label": [model.classes[code] for code in codes],
+            "confidence": found.probabilities[np.arange(len(rows)), codes],
+            "unfamiliar": pd.array(flags, "boolean"),
+            **{f"p({name})": found.probabilities[:, c] for c, name in enumerate(model.classes)},
+        }
+    )
+    table = table.drop(index=list(found.unreadable)).reindex(rows)
+    table.insert(0, "path", images.paths)
+    if skip_bad:
+        errors = (found.unreadable.get(row) for row in rows)
+        table.insert(COLUMNS.index("error"), "error", [error and error.reason for error in errors])
+    titles = _apart_from([*COLUMNS, *table.columns], images.columns)
+    return table.join(pd.DataFrame(dict(zip(titles, images.columns.values(), strict=True))))
+
+
 def _apart_from(header: Sequence[str], titles: Collection[str]) -> list[str]:
     """The user's columns keep their names, unless one of ours has it: `label` is `given_label`."""
     names: list[str] = []
@@ -72,7 +102,7 @@ def _rows(model: Model, files: Sequence[str], found: Predictions) -> Iterator[li
         if error := found.unreadable.get(position):
             yield [path, "", "", "", error.reason, *[""] * len(chances)]
             continue
-        flag = str(found.unfamiliar[position]).lower() if model.calibration.familiarity else ""
+        flag = str(found.unfamiliar[position]).lower() if model.tells_unfamiliar else ""
         rounded, best = chances.astype(float).round(6).tolist(), labels[position]
         yield [path, model.classes[best], rounded[best], flag, "", *rounded]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from operator import attrgetter
+from pathlib import Path
 
 import pandas as pd
 from more_itertools import map_reduce
@@ -18,6 +19,7 @@ from unseen.report.train_command import train_command
 from unseen.report.verdict import positive_of, verdict_of
 from unseen.runs.stored import StoredRun, damage_in
 from unseen.stats.metrics import auroc, macro_f1
+from unseen.support import notebook
 from unseen.support.errors import UserError, listing
 from unseen.support.tables import Grid, render, wrap
 
@@ -39,6 +41,8 @@ class Comparison:
     failures: dict[str, str]
     """Why each run that was started has no result."""
     options: ReportOptions
+    folder: Path | None = None
+    """Where `compare` wrote report.html and the runs."""
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -108,6 +112,16 @@ class Comparison:
         return "\n\n".join(filter(None, parts))
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        parts: list[str | Grid] = []
+        for table in self.rankings:
+            verdict = verdict_of(table)
+            parts += [*positive_of(table), verdict.headline, *verdict.findings, *verdict.advice]
+            parts += grids_of(table)
+        parts += [*self.omissions(), f"Next, train {self.best} on all domains: {self.next_command}"]
+        page = [f"The whole report is {self.folder / 'report.html'}"] if self.folder else []
+        return notebook.fragment(*parts, *page)
 
 
 def _all_grids(ranking: Ranking) -> list[Grid]:

@@ -11,6 +11,7 @@ from unseen.report.page import fill_page
 from unseen.report.tables import MOST_CLASS_ROWS
 from unseen.stats.curves import ReliabilityPoint, RocPoint
 from unseen.stats.metrics import METRICS
+from unseen.support import notebook
 from unseen.support.tables import Grid, percent, render, with_interval, wrap
 
 Scores = dict[str, Any]
@@ -19,12 +20,22 @@ _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
 _MOST_CLASSES_IN_A_MATRIX = 15
 
 
-def evaluation_text(scores: Scores) -> str:
-    grids = list(_grids(scores))
-    if (counts := _confusion(scores)) is not None:
-        rows = [[str(name), *map(str, line)] for name, line in counts.iterrows()]
-        grids.append(Grid("Images by true class and answer", ["True \\ answer", *counts], rows))
-    return "\n\n".join(filter(None, ["\n".join(map(wrap, scores["notes"])), render(grids)]))
+class Evaluation(dict[str, Any]):
+    """What `evaluate --json` prints. Print it for the tables."""
+
+    def __repr__(self) -> str:
+        notes = "\n".join(map(wrap, self["notes"]))
+        return "\n\n".join(filter(None, [notes, render(self._grids())]))
+
+    def _repr_html_(self) -> str:
+        return notebook.fragment(*self["notes"], *self._grids())
+
+    def _grids(self) -> list[Grid]:
+        grids = list(_grids(self))
+        if (counts := _confusion(self)) is not None:
+            rows = [[str(name), *map(str, line)] for name, line in counts.iterrows()]
+            grids.append(Grid("Images by true class and answer", ["True \\ answer", *counts], rows))
+        return grids
 
 
 def evaluation_page(scores: Scores, title: str) -> str:

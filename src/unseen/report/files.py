@@ -11,6 +11,7 @@ from unseen.report.page import comparison_page
 from unseen.report.suspects import suspects_of
 from unseen.report.train_command import write_rename_file
 from unseen.report.verdict import verdict_of
+from unseen.report.views import VIEWS, is_views_file
 from unseen.runs.verdicts import remember_verdict
 from unseen.support.errors import UserError
 from unseen.support.files import write_csv, write_text
@@ -48,8 +49,9 @@ def require_ours(out: Path) -> None:
     for name, mark in _MARKS.items():
         _require_mark(out / name, mark)
     require_our_page(out / PAGE)
-    if (out / OPTIONS).is_file() and not is_options_file(out / OPTIONS):
-        raise _not_ours(out / OPTIONS)
+    for name, is_ours in {OPTIONS: is_options_file, VIEWS: is_views_file}.items():
+        if (out / name).is_file() and not is_ours(out / name):
+            raise _not_ours(out / name)
 
 
 def require_our_page(path: Path) -> None:

@@ -16,6 +16,7 @@ from unseen.report.ranking import Ranking
 from unseen.report.suspects import suspects_of
 from unseen.report.tables import choices_of, detail_grids, method_grids
 from unseen.report.verdict import positive_of, verdict_of
+from unseen.report.views import views_of
 from unseen.stats.curves import reliability_curve, roc_curve
 from unseen.stats.metrics import ACCURACY
 from unseen.support.tables import counted, percent, points
@@ -64,6 +65,7 @@ def _section(comparison: Comparison, ranking: Ranking, budget: int) -> dict[str,
         "curves": _curves(ranking),
         "adapting": Adapting.shown_for(ranking),
         "errors": errors_of(ranking),
+        "views": views_of(ranking),
         "suspects": suspects_of(ranking.best),
         "training": [(row, charts) for row in ranking.rows if (charts := training_charts(row))],
         "pictures": pictures,

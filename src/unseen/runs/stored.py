@@ -13,8 +13,10 @@ from PIL import Image
 from pydantic import BaseModel, ValidationError
 
 from unseen.runs.record import FORMAT, Outcome, RunRecord
+from unseen.support import notebook
 from unseen.support.errors import NewerFormat, UserError
 from unseen.support.files import atomic, read_versioned, require_format
+from unseen.support.tables import Grid, percent
 
 CONFIG = "config.json"
 METRICS = "metrics.jsonl"
@@ -137,6 +139,15 @@ class StoredRun:
 
     def __fspath__(self) -> str:
         return str(self.folder)
+
+    def _repr_html_(self) -> str:
+        if not self.finished:
+            return notebook.fragment(f"An unfinished run, in {self.folder}")
+        record, outcome = self.record, self.outcome
+        rows = [["Validation, at the sites trained on", percent(outcome.source_accuracy)]]
+        rows += [[f"{name}, held out", percent(s.accuracy)] for name, s in outcome.domains.items()]
+        grid = Grid(f"{record.method} on {record.title}", ["Images", "Accuracy (%)"], rows)
+        return notebook.fragment(grid, *outcome.notes, f"The model is in {self.folder}")
 
 
 def thumbnails_of(images: Iterable[Image.Image]) -> np.ndarray:

@@ -81,10 +81,13 @@ def read_file(path: str, accept_truncated: bool = False) -> Image.Image:
 
 
 def as_image(source: Any) -> Image.Image:
-    """An upright RGB picture from a path, a file's bytes, a PIL image, an array or a tensor."""
+    """An upright RGB picture from a path, an open file or its bytes, a PIL image or an array."""
     if isinstance(source, str | os.PathLike):
         return read_image(source)
-    if isinstance(source, bytes):
+    if hasattr(source, "read"):
+        name = str(getattr(source, "name", "the open file"))
+        return _decode_or_name(io.BytesIO(contents_of(source)), name, False)
+    if isinstance(source, bytes | bytearray | memoryview):
         return _decode_or_name(io.BytesIO(source), "the bytes given", False)
     if isinstance(source, dict) and source.keys() >= {"bytes", "path"}:  # Hugging Face's form
         return as_image(source["bytes"] or source["path"])
@@ -98,6 +101,15 @@ def as_image(source: Any) -> Image.Image:
         values = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
         return _from_array(values, channels_first=True)
     return _from_array(np.asarray(source), channels_first=False)
+
+
+def contents_of(file: Any) -> bytes:
+    """An open file, from its start if it can go back there."""
+    if isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
+        raise UserError("An image file must be open, and in binary mode: open(path, 'rb').")
+    with suppress(AttributeError, OSError):
+        file.seek(0)
+    return file.read()
 
 
 def resize(image: Image.Image, size: int) -> np.ndarray:

@@ -1,13 +1,13 @@
 """`compare` and `train`: the calls beneath the commands of the same names."""
 
-import os
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from torch import nn
 
+from unseen.api.arguments import Names, Place, check_reading, names_in, out_folder
 from unseen.auto.shortlist import Shortlist, carry_out, shortlist
 from unseen.comparisons.compare import run_comparison
 from unseen.comparisons.dry_run import stop_if_dry
@@ -31,14 +31,13 @@ from unseen.support.progress import log, show_messages
 from unseen.training.argument_checks import check_arguments, listed_recipes, warn_of_idle_settings
 from unseen.training.own_code import with_code_named
 
-Names = str | int | Iterable[str | int]
 MAX_SEEDS = 1_000
 
 
 def compare(
     data: Any,
     *,
-    out: str | os.PathLike[str],
+    out: Place | None = None,
     methods: str | Iterable[str] | None = None,
     holdout: Names | None = None,
     seeds: int = 3,
@@ -58,11 +57,13 @@ def compare(
     workers: int | None = None,
     executor: str = "local",
     time_limit: TimeLimit | None = None,
+    **reading: Any,
 ) -> Comparison:
     """Hold out each domain in turn, train each method on the others, and write the report.
 
-    `data` is a `Dataset`, or anything that `load_data` takes. `settings` holds what `--set`
-    would: `{"lr": 1e-4, "coral.weight": 2}`. Calling again with the same `out` continues.
+    `data` is a `Dataset`, or anything that `load_data` takes, whose other arguments are `reading`.
+    `settings` holds what `--set` would: `{"lr": 1e-4, "coral.weight": 2}`. Calling again with the
+    same `out` continues; without one, the files last until Python exits.
     Runs that failed are listed in the result's `failures`. `time_limit` is seconds, or "5m".
     """
     deadline = deadline_of(time_limit)
@@ -71,19 +72,19 @@ def compare(
     checked_executor(executor, workers)
     labels_to_give = checked_counts(adapt)
     recipes = listed_recipes(methods)
-    overrides = _overrides(settings, backbone, image_size, steps, device)
+    overrides = overrides_of(settings, backbone, image_size, steps, device)
     overrides |= _point(positive, specificity, sensitivity)
     check_arguments(recipes, preset, overrides)
-    dataset = _loaded(data)
-    options = ReportOptions.of(dataset, metric, overrides.get("positive"), _names(by))
+    dataset = loaded(data, reading)
+    options = ReportOptions.of(dataset, metric, overrides.get("positive"), names_in(by))
     _warn_of_positive(dataset, overrides)
     if not overrides.keys() & {"specificity", "sensitivity"}:
         overrides.pop("positive", None)  # alone it changes no label, so the runs stay the same
-    return run_comparison(
+    comparison = run_comparison(
         dataset,
-        Path(out),
+        folder := out_folder(out, executor),
         methods=recipes,
-        holdout=_names(holdout),
+        holdout=names_in(holdout),
         seeds=seeds,
         folds=folds,
         preset=preset or default_preset(dataset.benchmark),
@@ -94,12 +95,13 @@ def compare(
         deadline=deadline,
         adapt=labels_to_give,
     )
+    return replace(comparison, folder=folder)
 
 
 def train(
     data: Any,
     *,
-    out: str | os.PathLike[str],
+    out: Place | None = None,
     method: str = AUTO,
     holdout: Names | None = None,
     seed: int = 0,
@@ -113,24 +115,25 @@ def train(
     specificity: float | None = None,
     sensitivity: float | None = None,
     time_limit: TimeLimit | None = None,
+    **reading: Any,
 ) -> StoredRun:
     """Train one model, on all domains unless some are held out.
 
     The arguments are those of `compare`. The result can be given to `load_model`.
     """
-    deadline, folder = deadline_of(time_limit), Path(out)
-    overrides = _overrides(settings, backbone, image_size, steps, device)
+    deadline = deadline_of(time_limit)
+    overrides = overrides_of(settings, backbone, image_size, steps, device)
     overrides |= _point(positive, specificity, sensitivity)
     check_arguments([method], preset, overrides)
-    dataset = _loaded(data)
+    dataset = loaded(data, reading)
     _warn_of_positive(dataset, overrides)
-    preset = preset or default_preset(dataset.benchmark)
+    preset, folder = preset or default_preset(dataset.benchmark), out_folder(out)
     edition = edition_begun_in(folder, preset) if (folder / CONFIG).exists() else None
     plan = partial(
         shortlist,
         dataset,
         method,
-        holdout=_names(holdout),
+        holdout=names_in(holdout),
         seed=seed,
         preset=preset,
         edition=edition,
@@ -150,13 +153,7 @@ def train(
     return run
 
 
-def _names(names: Names | None) -> list[str]:
-    if names is None:
-        return []
-    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
-
-
-def _overrides(
+def overrides_of(
     settings: Mapping[str, Any] | None,
     backbone: str | nn.Module | None,
     image_size: int | None,
@@ -182,8 +179,9 @@ def _warn_of_positive(data: Dataset, overrides: Mapping[str, Any]) -> None:
         log.warning("%s", doubt)
 
 
-def _loaded(data: Any) -> Dataset:
+def loaded(data: Any, reading: Mapping[str, Any]) -> Dataset:
+    check_reading(reading)
     show_messages()
-    dataset = load_data(data)
+    dataset = load_data(data, **reading)
     warn_of(dataset.problems)
     return dataset

@@ -6,11 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unseen.data.dataset import Dataset
-from unseen.data.images.decode import as_image
+from unseen.api.arguments import check_reading
 from unseen.data.load import load_data
-from unseen.data.readers.listing import Listing
-from unseen.data.unlabelled import list_images
+from unseen.data.unlabelled import images_in
 from unseen.inference.adaptation.adapt import adapt_model
 from unseen.inference.adaptation.outcome import Adaptation
 from unseen.inference.model import load_model
@@ -32,14 +30,16 @@ def adapt(
     sensitivity: float | None = None,
     skip_bad: bool = False,
     device: str = "auto",
+    **reading: Any,
 ) -> Adaptation:
     """Write a model for one new site to `out`. The folder `model` is left as it is.
 
-    `data` is the site's labelled images: a `Dataset`, or anything that `load_data` takes.
+    `data` is the site's labelled images: a `Dataset`, or what `load_data` takes with `reading`.
     `unlabelled` is further images (files, folders, tables, PIL images or arrays), or True if
     `data` is such images. Print the result, or give it to `load_model` or to `adapt` again.
     """
     show_messages()
+    check_reading(reading)
     if isinstance(unlabelled, bool):
         data, unlabelled = (None, data) if unlabelled else (data, None)
     if data is None and unlabelled is None:
@@ -56,21 +56,9 @@ def adapt(
         loaded,
         Path(model),
         Path(out),
-        None if data is None else load_data(data, skip_bad=skip_bad),
-        None if unlabelled is None else _listed(unlabelled),
+        None if data is None else load_data(data, skip_bad=skip_bad, **reading),
+        None if unlabelled is None else images_in(unlabelled),
         domains=[domain] if isinstance(domain, str) else list(domain or ()),
         point=replace(asked, positive=point.positive) if asked.rate else point,
         skip_bad=skip_bad,
     )
-
-
-def _listed(images: Any) -> Listing:
-    if isinstance(images, Listing):
-        return images
-    if isinstance(images, Dataset):
-        return Listing(images.name, list(images.paths), images=images.images)
-    images = [images] if isinstance(images, str | os.PathLike) else list(images)
-    if images and all(isinstance(image, str | os.PathLike) for image in images):
-        return list_images(images)
-    names = [f"image {position}" for position in range(len(images))]
-    return Listing("images", names, images=list(map(as_image, images)))

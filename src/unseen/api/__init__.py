@@ -1,0 +1,1 @@
+"""The public functions, of which each command is a thin call."""

@@ -1,0 +1,73 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from toys import FROZEN, SIDE, toy_arrays
+
+import unseen
+from unseen.cli import main
+from unseen.report import views
+from unseen.report.feature_map import feature_map
+
+QUICK = {"methods": "lda", "seeds": 2, "image_size": SIDE, **FROZEN}
+
+
+@pytest.fixture(scope="module")
+def data():
+    images, labels, sites = toy_arrays(classes=2)
+    labels[0] = "c1"  # a sure mistake
+    return unseen.load_data(images, labels=labels, domains=[f"<i>{site}" for site in sites])
+
+
+@pytest.fixture(scope="module")
+def compared(data, tmp_path_factory):
+    return unseen.compare(data, out=tmp_path_factory.mktemp("views"), **QUICK).folder
+
+
+def test_mistakes_are_of_held_out_sites_and_examples_of_trained_ones(compared, data):
+    stored = views.Views(**json.loads((compared / views.VIEWS).read_text()))
+    assert ("image 0", "c1", "c0") in [(m.path, m.label, m.explained) for m in stored.mistakes]
+    assert all(mistake.held_out for mistake in stored.mistakes)
+    assert {one.domain for one in stored.sites if not one.held_out} == set(data.domains)
+    page = (compared / "report.html").read_text()
+    assert all(one.source in page for one in stored.sites) and "<i>d0" not in page
+    assert page.count("<circle") == 2 * len(data)
+
+
+def test_they_are_drawn_once_and_outlast_the_data(compared, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(views, "_draw", lambda *_: pytest.fail("drawn again"))
+    moved = shutil.copytree(compared, tmp_path / "moved")
+    unseen.compare(data, out=moved, **QUICK)
+    with pytest.raises(SystemExit, match="0"):
+        main(["report", str(moved), "--out", str(tmp_path / "again")])
+    assert "lda looks at" in (tmp_path / "again/report.html").read_text()
+
+
+def test_a_failure_costs_only_the_pictures(compared, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(views, "heatmap", lambda *_: 1 / 0)
+    moved = shutil.copytree(compared, tmp_path / "moved")
+    (moved / views.VIEWS).unlink()
+    unseen.compare(data, out=moved, **QUICK)
+    assert "looks at" not in (moved / "report.html").read_text()
+
+
+def test_a_users_file_of_that_name_is_kept(data, tmp_path):
+    (tmp_path / views.VIEWS).write_text("[]")
+    with pytest.raises(ValueError, match="would be lost"):
+        unseen.compare(data, out=tmp_path, **QUICK)
+
+
+def test_the_map_shows_features_that_know_the_site_and_not_the_class():
+    random = np.random.default_rng(0)
+    sites, labels = np.arange(60) % 10, np.arange(60) // 30
+    features = 10 * np.eye(10)[sites] + random.normal(size=(60, 10))
+    found = feature_map(features, sites.astype(str), labels.astype(str))
+    by_site, by_class = found.colourings.values()
+    assert (by_site.alike, by_site.by_chance) == (1, pytest.approx(5 / 59))
+    assert by_class.alike < 0.65
+    points = np.array(found.points)
+    gaps = np.linalg.norm(points[:, None] - points, axis=2) + 1000 * np.eye(60)
+    assert np.mean(sites[gaps.argmin(1)] == sites) > 0.9
+    assert [(name, len(dots)) for name, dots in found.dots("site")][-1] == ("3 others", 18)
+    assert feature_map(np.ones((60, 4)), sites, labels) is None
