@@ -46,7 +46,7 @@ WORLDS = {
     "10 sites, 3 points by seed": World(sites=10, by_seed=0.03, by_site=0.03),
     "1 seed, 3 points by seed": World(seeds=1, by_seed=0.03),
     "2 seeds, 3 points by seed": World(seeds=2, by_seed=0.03),
-    "5 methods, 2 points by seed": World(methods=5, by_seed=0.02),
+    "4 methods, 3 points by seed": World(methods=4, by_seed=0.03),
     "4 sites, 6 points by site": World(sites=4, by_site=0.06),
     "1 site, 10 of a rare class": World(sites=1, images=(390, 10), recall=(0.97, 0.85)),
     "3 sites, 10 of a rare class": World(images=(390, 10), recall=(0.9, 0.9)),

@@ -16,6 +16,8 @@ ASSUMED_LUCK = 0.03
 """The most that a score's standard deviation between seeds is taken to be, until they show more."""
 _USUAL_SHARE = 0.65
 ENOUGH_SITES = 3
+_DUNNETT = 0.85
+"""Gains over one baseline share its noise, so m of them count as about this power of m."""
 _NEW_SITE_LEVEL = 0.95  # on each side, so nine in ten
 
 Site = Mapping[int, Estimate]
@@ -43,7 +45,7 @@ def at_these_sites(sites: Sequence[Site], luck: float = 0, comparisons: int = 1)
     `luck` is the standard deviation between seeds that would be no surprise. Of `comparisons`
     gains that are truly nil, one or more are found above zero at most one time in twenty.
     """
-    level = 1 - ERROR_RATE / (comparisons + 1)
+    level = 1 - ERROR_RATE / max(comparisons**_DUNNETT, 2)
     overall = average([average(list(site.values())) for site in sites])
     images = stdtrit(max(len(overall.groups) - 1, 1), level) * math.sqrt(overall.variance)
     margin = math.hypot(images, _seed_margin(sites, luck, level))
