@@ -97,7 +97,7 @@ def measured(outcome: Outcome, point: OperatingPoint) -> Iterator[str]:
         if copies := validation.copies:
             yield (
                 f"{len(copies)} of the validation images are near-duplicates of training images, "
-                "which flatters these figures. result.json lists them; --group-column keeps such "
+                "which may flatter these figures. result.json lists them; --group-column keeps such "
                 "images together."
             )
     elif outcome.source_accuracy is not None:

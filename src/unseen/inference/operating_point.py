@@ -9,6 +9,8 @@ import numpy as np
 
 from unseen.support.errors import UserError, unknown_name
 
+_NORMAL = ("normal", "healthy", "other", "negative", "functional", "good", "ok")
+
 
 @dataclass(frozen=True)
 class OperatingPoint:
@@ -109,10 +111,14 @@ def doubt_about_positive(
     classes: Sequence[str], counts: Sequence[int], point: OperatingPoint
 ) -> str | None:
     """What is looked for is usually the rarer class, whatever the alphabet says."""
-    if point.positive is not None or len(classes) != 2 or counts[1] <= counts[0]:
+    if point.positive is not None or len(classes) != 2:
         return None
+    is_tied_normal = counts[1] == counts[0] and classes[1].casefold() in _NORMAL
+    if counts[1] <= counts[0] and not is_tied_normal:
+        return None
+    commoner = "" if is_tied_normal else ", and it is the commoner class"
     return (
-        f"{classes[1]!r} counts as positive only because it sorts second, and it is the commoner "
-        f"class. If you are looking for {classes[0]!r}, sensitivity and specificity are swapped: "
-        f"give --positive {shlex.quote(classes[0])}."
+        f"{classes[1]!r} counts as positive only because it sorts second{commoner}. If you are "
+        f"looking for {classes[0]!r}, sensitivity and specificity are swapped: give --positive "
+        f"{shlex.quote(classes[0])}."
     )

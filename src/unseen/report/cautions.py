@@ -10,7 +10,7 @@ from unseen.report.scores import Row, of_class
 from unseen.stats.intervals import Interval
 from unseen.stats.metrics import recall
 from unseen.support.errors import listing
-from unseen.support.tables import counted, roughly
+from unseen.support.tables import counted, ends, roughly
 
 _SERIOUS_LEAK = 0.05
 _GIVEAWAY = 0.5
@@ -125,7 +125,7 @@ def _weak_classes(ranking: Ranking, row: Row) -> Caution:
     name, images = ranking.classes[code], counted(ranking.class_counts[code], "image")
     finding = (
         f"The weakest class is {name}: {roughly(weakest.mean)} of its {images} are found "
-        f"(95% interval {weakest.low:.0%} to {weakest.high:.0%})."
+        f"(95% interval {' to '.join(ends(weakest.low, weakest.high))})."
     )
     if weakest.mean == 1:
         return Caution(f"No held-out image was mislabelled, of {ranking.class_counts.sum():,}.")

@@ -85,7 +85,7 @@ def _gain_grid(ranking: Ranking) -> Grid:
     if len(ranking.seeds) < ENOUGH_SEEDS:
         notes.append(
             f"With {counted(len(ranking.seeds), 'seed')}, every interval assumes that a seed can "
-            f"bring up to {100 * ASSUMED_LUCK:.0f} points of luck. {ENOUGH_SEEDS} would measure it."
+            f"bring {100 * ASSUMED_LUCK:.0f} points of luck. {ENOUGH_SEEDS} seeds would measure it."
         )
     return Grid(
         f"Against {ranking.baseline.label} on the same images, in points of {ranking.metric.words}",
@@ -202,8 +202,8 @@ def _notes(ranking: Ranking) -> list[str]:
     validations = [run.outcome.validation for run in ranking.best.runs if run.outcome.validation]
     if copies := {path for validation in validations for path in validation.copies}:
         notes.append(
-            f"Near-duplicates of training images flatter Source: {counted(len(copies), 'image')} "
-            "in validation, which the runs' result.json files list."
+            f"Source may be flattered by {counted(len(copies), 'near-duplicate')} of training "
+            "images among the validation images. The runs' result.json files list them."
         )
     return notes + choices_of(ranking) + _run_notes(ranking)
 
@@ -211,7 +211,11 @@ def _notes(ranking: Ranking) -> list[str]:
 def choices_of(ranking: Ranking) -> list[str]:
     notes = []
     for row in ranking.rows:
-        if picks := Counter(run.outcome.choice.chosen for run in row.runs if run.outcome.choice):
+        choices = [run.outcome.choice for run in row.runs if run.outcome.choice]
+        picks = Counter(choice.chosen for choice in choices)
+        if len(picks) == 1 and not any(choice.candidates for choice in choices):
+            notes.append(f'{row.label} is the default recipe, here "{choices[0].chosen}".')
+        elif picks:
             tally = (f'"{name}" in {counted(count, "run")}' for name, count in picks.most_common())
             tried = any(run.outcome.choice and run.outcome.choice.candidates for run in row.runs)
             how = ", chosen without seeing the held-out domain" if tried else ""

@@ -12,7 +12,7 @@ from unseen.report.scores import Row
 from unseen.stats.intervals import ENOUGH_SEEDS, at_a_new_site
 from unseen.stats.metrics import ACCURACY, BALANCED_ACCURACY
 from unseen.support.errors import listing
-from unseen.support.tables import counted, percent, points, roughly
+from unseen.support.tables import counted, ends, percent, points, roughly
 
 _LARGE_GAP = 0.15
 _TOO_WIDE = 0.5
@@ -92,7 +92,7 @@ def _observed(ranking: Ranking, row: Row) -> str:
     metric, domains = ranking.metric, ranking.scored(row)
     here = row.interval(metric.measure, domains)
     assert here is not None
-    interval = f"95% interval {percent(here.low)} to {percent(here.high)}"
+    interval = f"95% interval {' to '.join(ends(here.low, here.high))}"
     if len(domains) == 1:
         return (
             f"On {domains[0]}, {row.label} has {percent(here.mean)}% {metric.words} ({interval})."
@@ -244,7 +244,7 @@ def _advice(ranking: Ranking, row: Row, transfers: bool) -> list[str]:
     held_out = ranking.mean(row, metric)
     if source is not None and source - held_out >= _LARGE_GAP:
         advice = [
-            f"Its {metric.words} is {roughly(source)} at the sites it trained on and "
+            f"{row.label} has {roughly(source)} {metric.words} at the sites it trained on and "
             f"{roughly(held_out)} at the others, so it leans on something that differs between "
             "sites. Images from more sites help most.",
             "If colour, stain or lighting differs, try: --preset finetune --methods "

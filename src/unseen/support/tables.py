@@ -62,13 +62,15 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def with_interval(mean: float | None = None, low: float = 0, high: float = 1) -> str:
-    """The ends are whole points, rounded outwards, unless the interval is narrow."""
-    if mean is None:
-        return EMPTY
+def ends(low: float, high: float) -> tuple[str, str]:
+    """Of an interval, in percent: whole points, rounded outwards, unless it is narrow."""
     if high - low < 0.04:
-        return f"{percent(mean)} [{percent(low)}, {percent(high)}]"
-    return f"{percent(mean)} [{math.floor(100 * low)}, {math.ceil(100 * high)}]"
+        return percent(low), percent(high)
+    return str(math.floor(100 * low)), str(math.ceil(100 * high))
+
+
+def with_interval(mean: float | None = None, low: float = 0, high: float = 1) -> str:
+    return EMPTY if mean is None else f"{percent(mean)} [{', '.join(ends(low, high))}]"
 
 
 def with_error(trials: Sequence[float]) -> str:
