@@ -168,3 +168,9 @@ def test_sure_mistakes_are_suspects_unless_the_site_confuses_the_classes(tmp_pat
         (0, "cat", "dog"),
         (2, "cat", "dog"),
     ]
+
+
+def test_a_fair_mean_does_not_hide_a_site_where_nothing_works(tmp_path):
+    headline, _ = said(fake_comparison(tmp_path, {"erm": [0.85, 0.52]}, domains=DOMAINS[:2]))
+    assert "85% balanced accuracy at one site and 52% at the other" in headline
+    assert "at south it is little or no better than a constant answer" in headline

@@ -97,8 +97,8 @@ def measured(outcome: Outcome, point: OperatingPoint) -> Iterator[str]:
         if copies := validation.copies:
             yield (
                 f"{len(copies)} of the validation images are near-duplicates of training images, "
-                "which may flatter these figures. result.json lists them; --group-column keeps such "
-                "images together."
+                "which may flatter these figures. result.json lists them; --group-column keeps "
+                "such images together."
             )
     elif outcome.source_accuracy is not None:
         yield f"Accuracy on the training domains' validation images: {outcome.source_accuracy:.1%}."

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import chi2_contingency
 
-from unseen.report.ranking import Ranking
+from unseen.report.ranking import Ranking, is_of_use
 from unseen.report.scores import Row, of_class
-from unseen.stats.intervals import Interval
+from unseen.report.suspects import MISLABELLED, suspects_of
 from unseen.stats.metrics import recall
 from unseen.support.errors import listing
 from unseen.support.tables import counted, ends, roughly
@@ -33,17 +33,12 @@ def cautions_of(ranking: Ranking, row: Row) -> list[Caution]:
         _confound(ranking),
         _weak_classes(ranking, row),
         _class_lost_at_a_site(ranking, row),
+        _lost_sites(ranking, row),
         *(_weak_subgroup(ranking, row, column) for column in ranking.subgroups),
         _never_validated(row),
+        _label_errors(row),
     ]
     return [caution for caution in found if caution]
-
-
-def class_recalls(row: Row) -> dict[int, Interval]:
-    """Over all held-out images together, the weakest class first."""
-    found = {code: row.pooled(of_class(recall, code)) for code in range(len(row.classes))}
-    known = {code: interval for code, interval in found.items() if interval}
-    return dict(sorted(known.items(), key=lambda item: item[1].mean))
 
 
 def _leaks(ranking: Ranking, row: Row) -> list[Caution]:
@@ -120,7 +115,7 @@ def _confound(ranking: Ranking) -> Caution | None:
 
 
 def _weak_classes(ranking: Ranking, row: Row) -> Caution:
-    recalls, overall = class_recalls(row), ranking.mean(row)
+    recalls, overall = row.recalls, ranking.mean(row)
     code, weakest = next(iter(recalls.items()))
     name, images = ranking.classes[code], counted(ranking.class_counts[code], "image")
     finding = (
@@ -144,7 +139,7 @@ def _class_lost_at_a_site(ranking: Ranking, row: Row) -> Caution | None:
     if len(row.cells) < 2:
         return None
     lost = []
-    for code, overall in class_recalls(row).items():
+    for code, overall in row.recalls.items():
         measure = of_class(recall, code)
         for domain, found in row.scores(measure).items():
             if found < min(0.5, overall.mean - _FAR_BELOW):
@@ -156,6 +151,23 @@ def _class_lost_at_a_site(ranking: Ranking, row: Row) -> Caution | None:
     _, found, domain, code = min(lost)
     images = counted(ranking.counts[domain][code], "image")
     return Caution(f"At {domain} it finds {roughly(found)} of the {images} of {row.classes[code]}.")
+
+
+def _lost_sites(ranking: Ranking, row: Row) -> Caution | None:
+    """A fair mean can hide a site at which nothing works."""
+    metric, overall, _ = ranking.skill(row)
+    scores = row.scores(metric.measure)
+    lost = [
+        domain
+        for domain in ranking.scored(row, metric)
+        if domain not in ranking.one_class_domains
+        and not is_of_use(scores[domain], ranking.constant(metric, [domain])[1])
+        and (interval := row.interval(metric.measure, [domain]))
+        and interval.high < overall.mean
+    ]
+    if not lost:
+        return None
+    return Caution("", f"at {listing(lost, 3)} it is little or no better than a constant answer")
 
 
 def _weak_subgroup(ranking: Ranking, row: Row, column: str) -> Caution | None:
@@ -184,4 +196,10 @@ def _never_validated(row: Row) -> Caution | None:
             f"Some runs had no validation image of {listing(missing)}, so their source accuracy "
             "and confidence say nothing of it."
         )
+    return None
+
+
+def _label_errors(row: Row) -> Caution | None:
+    if count := sum(suspect.finding == MISLABELLED for suspect in suspects_of(row)):
+        return Caution(f"{counted(count, 'image')} may have the wrong label: see suspects.csv.")
     return None

@@ -8,13 +8,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from unseen.core.registry import method_class, method_names
 from unseen.report.adapting import Adapting
-from unseen.report.cautions import class_recalls
 from unseen.report.charts import MOST_LINES, Chart, reliability_chart, roc_chart, training_charts
 from unseen.report.comparison import Comparison
 from unseen.report.mistakes import Picture, errors_of, pictures_of
 from unseen.report.ranking import Ranking
 from unseen.report.suspects import suspects_of
-from unseen.report.tables import choices_of, detail_grids, method_grids
+from unseen.report.tables import detail_grids, method_grids
 from unseen.report.verdict import positive_of, verdict_of
 from unseen.report.views import views_of
 from unseen.stats.curves import reliability_curve, roc_curve
@@ -59,7 +58,6 @@ def _section(comparison: Comparison, ranking: Ranking, budget: int) -> dict[str,
         "command": comparison.command_for(ranking),
         "method_grids": method_grids(ranking),
         "detail_grids": detail_grids(ranking),
-        "choices": choices_of(ranking),
         "methods": _methods(ranking),
         "reach": max([*ends, 0.001]),
         "curves": _curves(ranking),
@@ -97,7 +95,7 @@ def _curves(ranking: Ranking) -> list[Chart]:
         curves = {d: roc_curve(best.first(d).answers, positive) for d in worst[:MOST_LINES]}
         stated = reliability_chart(reliability_curve(answers, positive), ranking.classes[positive])
     else:
-        weakest = list(class_recalls(best))[:MOST_LINES]
+        weakest = list(best.recalls)[:MOST_LINES]
         curves = {ranking.classes[code]: roc_curve(answers, code) for code in weakest}
         stated = reliability_chart(reliability_curve(answers), None)
     curves = {name: curve for name, curve in curves.items() if curve}

@@ -14,7 +14,7 @@ from unseen.runs.record import DomainScore
 from unseen.runs.stored import Heldout, StoredRun
 from unseen.stats.estimates import Estimate
 from unseen.stats.intervals import ASSUMED_LUCK, Interval, Site, at_these_sites
-from unseen.stats.metrics import Answers, Measure, units_of
+from unseen.stats.metrics import Answers, Measure, recall, units_of
 
 _LUCK_OF_A_HEAD = 0.01
 """A closed-form head depends on the seed only through its split."""
@@ -97,6 +97,13 @@ class Row:
             chosen = answers if only is None else answers[np.isin(rows, only)]
             found[seed] = measure(chosen) if len(chosen) else None
         return self._interval([site]) if (site := _whole(found)) else None
+
+    @cached_property
+    def recalls(self) -> dict[int, Interval]:
+        """Over all held-out images together, the weakest class first."""
+        found = {code: self.pooled(of_class(recall, code)) for code in range(len(self.classes))}
+        known = {code: interval for code, interval in found.items() if interval}
+        return dict(sorted(known.items(), key=lambda item: item[1].mean))
 
     def luck(self, sites: Sequence[Site]) -> float:
         """How much of its score may come from a seed. A model that hardly errs has little room."""

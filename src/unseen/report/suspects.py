@@ -8,7 +8,7 @@ import numpy as np
 from unseen.report.scores import Cell, Row
 
 MISLABELLED, COPY = "likely label error", "copy at another site"
-_RELIABLE = 0.7
+_RELIABLE = 0.75
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def _mislabelled(row: Row, domain: str) -> Iterator[tuple[float, Suspect]]:
         called = answer == code
         if correct[called].mean() < _RELIABLE:
             continue
-        sure = max(np.median(confidence[called & correct]), _RELIABLE)
+        sure = max(np.quantile(confidence[called & correct], 0.25), _RELIABLE)
         for at in np.flatnonzero(called & ~correct & agreed & (confidence >= sure)):
             if correct[labels == labels[at]].mean() >= _RELIABLE:
                 names = row.classes[labels[at]], row.classes[code]

@@ -6,7 +6,6 @@ from statistics import fmean
 
 from more_itertools import map_reduce
 
-from unseen.report.cautions import class_recalls
 from unseen.report.published import paper_of, published_grids
 from unseen.report.ranking import Ranking
 from unseen.report.scores import Row, of_class
@@ -85,7 +84,7 @@ def _gain_grid(ranking: Ranking) -> Grid:
     if len(ranking.seeds) < ENOUGH_SEEDS:
         notes.append(
             f"With {counted(len(ranking.seeds), 'seed')}, every interval assumes that a seed can "
-            f"bring {100 * ASSUMED_LUCK:.0f} points of luck. {ENOUGH_SEEDS} seeds would measure it."
+            f"bring up to {100 * ASSUMED_LUCK:.0f} points of luck. {ENOUGH_SEEDS} seeds measure it."
         )
     return Grid(
         f"Against {ranking.baseline.label} on the same images, in points of {ranking.metric.words}",
@@ -155,7 +154,7 @@ def _site_grid(ranking: Ranking) -> Grid:
 
 
 def _class_grid(ranking: Ranking) -> Grid:
-    best, recalls = ranking.best, class_recalls(ranking.best)
+    best, recalls = ranking.best, ranking.best.recalls
     lines = [
         [
             ranking.classes[code],
@@ -205,10 +204,10 @@ def _notes(ranking: Ranking) -> list[str]:
             f"Source may be flattered by {counted(len(copies), 'near-duplicate')} of training "
             "images among the validation images. The runs' result.json files list them."
         )
-    return notes + choices_of(ranking) + _run_notes(ranking)
+    return notes + _choices(ranking) + _run_notes(ranking)
 
 
-def choices_of(ranking: Ranking) -> list[str]:
+def _choices(ranking: Ranking) -> list[str]:
     notes = []
     for row in ranking.rows:
         choices = [run.outcome.choice for run in row.runs if run.outcome.choice]

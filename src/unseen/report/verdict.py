@@ -116,7 +116,13 @@ def _expectation(ranking: Ranking, row: Row, cautions: list[Caution]) -> tuple[s
         more = "One domain cannot show how much sites differ."
     elif (likely := at_a_new_site(sites, row.luck(sites))) is None:
         headline += ", as far as two sites can tell"
-        more = "A third may fall well outside that."
+        more = "A third site may fall well outside that."
+        least, most = sorted(row.scores(metric.measure)[domain] for domain in domains)
+        if most - least >= _LARGE_GAP:
+            headline = (
+                f"{row.label} reached {roughly(most)} {metric.words} at one site and "
+                f"{roughly(least)} at the other, so a new one is hard to foretell"
+            )
     else:
         likely = likely.within(0, 1)
         low, high = roughly(likely.low), roughly(likely.high)
@@ -127,7 +133,7 @@ def _expectation(ranking: Ranking, row: Row, cautions: list[Caution]) -> tuple[s
         else:
             headline += f", probably between {low} and {high}"
     clauses = " and ".join(caution.clause for caution in cautions if caution.clause)
-    return f"{headline}, but {clauses}." if clauses else f"{headline}.", f" {more}"
+    return f"{headline}. But {clauses}." if clauses else f"{headline}.", f" {more}"
 
 
 def _constant(ranking: Ranking, row: Row) -> str:

@@ -43,7 +43,7 @@ def at_these_sites(sites: Sequence[Site], luck: float = 0, comparisons: int = 1)
     """The mean over exactly these sites, allowing for the choice of images and of seeds.
 
     `luck` is the standard deviation between seeds that would be no surprise. Of `comparisons`
-    gains that are truly nil, one or more are found above zero at most one time in twenty.
+    gains that are truly nil, one or more are found above zero about one time in twenty.
     """
     level = 1 - ERROR_RATE / max(comparisons**_DUNNETT, 2)
     overall = average([average(list(site.values())) for site in sites])
