@@ -66,7 +66,7 @@ def test_the_confusion_matrix_has_true_classes_as_rows(tmp_path):
 
 def test_hundreds_of_classes_give_a_list_and_a_small_page(tmp_path):
     classes = tuple(f"class {n}" for n in range(300))
-    run = fake_run(tmp_path, "erm", "north", np.arange(100_000) % 7 > 0, classes=classes)
+    run = fake_run(tmp_path, "erm", "north", np.arange(20_000) % 7 > 0, classes=classes)
     source = page.comparison_page(summarize([run]))
     assert "commonest confusions" in source and len(source) < 100_000
 

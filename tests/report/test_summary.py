@@ -147,7 +147,8 @@ def test_the_next_command_repeats_the_data_flags_and_settings(tmp_path):
     assert shlex.split(comparison.next_command) == [
         *("unseen", "train", "/it's $here/t.csv", "--method", "erm", "--preset", "quick"),
         *("--group-column", "patient id", "--factor-column", "scanner", "--skip-bad"),
-        *("--config", str(rename), "--steps", "50", "--set", "betas=0.5,0.9", "--out", "model"),
+        *("--config", str(rename), "--steps", "50", "--set", "betas=0.5,0.9"),
+        *("--set", "edition=1", "--out", "model"),
     ]
     assert '"vogel": "bird"' in rename.read_text()
 
