@@ -1,4 +1,5 @@
 import csv
+import errno
 import io
 from pathlib import PurePath
 
@@ -7,7 +8,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unseen.support.errors import UserError
+from unseen.support.errors import UnseenError, UserError
+from unseen.support.faults import explained
 from unseen.support.files import atomic, read_versioned, slug, write_json, write_rows
 from unseen.support.tensor_files import DamagedFile, load_state, save_state
 
@@ -56,3 +58,8 @@ def test_damage_is_noticed(tmp_path, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(DamagedFile):
         load_state(path)
+
+
+def test_a_full_disk_is_named_by_where_a_copy_was_going():
+    with pytest.raises(UnseenError, match="writing to out "), explained():
+        raise OSError(errno.ENOSPC, "No space left on device", "cache/a", None, "out/a")

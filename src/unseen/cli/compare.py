@@ -30,7 +30,9 @@ def compare(
         str | None, typer.Option(help="Such as erm,poem+swad.  [default: erm, poem, DIR, auto]")
     ] = None,
     holdout: Holdout = None,
-    seeds: Annotated[int | None, typer.Option(help="Runs per fold.  [default: 3]")] = None,
+    seeds: Annotated[
+        int | None, typer.Option(max=1_000, help="Runs per fold.  [default: 3]")
+    ] = None,
     folds: Annotated[int | None, typer.Option(help="Hold domains out in this many groups.")] = None,
     metric: Metric = None,
     by: By = None,

@@ -19,6 +19,9 @@ _MAPS = {
     "rename": dict[str, str | dict[str, str | None] | None],
     "describe": dict[str, str | None],
 }
+_USUAL_SLIPS = (
+    "Indent with spaces, not tabs. Put `*`, or a path with backslashes, in single quotes."
+)
 _SECTIONS = ("settings", "set", "options")
 
 
@@ -124,10 +127,10 @@ def read_config(path: Path) -> dict[str, Any]:
         documents = list(filter(None, yaml.load_all(read_text(path, limit=MAX_BYTES), _TextLoader)))
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
+        way_out = "Mend it there." if isinstance(error, ConstructorError) else _USUAL_SLIPS
         raise UserError(
             f"{path} is not valid YAML{f' at line {mark.line + 1}' if mark else ''}: "
-            f"{getattr(error, 'problem', error)}. Indent with spaces, not tabs, and put `*`, or a "
-            "path that has backslashes, in single quotes."
+            f"{getattr(error, 'problem', error)}. {way_out}"
         ) from error
     except RecursionError:
         raise UserError(f"{path} is nested too deeply. Flatten it.") from None

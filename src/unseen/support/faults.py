@@ -24,7 +24,8 @@ def explained() -> Iterator[None]:
     except OSError as error:
         if error.errno not in _NO_ROOM:
             raise
-        where = Path(str(error.filename)).parent if error.filename else "--out or the cache"
+        target = error.filename2 or error.filename  # A copy names its source first.
+        where = Path(str(target)).parent if target else "--out or the cache"
         raise UnseenError(
             f"No room is left for writing to {where} ({error.strerror}). Free some space, or "
             f"move the cache with UNSEEN_CACHE. {CONTINUES}"
