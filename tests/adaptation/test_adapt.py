@@ -156,6 +156,12 @@ def test_the_operating_point_is_set_anew_at_the_site(tmp_path):
         unseen.adapt(model, labelled(9, ["c1"], classes=2), out=tmp_path / "other")
 
 
+def test_labels_of_one_class_are_not_taken_for_a_gain(first, tmp_path):
+    record = unseen.adapt(first, labelled(8, ["c1"]), out=tmp_path / "new").record
+    assert record.scores["accuracy"].gain.low > 0
+    assert "All are of one class" in record.findings[-1]
+
+
 def test_what_cannot_work_is_refused_with_its_cause_and_leaves_nothing(first, tmp_path):
     images, labels = new_site(4)
     refusals = {

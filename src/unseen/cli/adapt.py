@@ -34,13 +34,17 @@ def adapt(
     from unseen.data.unlabelled import list_images
 
     arguments = data_flags.arguments()
-    if unlabelled and (data_flags.keep or data_flags.drop):
+    if unlabelled and (arguments["keep"] or arguments["drop"]):
         raise UserError("--keep and --drop are for labelled data. Give only the site's files.")
     paths = [*(data if unlabelled else ()), *(also or ())]
     for_tables = {name: arguments[name] for name in _FOR_UNLABELLED}
+    try:
+        labelled = None if unlabelled else unseen.load_data(data, **arguments)
+    except UserError as error:
+        raise UserError(f"{error}\nImages with no label go with --unlabelled or --also.") from error
     adaptation = unseen.adapt(
         model,
-        None if unlabelled else unseen.load_data(data, **arguments),
+        labelled,
         unlabelled=list_images(paths, **for_tables) if paths else None,
         out=out,
         domain=domain or None,

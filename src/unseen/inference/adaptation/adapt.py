@@ -122,6 +122,7 @@ def _finished_in(out: Path, folder: Path) -> Adaptation | None:
         return Adaptation.load(out)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise UserError(f"{out} already holds something else. Give --out a new folder.")
+    out.parent.mkdir(parents=True, exist_ok=True)  # to fail now, and not after the work
     return None
 
 
@@ -154,7 +155,7 @@ def _with_earlier(
     if earlier is None:
         return site, classes
     if not is_another_site(statistics, earlier, site):
-        account.findings.append(f"They include the {len(earlier):,} that it was given before.")
+        account.findings.append(f"The {len(earlier):,} images that it was given before count too.")
         return SiteImages.joined([site, earlier]).distinct(), classes
     left = sorted({*range(statistics.classes), *site.labelled.labels.tolist()})
     lost = [name for code, name in enumerate(classes) if code not in left]
@@ -286,13 +287,15 @@ def _settable(point: OperatingPoint, counts: dict[str, int], account: _Account) 
 
 
 def _conclusion(change: Change, classes: int) -> str:
-    if classes > 1 and change.after.mean <= 1 / classes:
+    if classes == 1:
+        return "All are of one class, so always naming it would score 100%. Label other classes."
+    if change.after.mean <= 1 / classes:
         return "That is no better than guessing. Check the labels, or add more."
     if change.gain.low > 0:
         return "Adapting helps, beyond noise."
     if change.gain.high < 0:
         return "Adapting does worse here, beyond noise: keep the first model, and check the labels."
-    return "So few images cannot show whether adapting helps here. More labels would tell."
+    return "The difference is within noise: these images cannot show that adapting helps."
 
 
 def _labels(calibration: Calibration, logits: torch.Tensor) -> np.ndarray:
