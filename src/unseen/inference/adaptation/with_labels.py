@@ -12,6 +12,7 @@ from unseen.inference.adaptation.statistics import Statistics, level
 _CARRIED = 0.7
 """How much of the differences between classes is expected to reach a new site."""
 _PRIOR = 3.0
+_DOUBT = 2.0
 _SITE_COVARIANCE = 0.05
 _ROWS_FOR_COVARIANCE = 500
 _GUESS_WORTH = 0.3
@@ -45,7 +46,10 @@ def _fit(statistics: Statistics, points: Points, members: Tensor, labelled: int)
     offsets = averaging @ points.rows - expected
     # What the known classes' offsets share is the site's shift, whatever their mix.
     votes = F.pad(F.normalize(trust[:known], p=1, dim=0), (0, added))
-    shift = votes @ offsets
+    shift, present = votes @ offsets, int(counts[:known].count_nonzero())
+    # With few classes labelled, an offset towards the others may be just their own.
+    shared = 1 / (1 + _DOUBT * (1 - present / known) / max(present, 1) ** 2)
+    shift = statistics.off_the_classes(shift).lerp(shift, shared)
     means = expected + trust[:, None] * (offsets - shift)
 
     residuals = points.rows[:labelled] - shift - members[:labelled] @ means
@@ -57,7 +61,9 @@ def _fit(statistics: Statistics, points: Points, members: Tensor, labelled: int)
         return level(statistics.logit_scale * logits - statistics.discriminant(rows))
 
     usual = _CARRIED * beyond(statistics.means, statistics.logit_means)
-    moved = votes[:known] @ (averaging[:known] @ beyond(points.rows, points.logits) - usual)
+    moved = (
+        shared * votes[:known] @ (averaging[:known] @ beyond(points.rows, points.logits) - usual)
+    )
     kept = _CARRIED * (1 - trust[:known].mean().item() ** 2)
     weight = weight - kept * F.pad(statistics.means, (0, 0, 0, added))
     bias = bias + kept * F.pad(level(statistics.means.square().sum(1)) / 2 - moved, (0, added))
