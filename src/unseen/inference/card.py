@@ -130,8 +130,8 @@ def _labelling(outcome: Outcome, calibration: Calibration) -> Iterator[str]:
         yield f"Confidence holds where the classes have the sources' shares: {shares}."
         if not point.rate:
             yield (
-                "Labels weigh every class equally, so that rare ones are found. A rare class is "
-                "therefore sometimes called with a confidence below another class's probability."
+                "The labels are not moved towards those shares, or a rare class would hardly be "
+                "called. Its calls can therefore have a low confidence."
             )
     elif calibration.images:
         yield "Confidence holds where the classes are about equally common, as in the sources."

@@ -123,7 +123,7 @@ def _weak_classes(ranking: Ranking, row: Row) -> Caution:
         f"(95% interval {' to '.join(ends(weakest.low, weakest.high))})."
     )
     if weakest.mean == 1:
-        return Caution(f"No held-out image was mislabelled, of {ranking.class_counts.sum():,}.")
+        return Caution(f"All {ranking.class_counts.sum():,} held-out images got the right class.")
     missed = [ranking.classes[code] for code, found in recalls.items() if found.mean < 0.5]
     if len(missed) > 1:
         return Caution(finding, f"it misses most images of {listing(missed, 3)}")

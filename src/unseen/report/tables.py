@@ -126,9 +126,9 @@ def _metric_grid(ranking: Ranking) -> Grid:
     return Grid(title, ["Method", *header], lines, notes + _notes(ranking))
 
 
-def _measures(ranking: Ranking, first: Measure) -> dict[str, Measure]:
+def _measures(ranking: Ranking) -> dict[str, Measure]:
     """The ranking's metric, and what else a site or subgroup is judged by."""
-    measures = {ranking.metric.heading: first}
+    measures: dict[str, Measure] = {ranking.metric.heading: ranking.metric.where_telling}
     if point := ranking.point:
         measures["Sensitivity"] = of_class(recall, point.positive_class)
         measures["Specificity"] = of_class(recall, 1 - point.positive_class)
@@ -138,7 +138,7 @@ def _measures(ranking: Ranking, first: Measure) -> dict[str, Measure]:
 
 
 def _site_grid(ranking: Ranking) -> Grid:
-    best, measures = ranking.best, _measures(ranking, ranking.metric.measure)
+    best, measures = ranking.best, _measures(ranking)
     lines = [
         [
             domain,
@@ -172,7 +172,7 @@ def _class_grid(ranking: Ranking) -> Grid:
 
 
 def _subgroup_grid(ranking: Ranking, column: str) -> Grid:
-    best, measures = ranking.best, _measures(ranking, ranking.metric.where_telling)
+    best, measures = ranking.best, _measures(ranking)
     lines = [
         [name, str(len(rows)), *(_shown(best.pooled(each, rows)) for each in measures.values())]
         for name, rows in ranking.subgroups[column].items()

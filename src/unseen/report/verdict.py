@@ -98,6 +98,9 @@ def _observed(ranking: Ranking, row: Row) -> str:
             f"On {domains[0]}, {row.label} has {percent(here.mean)}% {metric.words} ({interval})."
         )
     scores = [row.scores(metric.measure)[domain] for domain in domains]
+    if min(scores) == max(scores):
+        each = f"{percent(here.mean)}% {metric.words} ({interval} for the mean)"
+        return f"On each of {len(scores)} held-out domains, {row.label} has {each}."
     return (
         f"On {len(scores)} held-out domains, {row.label} has from {percent(min(scores))}% to "
         f"{percent(max(scores))}% {metric.words}, and {percent(here.mean)}% on average "

@@ -1,0 +1,33 @@
+"""A comparison with an operating point and subgroups, less its weights. Never replace it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from toys import toy_data
+
+from unseen.domainbed.mixed_report import read_findings
+from unseen.inference.calibration import Calibration
+from unseen.inference.trained_on import load_trained_on, short_hashes
+
+SAMPLE = Path(__file__).parent / "evidence"
+RUN = SAMPLE / "runs" / "erm.d0.seed0"
+
+
+def test_it_is_reported_with_its_options_and_probabilities():
+    comparison = read_findings([SAMPLE]).comparison
+    (run,) = comparison.runs
+    assert comparison.leading.metric.name == "auroc" and "erm by class" in str(comparison)
+    heldout = run.heldout()
+    labelled = Calibration.load(RUN).decide(heldout.probabilities)
+    assert labelled.tolist() == heldout.predicted.tolist() and len(heldout.paths) == 24
+    assert run.outcome.validation.images == {"c0": 3, "c1": 2}
+
+
+def test_its_model_keeps_its_shares_its_operating_point_and_its_images():
+    calibration = Calibration.load(RUN)
+    assert calibration.shares == pytest.approx([2 / 3, 1 / 3])
+    assert str(calibration.point) == "specificity 80%"
+    assert calibration.at(calibration.point).threshold == pytest.approx(calibration.threshold)
+    known = np.isin(short_hashes(toy_data(2, 2, 16, side=8).digests), load_trained_on(RUN))
+    assert known.sum() == 24 and not known[:32].any()
