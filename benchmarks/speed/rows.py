@@ -130,6 +130,7 @@ class Bench:
     def _compare(self) -> Cost:
         flags = ["--methods", "erm,poem,dir-linear", "--seeds", self.options.seeds]
         flags += ["--backbone", self._dinov2, "--image-size", self.options.image_size]
+        flags += ["--set", "edition=1"]  # whose features are those of the plain pass
         return self._unseen("compare", self._data, *flags, cache=self.scratch / "comparison")
 
     def _beside_plain_pass(self, ours: Cost) -> Row:
