@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from unseen.stats import metrics
-from unseen.stats.estimates import Estimate, average
+from unseen.stats.estimates import Estimate, total
 from unseen.stats.intervals import interval_of
 from unseen.stats.metrics import METRICS, Answers
 
 CALIBRATION_BINS = 15
+_MOST_HELD = 32
 _OF_A_CLASS = {
     "sensitivity": metrics.recall,
     "specificity": metrics.specificity,
@@ -18,6 +19,24 @@ _OF_A_CLASS = {
     "f1": metrics.f1,
     "auroc": metrics.class_auroc,
 }
+
+
+class _RunningMean:
+    """A class's estimate can be as long as the data, so thousands cannot all be held."""
+
+    def __init__(self) -> None:
+        self._held: list[Estimate] = []
+        self._count = 0
+
+    def add(self, estimate: Estimate | None) -> None:
+        if len(self._held) >= _MOST_HELD:
+            self._held = [total(self._held)]
+        if estimate:
+            self._held.append(estimate)
+            self._count += 1
+
+    def result(self) -> Estimate | None:
+        return total(self._held, 1 / self._count) if self._count else None
 
 
 def score(answers: Answers, names: Sequence[str], positive: int | None = None) -> dict[str, Any]:
@@ -29,25 +48,28 @@ def score(answers: Answers, names: Sequence[str], positive: int | None = None) -
     assert answers.probabilities is not None
     confusion = np.zeros((len(names), answers.probabilities.shape[1]), int)
     np.add.at(confusion, (answers.labels, answers.predicted), 1)
-    classes = {
-        code: {key: measure(answers, code) for key, measure in _OF_A_CLASS.items()}
-        for code in np.unique(answers.labels)
+    classes = {}
+    means = {key: _RunningMean() for key in ("sensitivity", "specificity", "auroc")}
+    for code in np.unique(answers.labels):
+        found = {key: measure(answers, code) for key, measure in _OF_A_CLASS.items()}
+        classes[names[code]] = {"images": int(confusion[code].sum()), **_with_intervals(found)}
+        for key, mean in means.items():
+            mean.add(found[key])
+    has_many = answers.probabilities.shape[1] > 2
+    estimates = {
+        name: means[name].result() if name in means and has_many else metric.measure(answers)
+        for name, metric in METRICS.items()
     }
-    estimates = {name: metric.measure(answers) for name, metric in METRICS.items()}
     for key in ("sensitivity", "specificity"):
         if positive is None:
-            known = [found for each in classes.values() if (found := each[key])]
-            estimates[key] = average(known) if known else None
+            estimates[key] = means[key].result()
         else:
             estimates[key] = _OF_A_CLASS[key](answers, positive)
     return {
         "images": len(answers),
         **_with_intervals(estimates),
         "calibration_error": calibration_error(answers.confidence, answers.correct),
-        "classes": {
-            names[code]: {"images": int(confusion[code].sum()), **_with_intervals(each)}
-            for code, each in classes.items()
-        },
+        "classes": classes,
         "confusion": confusion.tolist(),
     }
 

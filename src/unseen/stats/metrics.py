@@ -76,8 +76,8 @@ def precision(answers: Answers, of: int) -> Estimate | None:
 
 
 def specificity(answers: Answers, of: int) -> Estimate | None:
-    others = answers[answers.labels != of]
-    return mean_of(others.predicted != of, others.groups) if len(others) else None
+    rest = answers.labels != of  # Indexing `answers` would copy nearly all the probabilities.
+    return mean_of(answers.predicted[rest] != of, answers.groups[rest]) if rest.any() else None
 
 
 def f1(answers: Answers, of: int) -> Estimate:
