@@ -8,9 +8,10 @@ import numpy as np
 
 from unseen.auto.shortlist import Shortlist
 from unseen.auto.trials import planned_trials
-from unseen.backbones.load import Backbone
+from unseen.backbones.load import SMALL_CNN, Backbone
 from unseen.comparisons.executors.base import Executor
 from unseen.data.dataset import Dataset
+from unseen.data.splits import sample_of
 from unseen.features.cached import uncached
 from unseen.features.pace import pace
 from unseen.support.progress import duration, log
@@ -23,6 +24,10 @@ from unseen.training.rehearsal import Cost, rehearse
 from unseen.training.sources import class_anchors
 
 _SECONDS_TO_REPORT = 2.0
+_SECONDS_OF_HEATMAPS = 8.0
+"""Their number is set to take about this, unless the network is small."""
+_SECONDS_TO_CHECK_AN_IMAGE = 0.003
+"""For near-duplicates, once in a comparison."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +67,7 @@ def seconds_of_runs(data: Dataset, pending: Sequence[Shortlist]) -> float:
             costs[kind] = rehearse(data, plan)
         return costs[kind]
 
-    seconds, long, tried = _SECONDS_TO_REPORT, {}, set()
+    seconds, long, tried = _seconds_around(data, pending[0].asked), {}, set()
     for wanted in pending:
         plan, cost = wanted.asked, cost_of(wanted.asked)
         seconds += cost.of_fitting(plan) + cost.finish
@@ -93,6 +98,13 @@ def passes_for(data: Dataset, pending: Sequence[Shortlist]) -> Passes:
     device = pick_device(pending[0].asked.settings.device)
     seconds = sum(n * pace(members[key], device).per_image for key, n in counts.items() if n)
     return Passes(max(counts.values(), default=0), seconds)
+
+
+def _seconds_around(data: Dataset, plan: Plan) -> float:
+    """The work that the runs share, before and after them."""
+    checking = _SECONDS_TO_CHECK_AN_IMAGE * int(sample_of(data, plan.settings.most_images).sum())
+    draws = bool(plan.holdout) and plan.settings.backbone != SMALL_CNN
+    return checking + _SECONDS_TO_REPORT + _SECONDS_OF_HEATMAPS * draws
 
 
 def _kind(plan: Plan) -> str:

@@ -17,7 +17,7 @@ from unseen.training.trainer import Trainer, evaluation_interval
 _MOST_STEPS_TIMED = 10
 _SECONDS_TIMED = 0.3
 _SECONDS_OF_PREPARATION = 2.0
-_SECONDS_TO_SAVE = 0.1
+_SECONDS_TO_SAVE = 0.3
 _IMAGES_CALIBRATED = 1000
 
 
@@ -46,7 +46,7 @@ def rehearse(data: Dataset, plan: Plan) -> Cost:
     built = build(data, plan, alone=True, stand_in=True)
     building = time.perf_counter() - started
     split, image = built.split, _time_an_image(built)
-    calibrated = min(len(split.train), _IMAGES_CALIBRATED) + 3 * len(split.validation)
+    calibrated = 2 * min(len(split.train), _IMAGES_CALIBRATED) + 3 * len(split.validation)
     scored = len(split.rows) - len(split.train) - len(split.validation)
     finish = image * (calibrated + scored) + _SECONDS_TO_SAVE
     if not isinstance(trainer := built.learner, Trainer):
