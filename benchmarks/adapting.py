@@ -21,7 +21,6 @@ import numpy as np
 import unseen
 from unseen.comparisons.rehearse_adapting import DRAWS, HeldOutSite, held_out_sites
 from unseen.data.dataset import Dataset
-from unseen.inference.adaptation.refit import FEWEST_UNLABELLED
 from unseen.report.adapting import Adapting
 from unseen.stats.metrics import balanced_accuracy
 from unseen.support.files import write_csv
@@ -29,6 +28,8 @@ from unseen.support.tables import Grid, markdown
 
 LABELS = (5, 20, 50)
 SKEWS = {"80% in one class": 0.8, "all in one class": 1.0}
+FEWEST_SKEWED = 5
+"""Fewer than `adapt` takes, or a site of 8 images a class could not be tried."""
 SMALLEST_SITE = 80
 LARGER_SITE = 100
 
@@ -41,7 +42,7 @@ def skewed_gains(site: HeldOutSite, share: float) -> Iterator[float]:
         dominant = site.labels[order] == classes[number % len(classes)]
         most = order[dominant][: dominant.sum() * 2 // 3]
         given = np.concatenate([most, order[~dominant][: round(len(most) * (1 - share) / share)]])
-        if len(given) < FEWEST_UNLABELLED:  # `adapt` would refuse them
+        if len(given) < FEWEST_SKEWED:
             continue
         scored = np.flatnonzero(~np.isin(site.units, site.units[given]))
         before, after = site.before(scored), site.after_unlabelled(given, scored)

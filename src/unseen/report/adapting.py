@@ -65,8 +65,8 @@ class Adapting:
         return max(counts, key=lambda count: (len(self.by_count[count]), count), default=None)
 
     def findings(self) -> list[str]:
-        counts = [self.telling_count, 0 if self.by_count.get(0) else None]
-        found = [self._finding(count) for count in counts if count is not None]
+        told = (0, _USUAL_LABELS, self.telling_count)
+        found = [self._finding(n) for n, sites in self.by_count.items() if sites and n in told]
         return found or ["No held-out site has enough images to rehearse adapting on."]
 
     def grid(self) -> Grid:

@@ -13,7 +13,8 @@ _CARRIED = 0.7
 """How much of the differences between classes is expected to reach a new site."""
 _PRIOR = 3.0
 _DOUBT = 2.0
-_SITE_COVARIANCE = 0.05
+_SITE_COVARIANCE = 0.12
+_KEPT = 0.5
 _ROWS_FOR_COVARIANCE = 500
 _GUESS_WORTH = 0.3
 """An unlabelled image's weight, beside a labelled one's."""
@@ -64,7 +65,7 @@ def _fit(statistics: Statistics, points: Points, members: Tensor, labelled: int)
     moved = (
         shared * votes[:known] @ (averaging[:known] @ beyond(points.rows, points.logits) - usual)
     )
-    kept = _CARRIED * (1 - trust[:known].mean().item() ** 2)
+    kept = _KEPT * (1 - trust[:known].mean().item() ** 2)
     weight = weight - kept * F.pad(statistics.means, (0, 0, 0, added))
     bias = bias + kept * F.pad(level(statistics.means.square().sum(1)) / 2 - moved, (0, added))
     return Rule(weight, kept * statistics.logit_scale, bias)
