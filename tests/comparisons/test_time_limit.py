@@ -118,3 +118,17 @@ def test_the_first_format_of_a_stored_limit_is_obeyed(tmp_path):
     (tmp_path / "time-limit.json").write_text(json.dumps(stored | {"given_up": {"images": "most"}}))
     (run,) = unseen.compare(DATA, out=tmp_path, time_limit="1m", holdout="d0", **QUICK).runs
     assert run.outcome.domains["d0"].images == 20
+
+
+def test_a_decision_that_no_run_used_does_not_bind_other_work(tmp_path):
+    stored = {"format": 1, "seconds": 3600, "request": "other", "settings": {"most_images": 20}}
+    (tmp_path / "time-limit.json").write_text(json.dumps(stored))
+    first = unseen.compare(DATA, out=tmp_path, time_limit="1h", holdout="d0", seeds=1, **QUICK)
+    assert first.runs[0].outcome.domains["d0"].images == 100
+
+
+def test_seeds_that_were_given_up_can_be_added_without_the_limit(tmp_path):
+    arguments = {"out": tmp_path / "out", "holdout": "d0", "seeds": 2, **QUICK}
+    assert len(unseen.compare(DATA, time_limit=5, **arguments).runs) == 1
+    extended = unseen.compare(DATA, **arguments)
+    assert len(extended.runs) == 2 and "of the 2 seeds" not in str(extended)

@@ -19,9 +19,9 @@ from unseen.training.build import backbone_for, build
 from unseen.training.copies import copies_of
 from unseen.training.device import pick_device
 from unseen.training.examples import known
+from unseen.training.fit import fit
 from unseen.training.plan import Plan, split_of, task_of
 from unseen.training.rehearsal import Cost, rehearse
-from unseen.training.sources import class_anchors
 
 _SECONDS_TO_REPORT = 2.0
 _SECONDS_OF_HEATMAPS = 8.0
@@ -129,4 +129,4 @@ def _warm_up(data: Dataset, plan: Plan) -> None:
     """Do what only the first run pays for: loading, decoding and reading the class names."""
     built = build(data, plan, alone=True, stand_in=True)
     if plan.closed_form:
-        class_anchors(built)
+        fit(built, "A rehearsal")

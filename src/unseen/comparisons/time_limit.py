@@ -1,7 +1,7 @@
 """Fitting work into a time limit: what to give up, and remembering it for a continued run."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ from unseen.presets import preset_named
 from unseen.runs.stored import find_runs, validated
 from unseen.support.deadline import Deadline
 from unseen.support.errors import UserError
-from unseen.support.files import read_versioned, write_json
+from unseen.support.files import fingerprint, read_versioned, write_json
 from unseen.support.progress import duration, log
+from unseen.training.device import process_count
 
 FORMAT = 1
 TIME_LIMIT = "time-limit.json"
@@ -37,6 +38,8 @@ class Economy(BaseModel):
     format: int = FORMAT
     seconds: float | None = None
     """None where there is no limit."""
+    request: str | None = None
+    """A hash of the data and the runs for which it was decided."""
     settings: dict[str, Any] = {}
     seeds: int | None = None
     given_up: dict[str, str] = {}
@@ -44,16 +47,17 @@ class Economy(BaseModel):
 
     def runs(self, planner: Planner, seeds: int) -> list[Shortlist]:
         runs = planner(self.settings, self.seeds or seeds)
-        return [wanted.with_notes([self.words] if self.given_up else []) for wanted in runs]
+        # Seeds can be added later, and are no fact about one run.
+        losses = [words for kind, words in self.given_up.items() if kind != "seeds"]
+        return [wanted.with_notes([self._told(losses)] if losses else []) for wanted in runs]
 
-    @property
-    def words(self) -> str:
-        losses = "; ".join(self.given_up.values()) or "nothing"
-        return f"The time limit of {duration(self.seconds or 0)} gave up {losses}."
+    def _told(self, losses: Iterable[str]) -> str:
+        listed = "; ".join(losses) or "nothing"
+        return f"The time limit of {duration(self.seconds or 0)} gave up {listed}."
 
     def remember(self, out: Path) -> None:
         if self.seconds is not None:
-            log.info("%s", self.words)
+            log.info("%s", self._told(self.given_up.values()))
             write_json(out / TIME_LIMIT, self.model_dump())
 
     def without(self, kind: str, words: str, **settings: Any) -> "Economy":
@@ -65,10 +69,16 @@ def economy_for(
     data: Dataset, planner: Planner, seeds: int, deadline: Deadline | None, out: Path
 ) -> Economy:
     """What the work in `out` began with, or else the least that must go to meet the deadline."""
+    if deadline and process_count() > 1:
+        raise UserError("--time-limit cannot be used under torchrun. Give --steps instead.")
     path, begun = out / TIME_LIMIT, bool(find_runs([out]))
     if path.exists():
         stored = validated(Economy, read_versioned(path, FORMAT), path)
-        if deadline.seconds == stored.seconds if deadline else begun:
+        if begun and not deadline:  # the runs must stay alike, but there is time for every seed
+            kept = {kind: words for kind, words in stored.given_up.items() if kind != "seeds"}
+            return stored.model_copy(update={"seeds": None, "given_up": kept})
+        same_limit = deadline and deadline.seconds == stored.seconds
+        if same_limit and (begun or stored.request in (None, _request(data, planner))):
             return stored
         if begun:
             raise UserError(
@@ -81,8 +91,13 @@ def economy_for(
     return Economy() if begun or not deadline else _Thrift(data, planner, seeds, deadline).decide()
 
 
+def _request(data: Dataset, planner: Planner) -> str:
+    plans = (wanted.asked for wanted in planner({}, 1))
+    return fingerprint(data.fingerprint, [(p.name, p.holdout, p.learning) for p in plans])
+
+
 class _Thrift:
-    """Gives up what costs the least accuracy first, and nothing that the user set."""
+    """Gives up what costs the least accuracy first, and no setting that the user gave."""
 
     def __init__(self, data: Dataset, planner: Planner, seeds: int, deadline: Deadline) -> None:
         self._data, self._planner, self._seeds, self._deadline = data, planner, seeds, deadline
@@ -90,7 +105,9 @@ class _Thrift:
         self._first = self._runs(Economy())[0].asked
 
     def decide(self) -> Economy:
-        economy = Economy(seconds=self._deadline.seconds)
+        economy = Economy(
+            seconds=self._deadline.seconds, request=_request(self._data, self._planner)
+        )
         economy, seconds = (self._frozen if self._first.settings.frozen else self._trained)(economy)
         if seconds > self._deadline.seconds_left:
             log.warning(

@@ -96,6 +96,8 @@ class TokenGraph(Graph):
         tokens = self.restored(normed, norm)
         if name == "max":
             return self.op("ReduceMax", self.op("Slice", tokens, [self.prefix], [self.count]), [0])
+        if name != "std":
+            raise NotImplementedError(f"the pooling {name!r} has no fast form")
         deviations = self.op("Sub", tokens, self.op("MatMul", shares, tokens))
         return self.op("Sqrt", self.op("MatMul", shares, self.op("Mul", deviations, deviations)))
 

@@ -61,5 +61,7 @@ def require_same_code(wanted: RunRecord, run: StoredRun) -> None:
 
 def edition_begun_in(folder: Path, preset: str) -> int | None:
     """The edition of this preset that the runs in or below `folder` began with, if any has."""
-    begun = (run.record.settings for run in identified(find_runs([folder])))
-    return next((settings.edition for settings in begun if settings.preset == preset), None)
+    records = (run.record for run in identified(find_runs([folder])))
+    begun = [record for record in records if record.settings.preset == preset]
+    plain = [record for record in begun if not record.variant]  # a variant may set its own
+    return max((record.settings.edition for record in plain or begun), default=None)
