@@ -1,7 +1,9 @@
 """Which device a run uses, in which precision, and with which other processes."""
 
 import atexit
+import functools
 import os
+import re
 from datetime import timedelta
 
 import torch
@@ -11,13 +13,14 @@ from unseen.backbones.load import SMALL_CNN
 from unseen.core import Task
 from unseen.core.team import Team
 from unseen.support.errors import UserError
+from unseen.support.progress import log
 
 _PATIENCE = timedelta(days=7)
 """The leader may train a translator for hours alone. A dead process is noticed at once anyway."""
 
 
 def pick_device(name: str) -> torch.device:
-    if name == "auto":
+    if is_auto := name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.mps.is_available() else "cpu"
     kind, _, number = name.partition(":")
     if kind not in ("cpu", "cuda", "mps") or (number and not number.isdigit()):
@@ -27,7 +30,34 @@ def pick_device(name: str) -> torch.device:
         kind == "mps" and not torch.mps.is_available()
     ):
         raise UserError(f"PyTorch finds no device {kind}:{index} here. Use --device cpu.")
+    if kind == "cuda" and not _has_kernels_for(index):
+        cause = (
+            f"This build of PyTorch has no kernels for {torch.cuda.get_device_name(index)} "
+            f"(cuda:{index}). pytorch.org lists the builds for other cards."
+        )
+        if not is_auto:
+            raise UserError(f"{cause} Install one, or use --device cpu.")
+        _warn_once(f"{cause} Using the CPU.")
+        return torch.device("cpu")
     return torch.device(kind, index) if kind == "cuda" else torch.device(kind)
+
+
+def _has_kernels_for(index: int) -> bool:
+    """Decided without launching one, which would take memory on a card that workers need."""
+    built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
+    if not built:  # ROCm names its targets in another way
+        return True
+    major, minor = torch.cuda.get_device_capability(index)
+    # A binary runs on later cards of its own generation, and PTX on every later card.
+    return any(
+        int(target) <= 10 * major + minor and (form == "compute" or int(target) // 10 == major)
+        for form, target in built
+    )
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    log.warning(message)
 
 
 def low_precision(task: Task, device: torch.device) -> torch.dtype | None:
