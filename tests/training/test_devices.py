@@ -1,10 +1,13 @@
 """What is decided for a GPU, checked without one."""
 
+import numpy as np
 import pytest
 import torch
+from toys import toy_data, toy_plan
 
 from unseen.support.errors import UserError
 from unseen.training import device
+from unseen.training.build import _move, build
 from unseen.training.device import pick_device
 
 
@@ -41,3 +44,25 @@ def test_a_card_without_kernels_is_passed_over_or_refused(monkeypatch, capabilit
     assert len(warned) == 1 and f"no kernels for Card {capability}" in warned[0]
     with pytest.raises(UserError, match=r"no kernels.*--device cpu"):
         pick_device("cuda")
+
+
+def moved_to(kind, **plan):
+    """A run that is set up for this kind of device, though its tensors stay on the CPU."""
+    data = toy_data()
+    built = build(data, toy_plan("erm", data, **plan))
+    built.network.to = built.recipe.to = lambda device: None
+    _move(built.setup, built.recipe, torch.device(kind))
+    return built
+
+
+@pytest.mark.parametrize("kind", ["cpu", "mps"])
+def test_batchnorm_gets_channels_last_input_except_on_mps(kind):
+    built, plain = moved_to(kind), []
+    feed = built.examples.feed
+    pixels = feed.plain(np.arange(4))
+    feed.device = torch.device(kind)
+    for module in built.network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.register_forward_pre_hook(lambda _, got: plain.append(got[0].is_contiguous()))
+    built.network(feed._laid_out(pixels))
+    assert plain and all(plain) == (kind == "mps")

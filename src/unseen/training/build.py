@@ -20,7 +20,7 @@ from unseen.inference.assemble import build_encoder, build_head, build_network, 
 from unseen.support.errors import UserError
 from unseen.support.randomness import seeded
 from unseen.training.copies import restyled
-from unseen.training.device import join_team, low_precision, pick_device
+from unseen.training.device import image_layout, join_team, low_precision, pick_device
 from unseen.training.examples import Examples
 from unseen.training.feed import Feed
 from unseen.training.plan import Plan, split_of, task_of
@@ -145,7 +145,7 @@ def _move(setup: Setup, recipe: Recipe, device: torch.device) -> None:
         torch.backends.cudnn.benchmark = True
     for encoder in setup.encoders.values():
         if encoder.layout == "maps":
-            encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+            encoder.to(memory_format=image_layout(device))  # type: ignore[call-overload]
         if setup.task.settings.compile:
             for stage in encoder.stages.values():
                 stage.compile()

@@ -72,6 +72,11 @@ def low_precision(task: Task, device: torch.device) -> torch.dtype | None:
     return torch.bfloat16 if native_bf16 else torch.float16
 
 
+def image_layout(device: torch.device) -> torch.memory_format:
+    """Channels-last is faster, but on MPS it gives BatchNorm wrong gradients (pytorch#175189)."""
+    return torch.contiguous_format if device.type == "mps" else torch.channels_last
+
+
 def process_count() -> int:
     """How many processes torchrun started for this run."""
     return int(os.environ["WORLD_SIZE"]) if "LOCAL_RANK" in os.environ else 1

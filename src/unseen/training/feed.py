@@ -18,6 +18,7 @@ from unseen.features.cached import frozen_rows
 from unseen.inference.assemble import cached_stage
 from unseen.support import plugins
 from unseen.support.seeds import derive_seed
+from unseen.training.device import image_layout
 
 _RESIDENT_BYTES = {"cuda": 2 << 30}
 _RESIDENT_BYTES_ELSEWHERE = 96 << 20
@@ -138,9 +139,9 @@ class Feed:
         size = min(most, max(1, room // self._plain.row_values))
         yield from np.array_split(rows, -(-len(rows) // size)) if len(rows) else ()
 
-    @staticmethod
-    def _laid_out(inputs: Tensor) -> Tensor:
-        return inputs.contiguous(memory_format=torch.channels_last) if inputs.ndim == 4 else inputs
+    def _laid_out(self, inputs: Tensor) -> Tensor:
+        layout = image_layout(self.device)
+        return inputs.contiguous(memory_format=layout) if inputs.ndim == 4 else inputs
 
     def _stored(self, data: Dataset, used: np.ndarray) -> Rows:
         """Each image as the network takes it, before augmentation. Fills the caches if need be."""
