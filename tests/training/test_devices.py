@@ -5,6 +5,7 @@ import pytest
 import torch
 from toys import toy_data, toy_plan
 
+from unseen.methods.parts.rows import beta_draws
 from unseen.support.errors import UserError
 from unseen.training import device
 from unseen.training.build import _move, build
@@ -66,3 +67,9 @@ def test_batchnorm_gets_channels_last_input_except_on_mps(kind):
             module.register_forward_pre_hook(lambda _, got: plain.append(got[0].is_contiguous()))
     built.network(feed._laid_out(pixels))
     assert plain and all(plain) == (kind == "mps")
+
+
+def test_a_copy_of_a_temporary_is_waited_for_on_mps(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "to", lambda self, device, non_blocking: not non_blocking)
+    assert beta_draws(0.2, 4, torch.device("mps")) is True
+    assert beta_draws(0.2, 4, torch.device("cuda")) is False

@@ -1,4 +1,4 @@
-"""Statistics and random draws over the rows of a batch. None of them waits for the device."""
+"""Statistics and random draws over the rows of a batch. None of them waits for a CUDA device."""
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ def class_counts(labels: Tensor) -> Tensor:
 def beta_draws(alpha: float, count: int, device: torch.device) -> Tensor:
     concentration = torch.full((count, 2), alpha, dtype=torch.float64)
     draws = torch.distributions.Dirichlet(concentration, validate_args=False).sample()
-    return draws[:, 0].float().to(device, non_blocking=True)
+    return _sent(draws[:, 0].float(), device)
 
 
 def ring_partners(batch: Batch) -> Tensor:
@@ -35,7 +35,7 @@ def ring_partners(batch: Batch) -> Tensor:
                 for own, other in zip(rows, others, strict=True)
             ]
         )
-    return partners.to(batch.labels.device, non_blocking=True)
+    return _sent(partners, batch.labels.device)
 
 
 def class_partners(labels: Tensor) -> Tensor:
@@ -58,3 +58,8 @@ def per_row(values: Tensor, like: Tensor) -> Tensor:
 def masked_logsumexp(values: Tensor, counted: Tensor) -> Tensor:
     """Over each row's counted entries. A row with none stays finite, and so does its gradient."""
     return values.where(counted, torch.finfo(values.dtype).min).logsumexp(1)
+
+
+def _sent(values: Tensor, device: torch.device) -> Tensor:
+    # Unless it waits, MPS may read the source after it has been freed (pytorch#189690).
+    return values.to(device, non_blocking=device.type == "cuda")
