@@ -70,7 +70,9 @@ class _Decoder(nn.Module):
     def loss(self, latents: Tensor, pixels: Tensor) -> Tensor:
         """The negative log-likelihood of an image, averaged over the batch."""
         if pixels.shape[-1] != self.side:
-            pixels = F.adaptive_avg_pool2d(pixels, self.side)
+            # MPS pools only to a side that divides the image's.
+            poolable = pixels.cpu() if pixels.is_mps else pixels
+            pixels = F.adaptive_avg_pool2d(poolable, self.side).to(pixels.device)
         targets = (pixels.clamp(0, 1) * (self.levels - 1)).round().long()
         return F.cross_entropy(self(latents), targets, reduction="none").sum() / len(pixels)
 
