@@ -1,6 +1,7 @@
 import os
 import random
 import signal
+import stat
 import sys
 import time
 
@@ -13,7 +14,7 @@ import unseen
 from unseen.auto.shortlist import Shortlist
 from unseen.comparisons.execute import Job, execute
 from unseen.comparisons.executors.base import Workload
-from unseen.comparisons.executors.on_local import environment_of
+from unseen.comparisons.executors.on_local import _in_pool, environment_of
 from unseen.core import registry
 from unseen.runs.stored import CHECKPOINT
 from unseen.support.errors import UserError
@@ -124,6 +125,11 @@ def test_workers_take_the_visible_gpus_in_turn(monkeypatch, tmp_path):
 
     assert gpus("auto") == ["3", "5", "3"]
     assert gpus("cuda:1") == ["3,5"] * 3
+
+
+def test_a_workers_standard_input_is_not_the_pipe_that_it_waits_on(tmp_path):
+    workload = Workload(lambda job: stat.S_ISFIFO(os.fstat(0).st_mode), [0], 1, "cpu", tmp_path)
+    assert list(_in_pool(workload, 1)) == [(0, False)]
 
 
 def test_what_cannot_be_sent_to_workers_is_refused(tmp_path):

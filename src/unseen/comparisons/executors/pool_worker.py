@@ -17,6 +17,9 @@ def serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     requests, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a method prints stays out of the answers
+    # On Windows, loading NumPy's or SciPy's libraries hangs while a thread waits on the pipe that
+    # is standard input (numpy#24290).
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     inbox: SimpleQueue[Any] = SimpleQueue()
     with suppress(KeyboardInterrupt, BrokenPipeError), interruptible():
         threading.Thread(target=_listen, args=(requests, inbox), daemon=True).start()
