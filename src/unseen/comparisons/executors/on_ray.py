@@ -50,11 +50,11 @@ class RayExecutor(Executor):
         ray, packed = self._ray, workload.packed()
         # Ray prints its notices to standard output, which is for results.
         with redirect_stdout(sys.stderr), self._connected(workload) as is_private:
-            task = ray.remote(
-                max_retries=ATTEMPTS - 1,
-                max_calls=0,  # keep a worker, and its imports, even if it has used a GPU
-                **self._resources(workload, is_private),
-            )(_perform)
+            resources = self._resources(workload, is_private)
+            # A worker is kept for its imports, unless it has used a GPU: CUDA would stay on that
+            # one, whichever Ray gave to the next run.
+            calls = 1 if resources["num_gpus"] else 0
+            task = ray.remote(max_retries=ATTEMPTS - 1, max_calls=calls, **resources)(_perform)
             shared = ray.put(packed)
             waiting, running = deque(enumerate(workload.jobs)), dict[Any, int]()
             try:

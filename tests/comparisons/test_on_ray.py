@@ -1,0 +1,32 @@
+"""The executor's decisions, against a stand-in that starts nothing."""
+
+import sys
+from operator import attrgetter
+from types import SimpleNamespace
+from unittest.mock import MagicMock
+
+import pytest
+
+from unseen.comparisons.executors.base import Workload
+from unseen.comparisons.executors.on_ray import RayExecutor
+
+
+@pytest.fixture
+def ray(monkeypatch):
+    ray = MagicMock(__version__="2.61.0")
+    ray.is_initialized.return_value = False
+    ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 4, "GPU": 2}}]
+    for name in ("ray", "ray._private", "ray._private.services", "ray._private.ray_constants"):
+        monkeypatch.setitem(sys.modules, name, attrgetter(name)(SimpleNamespace(ray=ray)))
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    return ray
+
+
+def sweep(folder, device="auto"):
+    return list(RayExecutor(None, {}).outcomes(Workload(print, [], 1, device, folder)))
+
+
+@pytest.mark.parametrize(("device", "calls"), [("auto", 1), ("cpu", 0)])
+def test_a_worker_is_reused_only_if_it_had_no_gpu(ray, tmp_path, device, calls):
+    sweep(tmp_path, device)
+    assert ray.remote.call_args.kwargs["max_calls"] == calls
