@@ -9,6 +9,7 @@ import pytest
 
 from unseen.comparisons.executors.base import Workload
 from unseen.comparisons.executors.on_ray import RayExecutor
+from unseen.support.errors import UserError
 
 
 @pytest.fixture
@@ -30,3 +31,25 @@ def sweep(folder, device="auto"):
 def test_a_worker_is_reused_only_if_it_had_no_gpu(ray, tmp_path, device, calls):
     sweep(tmp_path, device)
     assert ray.remote.call_args.kwargs["max_calls"] == calls
+
+
+def test_a_private_ray_starts_without_its_api_server(ray, tmp_path):
+    services, real = ray._private.services, ray._private.services.start_api_server
+    ray.init.side_effect = lambda *args, **options: services.start_api_server()
+    sweep(tmp_path)
+    assert ray.init.called and not real.called
+    assert services.start_api_server is real
+
+
+@pytest.mark.parametrize("change", ["2.62.0", "3.0.0.dev0", "renamed"])
+def test_a_ray_that_cannot_be_confined_is_not_started_but_may_be_joined(ray, tmp_path, change):
+    if change == "renamed":
+        del ray._private.services.start_api_server
+    else:
+        ray.__version__ = change
+    with pytest.raises(UserError, match="will not start it"):
+        sweep(tmp_path)
+    assert not ray.init.called
+    ray.is_initialized.return_value = True
+    sweep(tmp_path)
+    assert ray.remote.called

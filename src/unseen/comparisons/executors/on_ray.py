@@ -29,6 +29,8 @@ from unseen.comparisons.executors.base import (
 from unseen.support.errors import Interrupted, UserError, import_extra, unknown_name
 
 _OPTIONS = ("address", "gpus")
+_FIRST_UNCHECKED_RAY = (2, 62)
+"""`loopback_only` relies on Ray's private names. Read its start-up before raising this."""
 _unpack_once = functools.lru_cache(maxsize=1)(unpack)
 
 
@@ -139,11 +141,22 @@ def loopback_only() -> Iterator[None]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this means 127.0.0.1
     }
-    with (
-        patch.dict(os.environ, environment),
-        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
-        patch("ray._private.services.start_api_server", return_value=(None, None)),
-    ):
+    version = import_extra("ray", "ray", "--executor ray").__version__
+    refusal = UserError(
+        f"unseen cannot keep Ray {version} from calling other machines, so it will not start it. "
+        "Install unseen's 'ray' extra, give the address of a running Ray, or use --executor local."
+    )
+    if tuple(map(int, version.split(".")[:2])) >= _FIRST_UNCHECKED_RAY:
+        raise refusal
+    with ExitStack() as stack:
+        stack.enter_context(patch.dict(os.environ, environment))
+        try:
+            stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+            stack.enter_context(
+                patch("ray._private.services.start_api_server", return_value=(None, None))
+            )
+        except (AttributeError, ImportError) as error:
+            raise refusal from error
         yield
 
 
