@@ -8,6 +8,7 @@ from toys import toy_folder
 from unseen.cli import main
 from unseen.domainbed.hparams import translate
 from unseen.domainbed.launch import recipe_of, shared_algorithms, sweep_args
+from unseen.presets import preset_named
 
 SMALL = json.dumps({"backbone": "small-cnn", "image_size": 16, "batch_size": 4, "mmd_gamma": 0.5})
 
@@ -68,6 +69,23 @@ def test_a_sweep_is_reported_alike_from_its_records_alone(unseen, tmp_path):
     (tmp_path / "results.csv").write_text("mine")
     status, message = unseen("report sweep --out .")
     assert status == 2 and "would be lost" in message
+
+
+def test_a_sweep_continues_with_the_edition_that_it_began_with(unseen, tmp_path):
+    sweep = (
+        "domainbed sweep launch --data_dir data --output_dir sweep --datasets PACS --algorithms "
+        f"ERM --n_hparams 1 --n_trials 1 --steps 1 --single_test_envs --hparams '{SMALL}' "
+        "--skip_confirmation --command_launcher"
+    )
+    first = unseen(f"{sweep} dummy")[1].splitlines()[0].removeprefix("unseen ")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("unseen.presets.domainbed.PRESET", preset_named("domainbed", 1))
+        assert unseen(first)[0] == 0
+    assert unseen(first)[0] == unseen(f"{sweep} local")[0] == 0
+    used = [
+        json.loads(path.read_text())["settings"] for path in tmp_path.glob("sweep/*/config.json")
+    ]
+    assert [(each["edition"], each["precision"]) for each in used] == [(1, "auto")] * 4
 
 
 def test_a_sweep_finds_its_data_without_data_dir(unseen, tmp_path, monkeypatch):

@@ -9,7 +9,8 @@ from unseen.methods.parts.rows import beta_draws
 from unseen.support.errors import UserError
 from unseen.training import device
 from unseen.training.build import _move, build
-from unseen.training.device import pick_device
+from unseen.training.device import low_precision, pick_device
+from unseen.training.plan import make_plan, split_of, task_of
 
 
 def pretend_card(monkeypatch, capability, built):
@@ -73,3 +74,23 @@ def test_a_copy_of_a_temporary_is_waited_for_on_mps(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "to", lambda self, device, non_blocking: not non_blocking)
     assert beta_draws(0.2, 4, torch.device("mps")) is True
     assert beta_draws(0.2, 4, torch.device("cuda")) is False
+
+
+@pytest.mark.parametrize("preset", ["domainbed", "poem-paper", "dir-paper"])
+@pytest.mark.parametrize(("edition", "precision"), [(None, None), (1, torch.bfloat16)])
+def test_paper_presets_use_float32_unless_begun_otherwise(monkeypatch, preset, edition, precision):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
+    data = toy_data()
+    plan = make_plan(data, "erm", preset=preset, edition=edition)
+    task = task_of(data, plan, split_of(data, plan))
+    assert low_precision(task, torch.device("cuda")) == precision
+    assert plan.settings.deterministic == (edition is None)
+
+
+@pytest.mark.parametrize("deterministic", [True, False])
+def test_cudnn_searches_for_the_fastest_unless_deterministic(monkeypatch, deterministic):
+    cudnn = torch.backends.cudnn
+    monkeypatch.setattr(cudnn, "benchmark", deterministic)
+    monkeypatch.setattr(cudnn, "deterministic", not deterministic)
+    moved_to("cuda", deterministic=deterministic)
+    assert (cudnn.deterministic, cudnn.benchmark) == (deterministic, not deterministic)

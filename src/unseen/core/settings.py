@@ -88,6 +88,7 @@ class MachineSettings:
     recompute_activations: bool = option(False, "Activation checkpointing: less memory, more time")
     checkpoint_seconds: float = option(300.0, "Seconds between checkpoints")
     tensorboard: bool = option(False, "Also log to the run's tensorboard folder")
+    deterministic: bool = option(False, "Deterministic cuDNN convolutions, instead of the fastest")
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ def _sweep(flags: argparse.Namespace) -> None:
             import torch
 
             executor, workers = "local", workers or torch.cuda.device_count() or None
-        _require_success(sweeps.launch(pending, workers=workers, executor=executor))
+        folder = Path(flags.output_dir)
+        _require_success(sweeps.launch(pending, workers=workers, executor=executor, sweep=folder))
         print(f"For the tables: {shlex.join(['unseen', 'report', flags.output_dir])}")
 
 

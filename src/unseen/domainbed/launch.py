@@ -22,7 +22,7 @@ from unseen.domainbed.results_jsonl import DATASETS, DONE, RECORDS
 from unseen.domainbed.search import run_jobs, tagged
 from unseen.presets import preset_named
 from unseen.report.scores import described
-from unseen.runs.claim import claimed
+from unseen.runs.claim import claimed, edition_begun_in
 from unseen.runs.stored import CONFIG, StoredRun
 from unseen.support.errors import UserError, unknown_name
 from unseen.support.progress import log
@@ -96,9 +96,17 @@ def delete_incomplete(args: Args) -> None:
 
 
 def launch(
-    runs: Sequence[Args], *, workers: int | None = None, executor: str = "local"
+    runs: Sequence[Args],
+    *,
+    workers: int | None = None,
+    executor: str = "local",
+    sweep: Path | None = None,
 ) -> dict[Path, str]:
-    """Train or continue these runs, and return the cause of each failure by folder."""
+    """Train or continue these runs, and return the cause of each failure by folder.
+
+    New runs take the preset's edition that those in the folder `sweep` began with.
+    """
+    edition = edition_begun_in(sweep, "domainbed") if sweep else None
     for args in runs:
         _check(args)
     failures: dict[Path, str] = {}
@@ -106,7 +114,7 @@ def launch(
         runs, key=lambda args: (args["dataset"], args.get("data_dir"))
     ):
         data = _load(dataset, data_dir)
-        jobs = [_job(data, args) for args in group]
+        jobs = [_job(data, args, edition) for args in group]
         log.info("%s: %d to train or continue.", dataset, len(jobs))
         failures |= run_jobs(data, jobs, workers=workers, executor=executor)
     return failures
@@ -148,7 +156,7 @@ def _load(dataset: str, data_dir: str | None) -> Dataset:
     return data
 
 
-def _job(data: Dataset, args: Args) -> Job:
+def _job(data: Dataset, args: Args, edition: int | None) -> Job:
     if outside := [env for env in args["test_envs"] if not 0 <= env < len(data.domains)]:
         known = ", ".join(f"{index} ({name})" for index, name in enumerate(data.domains))
         raise UserError(f"--test_envs has {outside[0]}, and {args['dataset']} has {known}.")
@@ -159,7 +167,10 @@ def _job(data: Dataset, args: Args) -> Job:
         if args.get(theirs):
             fixed[ours] = args[theirs]
     holdout = [data.domains[env] for env in args["test_envs"]]
-    shared = {"holdout": holdout, "seed": args["seed"], "preset": "domainbed"}
+    folder = Path(args["output_dir"])
+    if (folder / CONFIG).exists():
+        edition = edition_begun_in(folder, "domainbed")
+    shared = {"holdout": holdout, "seed": args["seed"], "preset": "domainbed", "edition": edition}
     defaults = make_plan(data, recipe, **shared, overrides=fixed)
     drawn = draw(defaults, data.benchmark, args["hparams_seed"], trial)
     if "lr_g" in hparams and "lr_g" in (names := domainbed_names(list(defaults.options))):
@@ -167,6 +178,4 @@ def _job(data: Dataset, args: Args) -> Job:
         usual = preset_named("domainbed").defaults(data.benchmark, [])
         drawn.setdefault(names["lr_d"], usual["lr"])
     plan = make_plan(data, recipe, **shared, overrides=drawn | fixed)
-    return Job(
-        Shortlist(tagged(plan, args=args, label=described(hparams))), Path(args["output_dir"])
-    )
+    return Job(Shortlist(tagged(plan, args=args, label=described(hparams))), folder)

@@ -9,6 +9,7 @@ from unseen.presets.preset import (
     Candidate,
     Preset,
     Values,
+    in_float32,
     is_digits,
 )
 
@@ -61,9 +62,10 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
     return _COMMON | (_DIGITS if digits else _PHOTOGRAPHS) | penalties
 
 
-PRESET = Preset(
+_FIRST_EDITION = Preset(
     defaults,
     methods=("erm", "dir-gan"),
     candidates=(Candidate("the paper's method", "dir-gan"),),
     paper="DIR-GAN",
 )
+PRESET = in_float32(_FIRST_EDITION)

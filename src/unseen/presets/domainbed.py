@@ -13,6 +13,7 @@ from unseen.presets.preset import (
     Preset,
     Ranges,
     Values,
+    in_float32,
     is_digits,
 )
 
@@ -66,4 +67,5 @@ def _own(benchmark: str | None, methods: Sequence[str]) -> Protocol:
     return {k: v for name in methods for k, v in method_class(name).protocol(benchmark).items()}
 
 
-PRESET = Preset(defaults, methods=("erm",), ranges=ranges, paper="POEM")
+_FIRST_EDITION = Preset(defaults, methods=("erm",), ranges=ranges, paper="POEM")
+PRESET = in_float32(_FIRST_EDITION)

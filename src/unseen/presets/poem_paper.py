@@ -7,6 +7,7 @@ from unseen.presets.preset import (
     Candidate,
     Preset,
     Values,
+    in_float32,
 )
 
 _GRID: dict[str, tuple] = {
@@ -83,7 +84,7 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
     return chosen | {"swad.repeats": True} if "swad" in methods else chosen
 
 
-PRESET = Preset(
+_FIRST_EDITION = Preset(
     defaults,
     methods=("erm", "poem"),
     candidates=(Candidate("the paper's best", "poem+miro+swad"),),
@@ -92,3 +93,4 @@ PRESET = Preset(
     trials_share_a_seed=True,
     paper="POEM",
 )
+PRESET = in_float32(_FIRST_EDITION)

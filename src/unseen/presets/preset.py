@@ -1,7 +1,7 @@
 """What a preset defines."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from unseen.core.options import Choice, LogUniform, Uniform
@@ -87,3 +87,12 @@ class Preset:
     @property
     def edition(self) -> int:
         return len(self.earlier) + 1
+
+
+def in_float32(earlier: Preset) -> Preset:
+    """A paper preset's next edition, which computes on a GPU as DomainBed does."""
+
+    def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
+        return earlier.defaults(benchmark, methods) | {"precision": "fp32", "deterministic": True}
+
+    return replace(earlier, defaults=defaults, earlier=(*earlier.earlier, earlier))

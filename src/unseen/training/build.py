@@ -142,7 +142,8 @@ def _move(setup: Setup, recipe: Recipe, device: torch.device) -> None:
     setup.network.to(device)
     recipe.to(device)
     if device.type == "cuda":
-        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.deterministic = setup.task.settings.deterministic
+        torch.backends.cudnn.benchmark = not setup.task.settings.deterministic
     for encoder in setup.encoders.values():
         if encoder.layout == "maps":
             encoder.to(memory_format=image_layout(device))  # type: ignore[call-overload]
