@@ -84,10 +84,13 @@ def test_the_readmes_commands_give_a_report_and_a_model(study, monkeypatch):
     assert Path("model/model.safetensors").is_file()
 
 
-def test_the_references_python_example_runs(study, capsys):
-    (example,) = blocks("docs/reference.md", "python")
-    exec(example, {})
-    assert capsys.readouterr().out.endswith("['benign']\n")
+def test_python_alone_goes_the_guides_whole_way(study):
+    names = {}
+    exec("\n".join(blocks("docs/python.md", "python")), names)
+    assert names["answers"].label.tolist() == (["benign"] * 8 + ["malignant"] * 8) * 3
+    assert names["scores"]["accuracy"] == 1 and names["by_site"].mean() > 0.8
+    assert len(list(Path("heatmaps").glob("*.png"))) == 4
+    assert len(onnxruntime.InferenceSession("python-model.onnx").get_outputs()) == 1
 
 
 def test_every_setting_is_documented():

@@ -1,4 +1,5 @@
 import io
+import runpy
 import socket
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -99,6 +100,13 @@ def test_only_an_address_that_others_can_reach_is_warned_of(monkeypatch):
 def test_a_port_in_use_is_named(model):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ValueError, match="--port"):
         unseen.serve(model, port=taken.getsockname()[1])
+
+
+def test_the_example_ends_in_a_service():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples/frame_to_service.py"))
+    with example["main"](steps=1, port=0) as service:
+        answer = requests.post(f"{service.url}/predict", noise(28)).json()
+    assert list(answer["probabilities"]) == list("0123456789")
 
 
 def test_a_model_that_reads_its_batch_never_sees_two_requests(frame, columns, small, files):

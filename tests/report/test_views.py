@@ -45,7 +45,7 @@ def test_they_are_drawn_once_and_outlast_the_data(compared, data, tmp_path, monk
 
 
 def test_a_failure_costs_only_the_pictures(compared, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(views, "heatmap", lambda *_: 1 / 0)
+    monkeypatch.setattr(views.Explainer, "heatmap", lambda *_: 1 / 0)
     moved = shutil.copytree(compared, tmp_path / "moved")
     (moved / views.VIEWS).unlink()
     unseen.compare(data, out=moved, **QUICK)
@@ -71,3 +71,20 @@ def test_the_map_shows_features_that_know_the_site_and_not_the_class():
     assert np.mean(sites[gaps.argmin(1)] == sites) > 0.9
     assert [(name, len(dots)) for name, dots in found.dots("site")][-1] == ("3 others", 18)
     assert feature_map(np.ones((60, 4)), sites, labels) is None
+
+
+def test_format_1_still_opens(compared, data, tmp_path):
+    moved = shutil.copytree(compared, tmp_path / "moved")
+    picture = {"path": "a.png", "domain": "d0", "label": "c0", "explained": "c1", "held_out": True}
+    colouring = {"names": ["c0"], "alike": 0.5, "by_chance": 0.25}
+    sample = {"format": 1, "runs": [], "fingerprint": data.fingerprint, "method": "lda"} | {
+        "held_out": ["d0"],
+        "mistakes": [picture | {"source": "data:image/jpeg;base64,AAAA"}],
+        "sites": [],
+        "features": {"points": [[3.0, 97.0]], "colourings": {"class": colouring}},
+    }
+    (moved / views.VIEWS).write_text(json.dumps(sample))
+    with pytest.raises(SystemExit, match="0"):
+        main(["report", str(moved)])
+    page = (moved / "report.html").read_text()
+    assert "base64,AAAA" in page and 'cx="3.0" cy="97.0"' in page

@@ -13,7 +13,7 @@ from PIL.PngImagePlugin import PngInfo
 
 from unseen.data.readers.listing import Listing
 from unseen.inference.batches import infer_listed, refuse_unreadable
-from unseen.inference.heatmaps import heatmap, overlay
+from unseen.inference.heatmaps import Explainer, overlay
 from unseen.inference.model import Model
 from unseen.support import notebook
 from unseen.support.errors import UserError, unknown_name
@@ -77,6 +77,7 @@ def explanations_of(
     if label is not None:
         codes[:] = model.classes.index(label)
     explained = Explanations(unreadable=[str(e) for _, e in sorted(found.unreadable.items())])
+    explainer = Explainer(model)
     index: list[Sequence[object]] = [_COLUMNS]
     with progress("Explaining", len(names)) as advance:
         for row, (path, name, code) in enumerate(zip(images.paths, names, codes, strict=True)):
@@ -86,7 +87,7 @@ def explanations_of(
                 continue
             image, confidence = images.read(row), float(found.probabilities[row, code])
             flag = bool(found.unfamiliar[row]) if model.tells_unfamiliar else None
-            heat, said = heatmap(model, image, int(code)), model.classes[code]
+            heat, said = explainer.heatmap(image, int(code)), model.classes[code]
             explained.append(Explanation(path, said, confidence, flag, heat, images, row))
             flag_text = "" if flag is None else str(flag).lower()
             index.append([path, name, said, round(confidence, 6), flag_text, ""])

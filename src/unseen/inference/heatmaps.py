@@ -1,13 +1,14 @@
 """Where in an image a model found its answer, from one backward pass.
 
-At each stage of the backbone, a place's features differ from the image's mean by d, and the
-log-odds of the class have the gradient g there. Levelling the place would cost about d·g, and
-at most |d||g|. The first alone is noisy. The second alone marks whatever stands out, read or not.
-The heatmap is their product, each summed over the stages.
+At each stage of the backbone, the log-odds of the class have a gradient g at each place. Take d,
+what the image adds there to a blank image's features, less its mean over the places. Levelling the
+place would cost about d·g, and at most |d||g|. The first alone is noisy, and the second alone marks
+whatever stands out, read or not. The heatmap is their product, each summed over the stages, times
+how far the pixels there are from the image's mean colour.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ import torch
 import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from unseen.backbones.adapters import to_grey
 from unseen.backbones.encoder import Encoder
@@ -28,32 +28,66 @@ _BLOCKS_READ = 2 / 3
 """Of a transformer. Later tokens no longer describe their own patch."""
 _MOST_CONVOLUTIONS = 6
 _FEWEST_PLACES = 3
+_REGISTER_NORM = 4
+"""As a multiple of the median patch's."""
 _BLUR = 1 / 28
 _SMALLEST_PICTURE, _LARGEST_PICTURE = 224, 1024
 _COLD, _WARM, _HOT = (70, 0, 140), (240, 40, 0), (255, 240, 60)
 _OPACITY = 0.7
 
 
-@torch.enable_grad()
-def heatmap(model: Model, image: Image.Image, code: int) -> np.ndarray:
-    """From 0 to 1 over the square that the model sees: what speaks for the class `code`."""
-    from scipy.ndimage import gaussian_filter  # slow to import, and prediction does without
+class Explainer:
+    """Draws one model's heatmaps, in one thread at a time.
 
-    side = model.image_size
-    pixels = (torch.from_numpy(resize(image, side))[None].to(model.device) / 255).requires_grad_()
-    # Twins, so that the hooks never see another thread's images.
-    frozen, network = twin(_in_float32(model.frozen)), twin(model.network)
-    members = [_recorded(stages) for stages in _stages(model, frozen, network.encoder)]
-    with _Linearized():
-        inputs = frozen(to_grey(pixels) if model.task.settings.channels == 1 else pixels)
-        logits = network(inputs)[0] / model.calibration.temperature
-    log_odds = logits[code] - torch.cat([logits[:code], logits[code + 1 :]]).logsumexp(0)
-    members = [outputs or [pixels] for outputs in members]
-    every = [output for outputs in members for output in outputs]
-    gradients = iter(torch.autograd.grad(log_odds, every, materialize_grads=True))
-    heat = sum(_heat([(out, next(gradients)) for out in outputs], side) for outputs in members)
-    blurred = gaussian_filter(np.asarray(heat), side * _BLUR, mode="constant")
-    return blurred / max(blurred.max(), np.finfo(np.float32).tiny)
+    One that is `like` another, on the same frozen backbone, saves the pass of a blank image.
+    """
+
+    def __init__(self, model: Model, like: "Explainer | None" = None) -> None:
+        self.model = model
+        # Twins, so that the hooks never see another thread's images.
+        self._frozen, self._network = twin(_in_float32(model.frozen)), twin(model.network)
+        self._outputs = list(map(_recorded, _stages(model, self._frozen, self._network.encoder)))
+        self._blank: list[list[Tensor]]
+        if like and model.backbone and like.model.backbone is model.backbone:
+            self._blank = like._blank
+        else:
+            # Or position embeddings would pass for something that the image shows.
+            _, members = self._trace(torch.full((3, model.image_size, model.image_size), 0.5))
+            self._blank = [[output.detach() for output in outputs] for outputs in members]
+
+    @torch.enable_grad()
+    def heatmap(self, image: Image.Image, code: int) -> np.ndarray:
+        """From 0 to 1 over the square that the model sees: what speaks for the class `code`."""
+        from scipy.ndimage import gaussian_filter  # slow to import, and prediction does without
+
+        side = self.model.image_size
+        pixels = torch.from_numpy(resize(image, side)) / 255
+        logits, members = self._trace(pixels)
+        log_odds = logits[code] - torch.cat([logits[:code], logits[code + 1 :]]).logsumexp(0)
+        every = [output for outputs in members for output in outputs]
+        slopes = map(_planes, torch.autograd.grad(log_odds, every, materialize_grads=True))
+        heat = np.zeros((side, side), np.float32)
+        for outputs, blanks in zip(members, self._blank, strict=True):
+            kept = ~_registers([*outputs, *blanks])
+            added = [_planes(out - blank) for out, blank in zip(outputs, blanks, strict=True)]
+            heat += _heat([(values * kept, next(slopes) * kept) for values in added], side)
+        contrast = _centred(pixels).square().sum(0).numpy()
+        heat *= np.sqrt(gaussian_filter(contrast, side * _BLUR / 2))
+        blurred = gaussian_filter(heat, side * _BLUR, mode="constant")
+        return blurred / max(blurred.max(), np.finfo(np.float32).tiny)
+
+    @torch.enable_grad()
+    def _trace(self, pixels: Tensor) -> tuple[Tensor, list[list[Tensor]]]:
+        """The logits, and each backbone's stages' outputs, or the image if it has none."""
+        model = self.model
+        images = pixels[None].to(model.device).requires_grad_()
+        try:
+            inputs = to_grey(images) if model.task.settings.channels == 1 else images
+            logits = self._network(self._frozen(inputs))[0] / model.calibration.temperature
+            return logits, [list(outputs) or [images] for outputs in self._outputs]
+        finally:
+            for outputs in self._outputs:
+                outputs.clear()
 
 
 def overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
@@ -70,9 +104,8 @@ def _heat(stages: Sequence[tuple[Tensor, Tensor]], side: int) -> np.ndarray:
     """One backbone's map, whose sum is the evidence that it holds."""
     evidence, reach = torch.zeros(2, side, side)
     held = 0.0
-    for output, gradient in stages:
-        values, slopes = _planes(output), _planes(gradient)
-        offsets = values - values.mean((1, 2), keepdim=True)
+    for values, slopes in stages:
+        offsets = _centred(values)
         cost, bound = (offsets * slopes).sum(0), offsets.norm(dim=0) * slopes.norm(dim=0)
         both = F.interpolate(torch.stack([cost, bound])[None], side, mode="bilinear")[0]
         both /= both.abs().amax((1, 2), keepdim=True).clamp_min(1e-30)
@@ -81,6 +114,23 @@ def _heat(stages: Sequence[tuple[Tensor, Tensor]], side: int) -> np.ndarray:
         held += cost.clamp_min(0).sum().item() / len(stages)
     heat = evidence * reach
     return (heat / heat.sum().clamp_min(1e-30) * held).numpy()
+
+
+def _centred(planes: Tensor) -> Tensor:
+    return planes - planes.mean((1, 2), keepdim=True)
+
+
+def _registers(outputs: Sequence[Tensor]) -> Tensor:
+    """The patches that a transformer takes over as memory, which say nothing of their place.
+
+    They grow a huge norm (Darcet et al., Vision Transformers Need Registers, ICLR 2024). One that
+    is large from the first stage on is only a bright mark on a plain image.
+    """
+    norms = [_planes(output).norm(dim=0) for output in outputs if output.ndim == 3]
+    if not norms:
+        return torch.tensor(False)
+    ratios = torch.stack([each / each.median() for each in norms])
+    return (ratios.amax(0) > _REGISTER_NORM) & (ratios[0] < _REGISTER_NORM / 2)
 
 
 def _planes(values: Tensor) -> Tensor:
@@ -126,30 +176,3 @@ def _recorded(stages: Sequence[nn.Module]) -> list[Tensor]:
     for stage in stages:
         stage.register_forward_hook(record)
     return outputs
-
-
-class _Linearized(TorchFunctionMode):
-    """The same values, with no gradient through attention weights, norms' scales or GELU's gate.
-
-    A transformer's own gradient is mostly noise (Ali et al., XAI for Transformers, ICML 2022).
-    """
-
-    def __torch_function__(
-        self, function: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        if function is F.scaled_dot_product_attention and len(args) > 1:
-            return function(args[0].detach(), args[1].detach(), *args[2:], **kwargs)
-        if function is F.layer_norm and len(args[1]) == 1:
-            return _layer_norm(args[0], **kwargs)
-        if function is F.gelu:
-            fixed = args[0].detach()
-            return args[0] * (function(fixed, **kwargs) / fixed).nan_to_num(0.5)
-        return function(*args, **kwargs)
-
-
-def _layer_norm(values: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float) -> Tensor:
-    centred = values - values.mean(-1, keepdim=True)
-    normed = centred * (centred.detach().square().mean(-1, keepdim=True) + eps).rsqrt()
-    scaled = normed if weight is None else normed * weight
-    return scaled if bias is None else scaled + bias

@@ -18,7 +18,7 @@ from unseen.data.readers.listing import Listing
 from unseen.data.splits import sample_of
 from unseen.features.cached import frozen_rows
 from unseen.inference.embeddings import embeddings_of
-from unseen.inference.heatmaps import heatmap, overlay
+from unseen.inference.heatmaps import Explainer, overlay
 from unseen.inference.model import Model, load_beside
 from unseen.report.feature_map import FeatureMap, feature_map
 from unseen.report.ranking import Ranking
@@ -33,7 +33,7 @@ from unseen.training.device import pick_device
 FORMAT = 1
 VIEWS = "views.json"
 _FEWEST_HEATMAPS, _MOST_HEATMAPS = 4, 24
-_WORK = 1e9 * 224**2
+_WORK = 7e8 * 224**2
 """Weights times pixels, over all the heatmaps: a few seconds of a laptop."""
 _OF_A_SITE = 3
 _MAPPED_IMAGES = 300
@@ -112,13 +112,14 @@ def _draw(
     examples = list(_examples(data, cells, first.classes))
     mistakes = take(most - min(len(examples), most // 2), _mistakes(data, cells))
     examples = sorted(examples[: most - len(mistakes)], key=lambda e: data.domain.codes[e[1]])
-    chosen, drawn = [*mistakes, *examples], {}
+    chosen, drawn, explainer = [*mistakes, *examples], {}, None
     with progress("Drawing heatmaps", len(chosen)) as advance:
         for run in dict.fromkeys(run for run, _, _ in chosen):
-            model = model_of(run)  # one at a time: trained backbones share no weights
+            # One at a time, since trained backbones share no weights.
+            explainer = Explainer(model_of(run), like=explainer)
             for each in chosen:
-                if each[0] == run and each[2] in model.classes:
-                    drawn[each] = _heated(model, data, *each)
+                if each[0] == run and each[2] in explainer.model.classes:
+                    drawn[each] = _heated(explainer, data, *each)
                     advance(1)
     return Views(
         runs=runs,
@@ -159,9 +160,11 @@ def _examples(
     return interleave_longest(*map(of, range(len(data.domains))))
 
 
-def _heated(model: Model, data: Dataset, run: StoredRun, row: int, explained: str) -> Heated:
+def _heated(
+    explainer: Explainer, data: Dataset, run: StoredRun, row: int, explained: str
+) -> Heated:
     image, domain = data.images[row], data.domains[data.domain.codes[row]]
-    picture = overlay(image, heatmap(model, image, model.classes.index(explained)))
+    picture = overlay(image, explainer.heatmap(image, explainer.model.classes.index(explained)))
     return Heated(
         path=data.paths[row].encode("utf-8", "backslashreplace").decode(),
         domain=domain,

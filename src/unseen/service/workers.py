@@ -2,6 +2,7 @@
 
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from threading import Lock
 
 import torch
@@ -10,7 +11,7 @@ from pydantic import BaseModel, Field
 from unseen.data.images.decode import as_image
 from unseen.inference.batches import infer
 from unseen.inference.explanations import png_of
-from unseen.inference.heatmaps import heatmap, overlay
+from unseen.inference.heatmaps import Explainer, overlay
 from unseen.inference.model import Model
 
 _LARGEST_BATCH = 32
@@ -42,7 +43,11 @@ class Workers:
         self._taking = Lock()
         self._pool = ThreadPoolExecutor(self._count, "predict", _use_cores, (1,))
         # One heatmap at a time, since its backward pass takes much memory.
-        self._explainer = ThreadPoolExecutor(1, "explain", _use_cores, (self._cores,))
+        self._drawing = ThreadPoolExecutor(1, "explain", _use_cores, (self._cores,))
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self._model)
 
     def predict(self, file: bytes) -> Future[Answer]:
         answer: Future[Answer] = Future()
@@ -53,13 +58,13 @@ class Workers:
     def explain(self, file: bytes, label: str) -> Future[bytes]:
         def draw() -> bytes:
             image, code = as_image(file), self._model.classes.index(label)
-            return png_of(overlay(image, heatmap(self._model, image, code)))
+            return png_of(overlay(image, self._explainer.heatmap(image, code)))
 
-        return self._explainer.submit(draw)
+        return self._drawing.submit(draw)
 
     def close(self) -> None:
         self._pool.shutdown()
-        self._explainer.shutdown(cancel_futures=True)
+        self._drawing.shutdown(cancel_futures=True)
         torch.set_num_threads(self._cores)
 
     def _answer_some(self) -> None:
