@@ -24,7 +24,7 @@ from unseen.training.plan import Plan, split_of, task_of
 from unseen.training.rehearsal import Cost, rehearse
 
 _SECONDS_TO_REPORT = 2.0
-_SECONDS_OF_HEATMAPS = 8.0
+_SECONDS_OF_HEATMAPS = 12.0
 """Their number is set to take about this, unless the network is small."""
 _SECONDS_TO_CHECK_AN_IMAGE = 0.003
 """For near-duplicates, once in a comparison."""

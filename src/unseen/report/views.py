@@ -128,7 +128,7 @@ def _draw(
         held_out=list(worst.record.holdout),
         mistakes=[drawn[each] for each in mistakes],
         sites=[drawn[each] for each in examples if each in drawn],
-        features=_map(first, data),
+        features=_map(first, data, worst.record.settings.most_images),
     )
 
 
@@ -175,8 +175,8 @@ def _heated(
     )
 
 
-def _map(model: Model, data: Dataset) -> FeatureMap | None:
-    used = np.flatnonzero(sample_of(data, model.task.settings.most_images))
+def _map(model: Model, data: Dataset, most_images: int | None) -> FeatureMap | None:
+    used = np.flatnonzero(sample_of(data, most_images))
     rows = np.random.default_rng(0).permutation(used)[:_MAPPED_IMAGES]
     if model.backbone:
         features = frozen_rows(data, model.backbone, device=model.device, only=rows)[rows]
