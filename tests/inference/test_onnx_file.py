@@ -50,8 +50,8 @@ def test_swin_exports_and_keeps_its_own_attention(tmp_path):
 def test_a_file_that_disagrees_never_appears(trained, tmp_path, monkeypatch):
     write = onnx_file._write
 
-    def write_then_change(model, path):
-        write(model, path)
+    def write_then_change(model, *rest):
+        write(model, *rest)
         model.network.head[1].bias.data += 1
 
     monkeypatch.setattr(onnx_file, "_write", write_then_change)

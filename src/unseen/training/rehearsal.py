@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from unseen.data.dataset import Dataset
+from unseen.presets.preset import PLAIN
 from unseen.support.progress import CutShort, sampled
 from unseen.support.randomness import seeded
 from unseen.training.build import Built, build
@@ -59,7 +60,7 @@ def rehearse(data: Dataset, plan: Plan) -> Cost:
     except CutShort as rest:
         # It cannot step before it has prepared. Most such methods encode a second view.
         long = time.perf_counter() - started + rest.seconds_left
-        plain = rehearse(data, replace(plan, recipe="erm", options={"erm": {}}))
+        plain = rehearse(data, replace(plan, recipe=PLAIN.recipe, options={PLAIN.recipe: {}}))
         return replace(plain, step=2 * plain.step, long_preparation=long)
     preparing = time.perf_counter() - started
     return Cost(building + preparing, finish, _time_a_step(trainer), evaluation)

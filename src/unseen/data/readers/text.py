@@ -116,4 +116,8 @@ def _decode(content: bytes, path: Path) -> str:
 def _is_garble(reading: Any, content: bytes) -> bool:
     if reading.encoding == "cp1252":  # It takes any bytes, but has no words wholly outside ASCII.
         return 0 in content or _FOREIGN_WORD.search(content) is not None
-    return reading.chaos > _MOST_CHAOS and not reading.bom and reading.encoding != "utf_8"
+    # Text of one byte a letter that is misread as UTF-16 comes out with no line break.
+    sure = (
+        reading.bom or reading.encoding == "utf_8" or ("\n" in str(reading) and reading.chaos < 1)
+    )
+    return reading.chaos > _MOST_CHAOS and not sure
