@@ -8,8 +8,9 @@ from toys import toy_data, toy_plan
 from unseen.methods.parts.rows import beta_draws
 from unseen.support.errors import UserError
 from unseen.training import device
+from unseen.training.arithmetic import low_precision
 from unseen.training.build import _move, build
-from unseen.training.device import low_precision, pick_device
+from unseen.training.device import pick_device
 from unseen.training.plan import make_plan, split_of, task_of
 
 

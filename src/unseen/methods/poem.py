@@ -1,10 +1,12 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
 import torch.nn.functional as F
 from torch import nn
 
 from unseen.core import Family, Method, Need, Setup, Step, Task, Term, Terms, option, register
+from unseen.losses.decorrelation import Decorrelation
 from unseen.losses.polarization import discrimination, disentangling
 from unseen.support.errors import Unsuitable
 
@@ -40,6 +42,9 @@ class Poem(Method):
             "paper", "Eq. 8, or what the authors' released code descends"
         )
         trunk: str | None = option(None, "Last backbone stage that all encoders share")
+        decorrelation: float = option(
+            0.0, "Weight of a penalty on what the class features give away of the other encoders'"
+        )
 
     options: Options
 
@@ -71,6 +76,9 @@ class Poem(Method):
             )
         self.heads = nn.ModuleList(setup.new_head(count) for count in self.outputs.values())
         self.discriminator = nn.Linear(width, 1 + len(self.outputs))
+        if self.options.decorrelation:
+            others = width * len(self.outputs)
+            self.decorrelation = Decorrelation(width, others, len(setup.task.classes))
 
     def terms(self, step: Step) -> Terms:
         batch = step.batch
@@ -94,6 +102,9 @@ class Poem(Method):
         if self.options.discrimination:
             guesses = [self.discriminator(z) for z in (detached if released else features)]
             terms["discrimination"] = Term(discrimination(guesses), count)
+        if weight := self.options.decorrelation:
+            shared = self.decorrelation(features[0], torch.cat(features[1:], 1), batch.labels)
+            terms["decorrelation"] = Term(shared, weight)
         return terms
 
     def loss_scale(self) -> float:

@@ -19,8 +19,9 @@ from unseen.features.fast_pass import with_fast_pass
 from unseen.inference.assemble import build_encoder, build_head, build_network, last_frozen_stage
 from unseen.support.errors import UserError
 from unseen.support.randomness import seeded
+from unseen.training.arithmetic import low_precision, suit_to_cpu
 from unseen.training.copies import restyled
-from unseen.training.device import image_layout, join_team, low_precision, pick_device
+from unseen.training.device import image_layout, join_team, pick_device
 from unseen.training.examples import Examples
 from unseen.training.feed import Feed
 from unseen.training.plan import Plan, split_of, task_of
@@ -111,6 +112,8 @@ def build(data: Dataset, plan: Plan, *, alone: bool = False, stand_in: bool = Fa
     precision = low_precision(task, device)
     if precision == torch.float16 and recipe.overriding("gradients"):
         precision = None  # a method's own gradients would go without fp16's loss scaling
+    if device == _CPU and task.inputs != "features":
+        precision = suit_to_cpu(setup, examples.batch(plan.seed), precision)
     return Built(*parts, Trainer(setup, recipe, examples, plan.seed, team, precision))
 
 

@@ -1,4 +1,4 @@
-"""Which device a run uses, in which precision, and with which other processes."""
+"""Which device a run uses, and with which other processes."""
 
 import atexit
 import functools
@@ -9,8 +9,6 @@ from datetime import timedelta
 import torch
 import torch.distributed as dist
 
-from unseen.backbones.load import SMALL_CNN
-from unseen.core import Task
 from unseen.core.team import Team
 from unseen.support.errors import UserError
 from unseen.support.progress import log
@@ -37,7 +35,7 @@ def pick_device(name: str) -> torch.device:
         )
         if not is_auto:
             raise UserError(f"{cause} Install one, or use --device cpu.")
-        _warn_once(f"{cause} Using the CPU.")
+        warn_once(f"{cause} Using the CPU.")
         return torch.device("cpu")
     return torch.device(kind, index) if kind == "cuda" else torch.device(kind)
 
@@ -56,20 +54,8 @@ def _has_kernels_for(index: int) -> bool:
 
 
 @functools.cache
-def _warn_once(message: str) -> None:
+def warn_once(message: str) -> None:
     log.warning(message)
-
-
-def low_precision(task: Task, device: torch.device) -> torch.dtype | None:
-    """The type that encoders compute in, or None for float32."""
-    choice = task.settings.precision
-    if choice != "auto":
-        return {"fp32": None, "bf16": torch.bfloat16, "fp16": torch.float16}[choice]
-    # Tiny networks wait on kernel launches, and casts would only add more.
-    if device.type != "cuda" or task.inputs == "features" or task.settings.backbone == SMALL_CNN:
-        return None
-    native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.bfloat16 if native_bf16 else torch.float16
 
 
 def image_layout(device: torch.device) -> torch.memory_format:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from unseen.core import Sources
 from unseen.methods.translators.sample import Cells
 
 
@@ -48,13 +49,16 @@ class Game(nn.Module):
 
     def __init__(self, shape: GanShape, steps: int, device: torch.device) -> None:
         super().__init__()
-        self.steps = steps
+        self.shape, self.steps = shape, steps
         self._fused = device.type in ("cpu", "cuda")
         self._optimizers: list[torch.optim.Optimizer] = []
 
     @staticmethod
     def draw(cells: Cells, index: int, size: int, random: np.random.Generator) -> Draw:
         raise NotImplementedError
+
+    def start_from(self, sources: Sources) -> None:
+        """Before the first iteration, take what can be learned without playing."""
 
     def play(self, index: int, examples: Examples) -> dict[str, Tensor]:
         """Update the networks once, and return the losses by name."""

@@ -22,7 +22,7 @@ from unseen.support.randomness import reseed, seeded
 from unseen.support.seeds import derive_seed
 from unseen.support.tensor_files import DamagedFile, load_state, save_state
 
-REVISION = 2
+REVISION = 3
 """Part of the cache key. Raise it when a change makes a recipe learn other weights."""
 
 _VALUES_PER_BLOCK = 1 << 22
@@ -97,6 +97,8 @@ def _train(plan: GanPlan, sources: Sources, checkpointer: Checkpointer) -> dict[
     if saved := checkpointer.load():
         game.load_state_dict(saved["game"])
         done, records, latest = saved["done"], saved["records"], saved["latest"]
+    else:
+        game.start_from(sources)
     with progress("Training the StarGAN", plan.steps, done) as advance, torch.enable_grad():
         for examples in _examples(plan, sources, done):
             reseed(sources.device, "stargan", plan.seed, done)

@@ -22,6 +22,7 @@ from unseen.core import (
     Terms,
     option,
 )
+from unseen.losses import invariance
 from unseen.methods.translators.findings import record_findings, warn_of_label_shift
 from unseen.methods.translators.translator import InvertibleTranslator, Translate, Translator
 from unseen.support.errors import UserError
@@ -46,6 +47,7 @@ class Dir(Method):
         destinations: Literal["uniform", "shared", "permuted"] = option(
             "uniform", "Drawn for each image, once for the batch, or the batch's domains shuffled"
         )
+        classify: bool = option(False, "Also give the translations a classification loss")
 
     def new_translator(self, setup: Setup) -> Translate:
         """A `Translator`, which is then fitted on the sources, or a plain function."""
@@ -67,13 +69,15 @@ class Dir(Method):
         # Two dropout masks would set even identical features apart.
         original = step.features_before_dropout
         translated = step.encode(self.translated_view(step.batch), dropout=False)
-        squared = (original - translated).square()
-        penalty = squared.mean() if self.options.reduction == "mean" else squared.sum(1).mean()
+        penalty = invariance.dir(original, translated, self.options.reduction)
         return {self.name: Term(penalty, self.options.weight), **self.view_terms(step, translated)}
 
     def view_terms(self, step: Step, translated: Tensor) -> Terms:
         """Further terms on the translations' features. Eq. 13 has none."""
-        return {}
+        if not self.options.classify:
+            return {}
+        logits = step.network.classify(step.network.encoder.dropout(translated), step.batch)
+        return {f"{self.name}.classify": F.cross_entropy(logits, step.batch.labels)}
 
     def translated_view(self, batch: Batch) -> Tensor:
         return self.translate(batch.inputs, batch.domains, self.draw_destinations(batch))
@@ -110,7 +114,6 @@ class InvertibleDir(Dir):
         extrapolate: float = option(
             0.0, "Land at 1 ± this times the destination's distance from the centre", most=3
         )
-        classify: bool = option(False, "Also give the translations a classification loss")
 
     def translated_view(self, batch: Batch) -> Tensor:
         if not self.options.extrapolate:
@@ -119,9 +122,3 @@ class InvertibleDir(Dir):
         spread = self.options.extrapolate
         reach = batch.inputs.new_empty(len(batch)).uniform_(1 - spread, 1 + spread)
         return self.translate(batch.inputs, batch.domains, destinations, reach)
-
-    def view_terms(self, step: Step, translated: Tensor) -> Terms:
-        if not self.options.classify:
-            return {}
-        logits = step.network.classify(step.network.encoder.dropout(translated), step.batch)
-        return {f"{self.name}.classify": F.cross_entropy(logits, step.batch.labels)}

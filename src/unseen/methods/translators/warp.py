@@ -38,14 +38,14 @@ class Warp(InvertibleTranslator):
         )
         if cells.present.any():
             side = math.isqrt(cells.means.shape[-1])
-            self.logs.copy_(_register(cells.means.unflatten(2, (side, side)), cells.present))
+            self.logs.copy_(aligning_warps(cells.means.unflatten(2, (side, side)), cells.present))
         # Rows count downwards, so this is the counter-clockwise turn.
         turns = torch.rad2deg(self.logs[:, 0, 1] - self.logs[:, 1, 0]) / 2
         return {"degrees": [round(turn, 1) for turn in turns.tolist()]}
 
 
 @torch.enable_grad()
-def _register(means: Tensor, present: Tensor) -> Tensor:
+def aligning_warps(means: Tensor, present: Tensor) -> Tensor:
     """Logarithms of the warps that best explain domains × classes × H × W mean images."""
     involved = present.any(1)[:, None, None]
     free = (_rough_turns(means, present)[:, None, None] * _QUARTER_TURN).requires_grad_()
@@ -74,9 +74,9 @@ def _rough_turns(means: Tensor, present: Tensor) -> Tensor:
     angles = torch.arange(-_TRIAL_TURNS // 2, _TRIAL_TURNS // 2) * (2 * math.pi / _TRIAL_TURNS)
     means = _blur(means, 1)
     turns = exponential(homogeneous(-angles[:, None, None] * _QUARTER_TURN))
-    trials = _standardised(resample(means[reference].expand(_TRIAL_TURNS, -1, -1, -1), turns))
+    trials = standardised(resample(means[reference].expand(_TRIAL_TURNS, -1, -1, -1), turns))
     shared = (present & present[reference]).float()
-    agreement = torch.einsum("tchw,dchw,dc->dt", trials, _standardised(means), shared)
+    agreement = torch.einsum("tchw,dchw,dc->dt", trials, standardised(means), shared)
     mismatch = 1 - agreement / shared.sum(1, keepdim=True).clamp(min=1)
     # Of turns that do about as well, as on round or shapeless images, take the smallest.
     good = mismatch <= 1.5 * mismatch.amin(1, keepdim=True) + 0.01
@@ -84,12 +84,12 @@ def _rough_turns(means: Tensor, present: Tensor) -> Tensor:
 
 
 def _disagreement(means: Tensor, present: Tensor) -> Tensor:
-    shapes = _standardised(means) * present[..., None, None]
+    shapes = standardised(means) * present[..., None, None]
     consensus = shapes.sum(0) / present.sum(0)[:, None, None]
     return ((shapes - consensus).square().sum((2, 3)) * present).sum() / present.sum()
 
 
-def _standardised(images: Tensor) -> Tensor:
+def standardised(images: Tensor) -> Tensor:
     """At zero mean and unit norm, so that brightness and contrast do not count."""
     centred = images - images.mean((-2, -1), keepdim=True)
     return centred * (centred.square().sum((-2, -1), keepdim=True) + 1e-4).rsqrt()

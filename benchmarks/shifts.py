@@ -1,0 +1,151 @@
+"""Methods against the first of them on a data set's held-out sites, as in docs/reproduction.md.
+
+python benchmarks/shifts.py DATA --methods 'erm,poem' --preset scratch --set steps=1000 --out DIR
+
+It trains exactly what `unseen compare` would, and gives its intervals. It keeps only predictions,
+since calibrating and describing a model costs as much as a short run, and it adds a probe for the
+domain. Several processes may share one --out, and a repeated command continues.
+"""
+
+import argparse
+import math
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+from filelock import FileLock, Timeout
+
+from unseen.analysis.measures import domain_probe
+from unseen.auto.shortlist import shortlist
+from unseen.core.step import autocast
+from unseen.data.dataset import Dataset
+from unseen.data.load import load_data
+from unseen.stats.intervals import ASSUMED_LUCK, Site, at_these_sites
+from unseen.stats.metrics import METRICS, Answers, units_of
+from unseen.support.allocator import reuse_freed_memory
+from unseen.support.files import atomic, slug
+from unseen.support.tables import Grid, percent, points, render
+from unseen.training.argument_checks import listed_recipes
+from unseen.training.build import Built, build
+from unseen.training.calibrate import outputs_by_domain, sample_by_domain
+from unseen.training.fit import fit
+from unseen.training.folds import folds_of
+from unseen.training.heldout import predict_rows
+from unseen.training.plan import Plan
+
+Run = dict[str, np.ndarray]
+
+
+def probe(built: Built, images: int) -> float:
+    """How often a linear probe names a validation image's domain from its class features."""
+    seen = []
+    for part in (built.examples.train, built.examples.validation):
+        chosen = sample_by_domain(part, images)
+        features = outputs_by_domain(built, part, chosen, built.network.embed)
+        seen += [features.numpy(), part.domains[chosen]]
+    return domain_probe(*seen)
+
+
+def perform(data: Dataset, plan: Plan, probed: int) -> Run:
+    started, built = time.process_time(), build(data, plan)
+    fit(built, plan.name)
+    rows, records = built.split.test, built.learner.position.records
+    with autocast(built.examples.feed.device, built.learner.low_precision):
+        predicted = predict_rows(built, rows)[0]
+        domain_named = probe(built, probed) if probed else math.nan
+    averaged = built.recipe.overriding("final_weights")
+    source = built.validate(0)[0].accuracy if averaged else records[-1]["source_accuracy"]
+    found = {
+        "rows": rows,
+        "predicted": predicted,
+        "source": source,
+        "curve": [record["source_accuracy"] for record in records],
+        "probe": domain_named,
+        "seconds": time.process_time() - started,
+    }
+    return {name: np.asarray(values) for name, values in found.items()}
+
+
+def sites_of(data: Dataset, runs: dict[tuple[int, int], Run], metric: str) -> dict[int, Site]:
+    sites: dict[int, dict] = {}
+    groups = np.arange(len(data)) if data.group is None else data.group.codes
+    for (seed, _), run in runs.items():
+        domains = data.domain.codes[run["rows"]]
+        for domain in np.unique(domains).tolist():
+            rows, predicted = run["rows"][domains == domain], run["predicted"][domains == domain]
+            answers = Answers(data.label.codes[rows], predicted, units_of(groups[rows], rows), None)
+            sites.setdefault(domain, {})[seed] = METRICS[metric].measure(answers)
+    return dict(sorted(sites.items()))
+
+
+def table(data: Dataset, runs: dict[str, dict[tuple[int, int], Run]], metric: str) -> Grid:
+    sites = {method: sites_of(data, own, metric) for method, own in runs.items() if own}
+    baseline, lines = next(iter(sites.values())), []
+    for method, own in sites.items():
+        scores = {d: fmean(each.value for each in site.values()) for d, site in own.items()}
+        gain = ""
+        pairs = [
+            {seed: site[seed] - baseline[d][seed] for seed in site.keys() & baseline.get(d, {})}
+            for d, site in own.items()
+        ]
+        if own is not baseline and all(pairs):
+            luck = min(ASSUMED_LUCK, (1 - fmean(scores.values())) / 3) * math.sqrt(2)
+            found = at_these_sites(pairs, luck, len(sites) - 1)
+            gain = f"{points(found.mean)} [{points(found.low)}, {points(found.high)}]"
+        source, named, seconds = (
+            fmean(float(run[name]) for run in runs[method].values())
+            for name in ("source", "probe", "seconds")
+        )
+        cells = [percent(scores.get(domain)) for domain in baseline]
+        cells += [percent(fmean(scores.values())), gain, percent(source), percent(named)]
+        lines.append([method, *cells, f"{seconds:.0f}", str(len(runs[method]))])
+    header = ["Method", *(data.domains[domain] for domain in baseline), "Mean", "Gain"]
+    return Grid(metric, [*header, "Source", "Probe", "CPU s", "Runs"], lines)
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("data")
+    add("--out", type=Path, required=True, help="use another for other settings")
+    add("--methods", required=True, help="the baseline first")
+    add("--group-column")
+    add("--holdout", action="append", default=[])
+    add("--folds", type=int)
+    add("--seeds", type=int, default=3)
+    add("--preset", default="scratch")
+    add("--set", action="append", default=[], metavar="NAME=VALUE")
+    add("--metric", default="balanced_accuracy", choices=["balanced_accuracy", "accuracy"])
+    add("--probed", type=int, default=2000, help="images that fit the probe; 0 for none")
+    add("--no-training", action="store_true", help="only print what is finished")
+    add("--format", default="text")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse()
+    reuse_freed_memory()
+    data = load_data(options.data, group_column=options.group_column)
+    overrides = dict(assignment.split("=", 1) for assignment in options.set)
+    runs: dict[str, dict] = {method: {} for method in listed_recipes(options.methods)}
+    options.out.mkdir(parents=True, exist_ok=True)
+    for seed in range(options.seeds):
+        for number, fold in enumerate(folds_of(data, options.holdout, options.folds)):
+            for method, finished in runs.items():
+                path = options.out / f"{slug(method)}.{slug(' '.join(fold))}.{seed}.npz"
+                with suppress(Timeout), FileLock(path.with_suffix(".lock"), timeout=0):
+                    if not (path.exists() or options.no_training):
+                        asked = {"holdout": fold, "seed": seed, "preset": options.preset}
+                        plan = shortlist(data, method, overrides=overrides, **asked).asked
+                        run = perform(data, plan, options.probed)
+                        with atomic(path) as scratch, scratch.open("wb") as file:
+                            np.savez(file, **run)
+                if path.exists():
+                    finished[seed, number] = dict(np.load(path))
+    print(render([table(data, runs, options.metric)], options.format))
+
+
+if __name__ == "__main__":
+    main()

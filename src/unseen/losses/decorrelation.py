@@ -1,0 +1,55 @@
+"""A penalty on what one encoder's features give away of another's."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+_MEMORY = 0.95
+_RIDGES = (1e-3, 1.0)
+"""As shares of the mean variance. A probe finds even faint directions of the penalised features,
+but only the strong directions of the other features say anything of the domain."""
+_TINY = 1e-9
+
+
+class Decorrelation(nn.Module):
+    """The share of `other`'s spread within classes that a linear map of `features` explains.
+
+    Unlike a cosine, it is blind to the coordinates that either uses. The gradient reaches
+    `features` alone. Class means and covariances are running averages over recent calls.
+    """
+
+    def __init__(self, width: int, other_width: int, classes: int) -> None:
+        super().__init__()
+        self.counts = nn.Buffer(torch.zeros(classes, 1))
+        self.sums = nn.Buffer(torch.zeros(classes, width + other_width))
+        self.scatter = nn.Buffer(torch.zeros(width, width))
+        self.other_scatter = nn.Buffer(torch.zeros(other_width, other_width))
+
+    def forward(self, features: Tensor, other: Tensor, labels: Tensor) -> Tensor:
+        with torch.autocast(features.device.type, enabled=False):
+            both = torch.cat([features, other.detach()], 1).to(self.sums.dtype)
+            own, others = (both - self._class_means(both, labels)).split(
+                [len(self.scatter), len(self.other_scatter)], 1
+            )
+            own = self._whitened(own, self.scatter, _RIDGES[0])
+            others = self._whitened(others.detach(), self.other_scatter, _RIDGES[1])
+            others = others * (others.square().sum(1).mean() + _TINY).rsqrt()
+            # Only pairs of different images count, or a batch's chance correlation would too.
+            agreement = (own @ own.T) * (others @ others.T)
+            pairs = max(1, len(labels) * (len(labels) - 1))
+            return (agreement.sum() - agreement.diagonal().sum()) / pairs
+
+    @torch.no_grad()
+    def _class_means(self, both: Tensor, labels: Tensor) -> Tensor:
+        members = F.one_hot(labels, len(self.counts)).T.to(both)
+        self.counts.mul_(_MEMORY).add_(members.sum(1, keepdim=True))
+        self.sums.addmm_(members, both, beta=_MEMORY)
+        return self.sums[labels] / self.counts[labels]
+
+    def _whitened(self, centred: Tensor, scatter: Tensor, ridge: float) -> Tensor:
+        with torch.no_grad():
+            covariance = scatter.addmm_(centred.T, centred, beta=_MEMORY) / self.counts.sum()
+            variances = covariance.diagonal()
+            variances += ridge * variances.mean() + _TINY
+            root = torch.linalg.cholesky_ex(covariance).L
+        return torch.linalg.solve_triangular(root, centred.T, upper=False).T
