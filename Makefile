@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEVICE ?= cuda
+OLDEST_PYTHON ?= 3.11
+NEWEST_PYTHON ?= 3.14
 
-.PHONY: install demo docs test lint
+.PHONY: install demo docs test check-gpu test-versions test-in lint
 
 install: .venv/.installed
 
@@ -24,6 +27,22 @@ docs: .venv/.installed
 test: .venv/.installed-dev
 	$(BIN)/python -m compileall -q src  # for the many processes that the tests start
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --quiet --durations 15
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --quiet -rs tests/devices --device simulated
+
+# On a machine with a GPU. It needs no data and downloads nothing.
+check-gpu: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses 4 --quiet tests/devices --device $(DEVICE)
+	$(BIN)/python benchmarks/run.py gpu --device $(DEVICE) --weights random
+
+# The tests with the lowest dependencies that pyproject.toml allows, then with the newest Python.
+test-versions: .venv/.installed-dev
+	$(MAKE) test-in VENV=build/lowest VERSION=$(OLDEST_PYTHON) RESOLUTION=lowest-direct
+	$(MAKE) test-in VENV=build/newest VERSION=$(NEWEST_PYTHON) RESOLUTION=highest
+
+test-in:
+	$(BIN)/uv venv --quiet --clear --python $(VERSION) $(VENV)
+	$(BIN)/uv pip install --quiet --python $(VENV) --resolution $(RESOLUTION) --editable ".[dev]"
+	$(MAKE) test BIN=$(VENV)/bin --old-file .venv/.installed-dev
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

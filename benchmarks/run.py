@@ -19,13 +19,14 @@ def parse() -> argparse.Namespace:
     add("--weights", choices=["published", "random"], default="published")
     add("--device", default="cpu", help="cpu or cuda")
     add("--images", type=int, default=1000, help="how many images to generate")
-    add("--sample", type=int, default=1000, help="images in the two -pass rows")
+    add("--sample", type=int, default=1000, help="images in the -pass and predict rows")
     add("--cpu-time", action="store_true", help="CPU seconds in those rows, for a busy machine")
     add("--image-size", type=int, default=224)
     add("--batch", type=int, help="images in a step (24, or 96 in the gpu row)")
     add("--steps", type=int, help="timed steps (8, or 200 in the gpu row)")
-    add("--cnn-steps", type=int, default=2000, help="steps in the small-cnn row")
+    add("--cnn-steps", type=int, default=2000, help="steps in the rows on digits")
     add("--seeds", type=int, default=3, help="seeds in the compare rows")
+    add("--release", type=Path, help="a checkout of another version, for compare-digits")
     add("--json", type=Path, help="also write the results to this file")
     options = parser.parse_args()
     if unknown := set(options.rows) - set(ROWS):
@@ -34,8 +35,11 @@ def parse() -> argparse.Namespace:
         parser.error("--cpu-time is for the rows feature-pass and siglip-pass alone")
     if "gpu" in options.rows and options.device == "cpu":
         parser.error("the gpu row needs --device cuda")
+    if "compare-digits" in options.rows and not options.release:
+        parser.error("the compare-digits row needs --release")
     if not options.rows:
-        options.rows = [row for row in ROWS if (row == "gpu") == (options.device != "cpu")]
+        possible = [row for row in ROWS if options.release or row != "compare-digits"]
+        options.rows = [row for row in possible if (row == "gpu") == (options.device != "cpu")]
     return options
 
 
@@ -48,13 +52,13 @@ def main() -> None:
         "options": vars(options),
         "rows": {},
     }
-    print(f"{'row':14}{'unseen':>24}{'reference':>24}{'ratio':>8}  of times, and the reference")
+    print(f"{'row':15}{'unseen':>24}{'reference':>24}{'ratio':>8}  of times, and the reference")
     with tempfile.TemporaryDirectory(prefix="unseen-speed-") as scratch:
         bench = Bench(options, Path(scratch))
         for name in options.rows:
             row = ROWS[name](bench)
             ours, reference = str(row.ours), str(row.reference)
-            print(f"{name:14}{ours:>24}{reference:>24}{row.ratio:8.2f}  {row.note}", flush=True)
+            print(f"{name:15}{ours:>24}{reference:>24}{row.ratio:8.2f}  {row.note}", flush=True)
             report["rows"][name] = row.as_json()
             if options.json:
                 options.json.write_text(json.dumps(report, indent=2, default=str) + "\n")

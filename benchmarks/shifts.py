@@ -19,7 +19,6 @@ from filelock import FileLock, Timeout
 
 from unseen.analysis.measures import domain_probe
 from unseen.auto.shortlist import shortlist
-from unseen.core.step import autocast
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
 from unseen.stats.intervals import ASSUMED_LUCK, Site, at_these_sites
@@ -52,17 +51,14 @@ def perform(data: Dataset, plan: Plan, probed: int) -> Run:
     started, built = time.process_time(), build(data, plan)
     fit(built, plan.name)
     rows, records = built.split.test, built.learner.position.records
-    with autocast(built.examples.feed.device, built.learner.low_precision):
-        predicted = predict_rows(built, rows)[0]
-        domain_named = probe(built, probed) if probed else math.nan
     averaged = built.recipe.overriding("final_weights")
     source = built.validate(0)[0].accuracy if averaged else records[-1]["source_accuracy"]
     found = {
         "rows": rows,
-        "predicted": predicted,
+        "predicted": predict_rows(built, rows)[0],
         "source": source,
         "curve": [record["source_accuracy"] for record in records],
-        "probe": domain_named,
+        "probe": probe(built, probed) if probed else math.nan,
         "seconds": time.process_time() - started,
     }
     return {name: np.asarray(values) for name, values in found.items()}

@@ -2,6 +2,7 @@ import gc
 import os
 
 import pytest
+import simulated_device
 import torch
 from hypothesis import settings
 
@@ -16,15 +17,25 @@ os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", help="Where tests/devices run: cuda, mps or simulated.")
+
+
+def pytest_configure(config):
+    if config.getoption("device") == simulated_device.NAME and simulated_device.is_possible():
+        simulated_device.install()
+
+
 def pytest_collection_finish():
     # Or every full collection walks all the objects that the imports made.
     gc.freeze()
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _private_cache_and_no_hub(tmp_path_factory):
+def _private_cache_and_no_hub(tmp_path_factory, pytestconfig):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("UNSEEN_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("HF_HUB_OFFLINE", "1")
-        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        if not pytestconfig.getoption("device"):
+            patch.setenv("CUDA_VISIBLE_DEVICES", "")
         yield

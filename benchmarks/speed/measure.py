@@ -27,9 +27,9 @@ class Cost:
         return f"{self.seconds:.4g} s {self.peak_mb:6.0f} MB"
 
 
-def command(arguments: list[Any], cache: Path) -> Cost:
-    """The whole of `python ARGUMENTS`, start-up included."""
-    return _watch(arguments, cache)[0]
+def command(arguments: list[Any], cache: Path, source: Path | None = None) -> Cost:
+    """The whole of `python ARGUMENTS`, start-up included. `source` holds another `unseen`."""
+    return _watch(arguments, cache, source)[0]
 
 
 def job(name: str, cache: Path, **arguments: Any) -> Cost:
@@ -55,8 +55,10 @@ def seconds_per_step(step: Callable[[], object], steps: int, device: str) -> flo
     return (run(steps) - started) / steps
 
 
-def _watch(arguments: list[Any], cache: Path) -> tuple[Cost, str]:
-    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+def _watch(arguments: list[Any], cache: Path, source: Path | None = None) -> tuple[Cost, str]:
+    paths = map(
+        str, filter(None, [Path(__file__).parents[1], source, os.environ.get("PYTHONPATH")])
+    )
     environment = {**os.environ, "UNSEEN_CACHE": str(cache), "PYTHONPATH": os.pathsep.join(paths)}
     line = [sys.executable, *map(str, arguments)]
     peak = unmapped = 0

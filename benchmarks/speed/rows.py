@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -69,6 +70,34 @@ class Bench:
         plain = ["-c", f"from speed.plain import small_cnn; small_cnn({steps})"]
         ours = self._unseen(*train, cache=self._fresh())
         return Row(ours, command(plain, self._fresh()), "a plain training script")
+
+    def compare_digits(self) -> Row:
+        options = self.options
+        flags = ["--holdout", "0", "--seeds", options.seeds, "--steps", options.cnn_steps]
+        ours, theirs = (
+            self._unseen("compare", "rotated-mnist", *flags, cache=self._fresh(), source=source)
+            for source in (None, options.release / "src")
+        )
+        return Row(ours, theirs, f"the same command in {options.release.name}")
+
+    def two_commands(self) -> Row:
+        def train(_: int) -> Cost:
+            flags = ["--method", "erm", "--holdout", "0", "--steps", self.options.cnn_steps]
+            return self._unseen("train", "rotated-mnist", *flags, cache=self._fresh())
+
+        with ThreadPoolExecutor(2) as pool:
+            slower = max(pool.map(train, range(2)), key=lambda cost: cost.seconds)
+        return Row(slower, train(0), "one of them alone")
+
+    def predict(self) -> Row:
+        cache, model, sample = self._fresh(), self._fresh(), self._feature_work["data"]
+        members = [_SIGLIP if self.pretrained else str(random_siglip(self._fresh())), self._dinov2]
+        train = ["train", generate_images(self._fresh(), 56), "--backbone", "+".join(members)]
+        command(["-m", "unseen", *train, "--device", "cpu", "--out", model], cache)
+        ours = self._unseen("predict", model, sample, cache=cache)
+        passes = f"[features(model, {str(sample)!r}, 224, 'perf_counter') for model in {members}]"
+        plain = command(["-c", f"from speed.plain import features; {passes}"], self._fresh())
+        return Row(ours, plain, "a script that runs both backbones with transformers in float32")
 
     def scaling(self) -> Row:
         def train(images: int) -> Cost:
@@ -139,9 +168,9 @@ class Bench:
         note = f"the plain feature pass, scaled from {sampled} to {images} images"
         return Row(ours, replace(self._plain_features, seconds=whole), note)
 
-    def _unseen(self, *arguments: Any, cache: Path) -> Cost:
+    def _unseen(self, *arguments: Any, cache: Path, source: Path | None = None) -> Cost:
         return command(
-            ["-m", "unseen", *arguments, "--device", "cpu", "--out", self._fresh()], cache
+            ["-m", "unseen", *arguments, "--device", "cpu", "--out", self._fresh()], cache, source
         )
 
     def _fresh(self) -> Path:
@@ -156,6 +185,9 @@ ROWS: dict[str, Callable[[Bench], Row]] = {
     "compare-cold": Bench.compare_cold,
     "compare-warm": Bench.compare_warm,
     "small-cnn": Bench.small_cnn,
+    "compare-digits": Bench.compare_digits,
+    "two-commands": Bench.two_commands,
+    "predict": Bench.predict,
     "scaling": Bench.scaling,
     "help": Bench.help,
     "gpu": Bench.gpu,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from unseen.support.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from unseen import losses
+    from unseen import losses, nn
     from unseen.api.adapting import adapt
     from unseen.api.classifier import Classifier
     from unseen.api.models import embed, evaluate, explain, export
@@ -37,6 +37,7 @@ __all__ = [
     "load_model",
     "load_plugin",
     "losses",
+    "nn",
     "read_image",
     "register",
     "register_augmentation",
@@ -69,8 +70,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "losses":
-        return import_module("unseen.losses")
+    if name in ("losses", "nn"):
+        return import_module(f"unseen.{name}")
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'unseen' has no attribute {name!r}")

@@ -101,3 +101,16 @@ def test_what_cannot_work_is_refused_with_the_reason():
         toy_plan("poem", toy_data(factors={"scanner": ["a"] * 72}))
     with pytest.raises(Unsuitable, match="width"):
         make_trainer("poem", preset="quick", width=0)
+
+
+def test_decorrelation_trains_the_class_encoder_alone_and_resumes():
+    settings = {"poem.decorrelation": 2}
+    trainer = make_trainer("poem", with_factors("light"), **settings)
+    term = trainer.recipe.terms(trainer.make_step(0))["decorrelation"]
+    assert term.weight == 2 and reached(term.value, trainer.network.encoder)
+    assert not reached(term.value, method_of(trainer, "poem"))
+
+    resumed = make_trainer("poem", with_factors("light"), **settings)
+    resumed.restore(trainer.state())
+    one, other = (t.recipe.terms(t.make_step(1))["decorrelation"].value for t in (trainer, resumed))
+    assert one == other

@@ -35,8 +35,8 @@ class FoldedNorm(nn.BatchNorm2d):
 class TrainingConv(nn.Conv2d):
     norm: FoldedNorm | None = None
     """The next BatchNorm. Scaling the weights by it is cheaper than scaling the output."""
-    on_small_map = False
-    may_use_winograd = False
+    on_small_map: bool = False
+    may_use_winograd: bool = False
 
     def forward(self, maps: Tensor) -> Tensor:
         if not torch.is_grad_enabled():
@@ -55,6 +55,17 @@ class TrainingConv(nn.Conv2d):
         scale = norm.weight * (variance + norm.eps).rsqrt()
         shift = norm.bias + scale * (-mean if self.bias is None else self.bias - mean)
         return self.weight * scale.view(-1, 1, 1, 1), shift
+
+
+def make_plain(network: nn.Module) -> None:
+    """Undo `Survey.streamline`, so that a trained network can be exported or moved to a GPU."""
+    for module in network.modules():
+        if isinstance(module, FoldedNorm):
+            module.__class__ = nn.BatchNorm2d  # type: ignore[assignment]
+        elif isinstance(module, TrainingConv):
+            module.__class__ = nn.Conv2d  # type: ignore[assignment]
+            for name in TrainingConv.__annotations__:
+                vars(module).pop(name, None)
 
 
 class Survey:

@@ -45,7 +45,7 @@ DryRun = Annotated[
 _SHARED: dict[str, tuple[Any, Any]] = {"plugin": (Plugin, None), "dry_run": (DryRun, False)}
 """Flags that act around a command, which so has no parameter for them."""
 Workers = Annotated[
-    int | None, typer.Option(help="Runs at a time.  [default: 1, or all that a cluster takes]")
+    int | None, typer.Option(help="Runs at a time.  [default: what the machine has room for]")
 ]
 Executor = Annotated[
     str | None,

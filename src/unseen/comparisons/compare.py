@@ -49,7 +49,7 @@ def run_comparison(
     deadline: Deadline | None = None,
     adapt: Sequence[int] = (),
 ) -> Comparison:
-    edition = edition_begun_in(out / RUNS, preset)
+    edition, engine = edition_begun_in(out / RUNS, preset), checked_executor(executor, workers)
     usual = preset_named(preset, edition).methods
     check_arguments(methods or usual, preset, overrides)
     held_out, left_out = folds_of(data, holdout, folds), dict[str, str]()
@@ -61,7 +61,7 @@ def run_comparison(
         # Seeds last, so that an interrupted comparison has a whole table as early as it can.
         return [each.with_seed(seed) for seed in range(seeds) for each in lists]
 
-    economy = economy_for(data, planner, seeds, deadline, out)
+    economy = economy_for(data, planner, seeds, deadline, out, engine)
     seeded = economy.runs(planner, seeds)
     for method, reason in left_out.items():
         log.warning("Leaving out %s: %s", method, reason)
@@ -71,7 +71,7 @@ def run_comparison(
     economy.remember(out)
     reopen_damaged(job.folder for job in jobs)
     if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
-        look_ahead(data, pending, checked_executor(executor, workers))
+        workers = look_ahead(data, pending, engine)
     with claimed(out):
         _require_same_comparison(data, out, jobs)
         follow_data(find_runs([out / RUNS]), data.origin)

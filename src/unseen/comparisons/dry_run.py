@@ -6,7 +6,8 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from unseen.comparisons.execute import Job
-from unseen.comparisons.time_estimate import passes_for, seconds_of_runs
+from unseen.comparisons.executors import executor_for
+from unseen.comparisons.time_estimate import forecast, passes_for, seconds_of_runs
 from unseen.data.dataset import Dataset
 from unseen.runs.stored import CONFIG, StoredRun
 from unseen.support.progress import duration
@@ -43,7 +44,8 @@ def stop_if_dry(data: Dataset, jobs: Sequence[Job]) -> None:
     pending = [job.wanted for job in jobs if not StoredRun(job.folder).finished]
     summary = [f"{counted(len(jobs), 'run')}, {len(pending):,} to train."]
     if pending:
-        runs, passes = seconds_of_runs(data, pending), passes_for(data, pending)
+        alone = forecast(data, pending, executor_for("local", 1)).seconds if len(jobs) > 1 else None
+        runs, passes = alone or seconds_of_runs(data, pending), passes_for(data, pending)
         summary.append(
             f"One worker on this machine needs about {duration(runs + passes.seconds)}, "
             "with any features, generators and trials."

@@ -4,8 +4,8 @@ import gc
 import os
 import time
 import uuid
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -14,26 +14,24 @@ import torch
 from filelock import FileLock, Timeout
 
 from unseen.auto.shortlist import Shortlist, carry_out
-from unseen.backbones.load import SMALL_CNN
 from unseen.backbones.names import split_names
 from unseen.comparisons.executors import executor_for
 from unseen.comparisons.executors.base import Executor, Failure, Workload
+from unseen.comparisons.machine import threads_of_a_run, using_threads
 from unseen.core.learner import Learner
 from unseen.core.registry import method_class, register, split_recipe
-from unseen.core.settings import Settings
 from unseen.data.dataset import Dataset
 from unseen.runs.claim import require_same_run
 from unseen.runs.stored import StoredRun
 from unseen.support import plugins
+from unseen.support.allocator import reuse_freed_memory
 from unseen.support.errors import UnseenError, UserError
 from unseen.support.plugins import OwnBackbone
 from unseen.support.progress import log, progress, show_messages, unrepeated_warnings
-from unseen.training.device import pick_device, process_count
+from unseen.training.device import process_count
 from unseen.training.plan import Plan
 from unseen.training.run import tidy
 
-_MOST_THREADS = 16
-_MOST_THREADS_FOR_SMALL_NETWORKS = 4
 _SECONDS_FOR_A_LOST_WORKER_TO_LET_GO = 60
 _SECONDS_FOR_A_SHARED_DISK_TO_CATCH_UP = 60
 _THIS_PROCESS = uuid.uuid4()
@@ -101,7 +99,7 @@ def _await_result(folder: Path) -> Failure | None:
 
 def _workload(data: Dataset, jobs: Sequence[Job], engine: Executor) -> Workload:
     settings = jobs[0].plan.settings
-    threads = _thread_count(settings, engine)
+    threads = threads_of_a_run(settings, engine)
     names = {name for recipe in {job.plan.recipe for job in jobs} for name in split_recipe(recipe)}
     every = {job.plan.settings for job in jobs}
     used = {name for each in every for name in (*split_names(each.backbone), each.augment)}
@@ -123,17 +121,6 @@ def _workload(data: Dataset, jobs: Sequence[Job], engine: Executor) -> Workload:
     )
 
 
-def _thread_count(settings: Settings, engine: Executor) -> int:
-    """On the CPU it decides how sums round, so it must not depend on who does the run."""
-    threads = torch.get_num_threads()
-    if engine.has_own_gpus:
-        return min(threads, _MOST_THREADS_FOR_SMALL_NETWORKS)
-    if pick_device(settings.device).type != "cpu":
-        return max(1, threads // (engine.workers or 1))
-    is_small = settings.frozen or settings.backbone == SMALL_CNN
-    return min(threads, _MOST_THREADS_FOR_SMALL_NETWORKS if is_small else _MOST_THREADS)
-
-
 @dataclass(frozen=True)
 class _Performer:
     """Does a job in any process as the one that made it would."""
@@ -151,7 +138,7 @@ class _Performer:
         try:
             if self.home != _THIS_PROCESS:
                 self._settle_in(job.folder)
-            with _threads(self.threads), unrepeated_warnings(self.warned):
+            with using_threads(self.threads), unrepeated_warnings(self.warned):
                 carry_out(self.data, job.wanted, job.folder)
             failure = None
         except UnseenError as error:
@@ -167,6 +154,7 @@ class _Performer:
             raise UserError(_NOT_SHARED.format(folder.parent))
         log.setLevel(self.log_level)
         show_messages()
+        reuse_freed_memory()
         plugins.backbones |= self.backbones
         plugins.augmentations |= self.augmentations
         for method in self.methods:
@@ -177,16 +165,6 @@ class _Performer:
                 FileLock(folder / ".lock", _SECONDS_FOR_A_LOST_WORKER_TO_LET_GO),
             ):
                 pass
-
-
-@contextmanager
-def _threads(count: int) -> Iterator[None]:
-    before = torch.get_num_threads()
-    torch.set_num_threads(count)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def _release_gpu_memory() -> None:

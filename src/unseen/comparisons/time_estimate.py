@@ -10,6 +10,14 @@ from unseen.auto.shortlist import Shortlist
 from unseen.auto.trials import planned_trials
 from unseen.backbones.load import SMALL_CNN, Backbone
 from unseen.comparisons.executors.base import Executor
+from unseen.comparisons.executors.on_local import LocalExecutor
+from unseen.comparisons.machine import (
+    SECONDS_TO_START_A_WORKER,
+    default_workers,
+    runs_at_full_speed,
+    threads_of_a_run,
+    using_threads,
+)
 from unseen.data.dataset import Dataset
 from unseen.data.splits import sample_of
 from unseen.features.cached import uncached
@@ -23,6 +31,8 @@ from unseen.training.fit import fit
 from unseen.training.plan import Plan, split_of, task_of
 from unseen.training.rehearsal import Cost, rehearse
 
+_CROWDING = 1.2
+"""Workers share caches and memory, and some end before the others."""
 _SECONDS_TO_REPORT = 2.0
 _SECONDS_OF_HEATMAPS = 12.0
 """Their number is set to take about this, unless the network is small."""
@@ -37,23 +47,46 @@ class Passes:
     seconds: float
 
 
-def look_ahead(data: Dataset, pending: Sequence[Shortlist], executor: Executor) -> None:
-    """Find the plans' mistakes, say how long they will take, and fill the caches."""
-    if executor.has_own_gpus:
-        return  # this may be a login node, and the first worker fills the caches far sooner
-    runs, passes = seconds_of_runs(data, pending), passes_for(data, pending)
-    workers = executor.workers or 1
+@dataclass(frozen=True)
+class Forecast:
+    workers: int | None
+    """What to give the executor."""
+    seconds: float
+    """Until the last run ends, without the frozen features' pass."""
+
+
+def look_ahead(data: Dataset, pending: Sequence[Shortlist], executor: Executor) -> int | None:
+    """Find the plans' mistakes, say how long they will take, fill the caches, and pick workers."""
+    if executor.has_own_gpus:  # this may be a login node, and a worker fills the caches far sooner
+        return executor.workers
+    runs, passes = forecast(data, pending, executor), passes_for(data, pending)
     features = f", {duration(passes.seconds)} of it for the features of {passes.images:,} images"
+    workers = min(runs.workers or 1, len(pending))
     log.info(
-        "%d run%s to train: about %s%s%s.",
+        "%d run%s to train%s: about %s%s%s.",
         len(pending),
         "" if len(pending) == 1 else "s",
-        duration(passes.seconds + runs),
-        f" of this machine's work, shared by {workers} workers" if workers > 1 else "",
+        f", {workers} at a time" if workers > 1 else "",
+        duration(passes.seconds + runs.seconds),
+        "" if isinstance(executor, LocalExecutor) else " on this machine",
         features if passes.seconds >= 1 else "",
     )
     if passes.images:  # here, where all cores work on it
         build(data, pending[0].asked)
+    return runs.workers
+
+
+def forecast(data: Dataset, pending: Sequence[Shortlist], executor: Executor) -> Forecast:
+    plans = [wanted.asked for wanted in pending]
+    settings, workers = plans[0].settings, executor.workers
+    with using_threads(threads_of_a_run(settings, executor)):
+        seconds = seconds_of_runs(data, pending)
+    shared = seconds - _seconds_around(data, plans[0])
+    if workers is None and isinstance(executor, LocalExecutor):
+        workers = default_workers(data, plans, shared, executor)
+    if (at_once := min(workers or 1, len(plans), runs_at_full_speed(settings, executor))) > 1:
+        seconds += SECONDS_TO_START_A_WORKER + shared * (_CROWDING / at_once - 1)
+    return Forecast(workers, seconds)
 
 
 def seconds_of_runs(data: Dataset, pending: Sequence[Shortlist]) -> float:

@@ -9,7 +9,8 @@ from typing import Any
 from pydantic import BaseModel
 
 from unseen.auto.shortlist import Shortlist
-from unseen.comparisons.time_estimate import passes_for, seconds_of_runs
+from unseen.comparisons.executors.base import Executor
+from unseen.comparisons.time_estimate import forecast, passes_for, seconds_of_runs
 from unseen.data.dataset import Dataset
 from unseen.data.splits import sample_of
 from unseen.presets import preset_named
@@ -66,9 +67,17 @@ class Economy(BaseModel):
 
 
 def economy_for(
-    data: Dataset, planner: Planner, seeds: int, deadline: Deadline | None, out: Path
+    data: Dataset,
+    planner: Planner,
+    seeds: int,
+    deadline: Deadline | None,
+    out: Path,
+    executor: Executor | None = None,
 ) -> Economy:
-    """What the work in `out` began with, or else the least that must go to meet the deadline."""
+    """What the work in `out` began with, or else the least that must go to meet the deadline.
+
+    With no `executor`, the work is one run in this process.
+    """
     if deadline and process_count() > 1:
         raise UserError("--time-limit cannot be used under torchrun. Give --steps instead.")
     path, begun = out / TIME_LIMIT, bool(find_runs([out]))
@@ -88,7 +97,9 @@ def economy_for(
         path.unlink()
     if deadline and begun:
         log.warning("%s began without a time limit, so it continues without one.", out)
-    return Economy() if begun or not deadline else _Thrift(data, planner, seeds, deadline).decide()
+    if begun or not deadline:
+        return Economy()
+    return _Thrift(data, planner, seeds, deadline, executor).decide()
 
 
 def _request(data: Dataset, planner: Planner) -> str:
@@ -99,8 +110,16 @@ def _request(data: Dataset, planner: Planner) -> str:
 class _Thrift:
     """Gives up what costs the least accuracy first, and no setting that the user gave."""
 
-    def __init__(self, data: Dataset, planner: Planner, seeds: int, deadline: Deadline) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        planner: Planner,
+        seeds: int,
+        deadline: Deadline,
+        executor: Executor | None,
+    ) -> None:
         self._data, self._planner, self._seeds, self._deadline = data, planner, seeds, deadline
+        self._executor = executor
         self._planned: dict[str, list[Shortlist]] = {}
         self._first = self._runs(Economy())[0].asked
 
@@ -147,11 +166,11 @@ class _Thrift:
                 economy.without("images", words, most_images=most) if used < len(data) else economy
             )
 
-        runs = seconds_of_runs(data, self._runs(thinned(self._room)))
+        runs = self._seconds_of(self._runs(thinned(self._room)))
         spare = max(self._room * _MOST_FOR_SEEDS, self._room - whole.seconds)
         if self._seeds > 1 and runs > spare:
             economy = self._with_one_seed(economy)
-            runs = seconds_of_runs(data, self._runs(thinned(self._room)))
+            runs = self._seconds_of(self._runs(thinned(self._room)))
         chosen = thinned(self._room - runs)
         return chosen, runs + passes_for(data, self._runs(chosen)).seconds
 
@@ -168,17 +187,17 @@ class _Thrift:
         return enough
 
     def _trained(self, economy: Economy) -> tuple[Economy, float]:
-        seconds = seconds_of_runs(self._data, self._runs(economy))
+        seconds = self._seconds_of(self._runs(economy))
         if seconds > self._room and self._seeds > 1:
             economy = self._with_one_seed(economy)
-            seconds = seconds_of_runs(self._data, self._runs(economy))
+            seconds = self._seconds_of(self._runs(economy))
         steps = whole = self._first.settings.steps
         may_shorten = {"steps", "epochs"}.isdisjoint(self._first.overrides)
         while may_shorten and seconds > self._room and steps > _FEWEST_STEPS:
             steps = max(_FEWEST_STEPS, int(0.8 * steps * self._room / seconds))
             words = f"{whole - steps:,} of the {whole:,} steps"
             economy = economy.without("steps", words, steps=steps)
-            seconds = seconds_of_runs(self._data, self._runs(economy))
+            seconds = self._seconds_of(self._runs(economy))
         return economy, seconds
 
     def _with_one_seed(self, economy: Economy) -> Economy:
@@ -188,7 +207,12 @@ class _Thrift:
     def _fits(self, economy: Economy) -> bool:
         runs = self._runs(economy)
         passes = passes_for(self._data, runs).seconds
-        return passes <= self._room and passes + seconds_of_runs(self._data, runs) <= self._room
+        return passes <= self._room and passes + self._seconds_of(runs) <= self._room
+
+    def _seconds_of(self, runs: Sequence[Shortlist]) -> float:
+        if self._executor is None:
+            return seconds_of_runs(self._data, runs)
+        return forecast(self._data, runs, self._executor).seconds
 
     def _runs(self, economy: Economy) -> Sequence[Shortlist]:
         if (key := repr((economy.settings, economy.seeds))) not in self._planned:

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from unseen.core.batch import Batch
+from unseen.support.errors import UserError
+from unseen.support.progress import log
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,19 @@ class Sources:
     """The run's folder, for pictures and findings."""
     warn: Callable[[str], None]
     """Tell the user something now, and keep it with the result."""
+
+    @classmethod
+    def of(cls, inputs: Tensor, labels: np.ndarray, domains: np.ndarray, key: str) -> "Sources":
+        """Plain tensors, outside any run: enough to fit a translator that augments nothing."""
+
+        def needs_a_run(*arguments: object) -> NoReturn:
+            raise UserError("Augmented images and training batches exist only in a run.")
+
+        def rows(which: np.ndarray) -> Tensor:
+            return inputs[torch.from_numpy(which)]
+
+        unavailable = (needs_a_run, needs_a_run, needs_a_run)
+        return cls(labels, domains, rows, *unavailable, key, 0, inputs.device, Path(), log.warning)
 
     def __len__(self) -> int:
         return len(self.labels)

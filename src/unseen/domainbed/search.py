@@ -63,7 +63,7 @@ def search(
     stop_if_dry(data, jobs)
     reopen_damaged(job.folder for job in jobs)
     if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
-        look_ahead(data, pending, checked_executor(executor, workers))
+        workers = look_ahead(data, pending, checked_executor(executor, workers))
     with claimed(out):
         mine = (StoredRun(job.folder) for job in jobs if (job.folder / CONFIG).exists())
         follow_data(mine, data.origin)

@@ -12,7 +12,7 @@ def reuse_freed_memory() -> None:
     """By default glibc returns activations to the system, and each step faults them in again.
 
     That is a sixth of a small network's step. It holds for the whole process, so only the
-    command line asks for it, and never against the user's own tuning.
+    command line and its workers ask for it, and never against the user's own tuning.
     """
     tuned = any(name.startswith(("MALLOC_", "GLIBC_TUNABLES")) for name in os.environ)
     if tuned or platform.libc_ver()[0] != "glibc":

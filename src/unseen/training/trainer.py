@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from unseen.backbones.convolutions import make_plain
 from unseen.core import Batch, Evaluation, Network, Setup, Step, Weights
 from unseen.core.recipe import Recipe
 from unseen.core.settings import Settings
@@ -118,6 +119,8 @@ class Trainer:
             self.selected_step = best["step"]
         elif averaged := final or evaluated:
             self._adopt(averaged)
+        self.low_precision = None  # from here on, it is scored as it will predict
+        make_plain(self.network)
         self.network.eval()
         self.recipe.eval()
 

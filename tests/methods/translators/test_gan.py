@@ -150,3 +150,23 @@ def test_the_papers_losses_fall_and_its_generator_moves_every_fifth_step(narrow_
     for name in ("cycle", "critic", "gradient_penalty"):
         values = [record[name] for record in losses[4::5]]
         assert np.mean(values[-3:]) < np.mean(values[:3]), name
+
+
+def test_before_any_play_the_generator_turns_tints_and_inverts():
+    images, labels, domains = turned_shapes((0, 30, 0))
+    upright, turned, other = images.chunk(3)
+    targets = [upright, turned * 0.5 + 0.2, 1 - other]
+    game = FastGame(GanShape(1, 16, 3, 3), 1, CPU)
+    game.start_from(sources_of(torch.cat(targets), labels, domains))
+    assert game.result.polarities.tolist() == [1, 1, -1]
+    for domain in (1, 2):
+        there = (game.result(upright * 2 - 1, to(0, upright), to(domain, upright)) + 1) / 2
+        errors = [(view - targets[domain]).square().mean() for view in (there, upright)]
+        assert errors[0] < errors[1] / 5
+
+
+def test_a_generator_stored_without_polarities_loads():
+    stored = StarGan(PLAN, 300).state_dict()
+    del stored["generator.polarities"]
+    (gan := StarGan(PLAN, 300)).load_state_dict(stored)
+    assert torch.equal(gan.generator.enter.weight, stored["generator.enter.weight"])

@@ -108,7 +108,7 @@ class CellDiscriminator(nn.Module):
 class FastGame(Game):
     """Logistic loss with a lazy R1 penalty, a cycle loss, and an averaged generator."""
 
-    default_steps = 1000
+    default_steps = 400
     new_generator = FastGenerator
 
     def __init__(self, shape: GanShape, steps: int, device: torch.device) -> None:

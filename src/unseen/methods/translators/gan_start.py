@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,7 +28,7 @@ class Start(NamedTuple):
 
 def estimate_start(sources: Sources, domains: int) -> Start | None:
     """None if no class is in two domains, so that nothing can be compared."""
-    channels, side = sources.inputs(torch.arange(1).numpy()).shape[1:3]
+    channels, side = sources.inputs(np.arange(1)).shape[1:3]
     side = min(side, _SIDE)
     cells = CellMeans.measure(sources, domains, _picture_and_moments, _IMAGES)
     if not (present := cells.present).any():
