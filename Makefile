@@ -41,7 +41,8 @@ test-versions: .venv/.installed-dev
 
 test-in:
 	$(BIN)/uv venv --quiet --clear --python $(VERSION) $(VENV)
-	$(BIN)/uv pip install --quiet --python $(VENV) --resolution $(RESOLUTION) --editable ".[dev]"
+	$(BIN)/uv pip install --quiet --python $(VENV) --resolution $(RESOLUTION) \
+		--compile-bytecode --editable ".[dev]"
 	$(MAKE) test BIN=$(VENV)/bin --old-file .venv/.installed-dev
 
 lint: .venv/.installed-dev

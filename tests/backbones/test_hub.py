@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from threading import Thread
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download, utils
 from tiny_models import MEAN, save_image_text, save_tiny_vit
 
 from unseen.backbones import hub as our_hub
@@ -54,6 +54,10 @@ def hub(tmp_path, monkeypatch):
         address = f"http://127.0.0.1:{server.server_port}"
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        # Before 1.0, the client keeps a copy of the template, and being offline in its sessions.
+        monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
+        forget_sessions = getattr(utils, "reset_sessions", lambda: None)
+        forget_sessions()
         monkeypatch.setattr(constants, "ENDPOINT", address)
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "downloads"))
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
@@ -61,6 +65,7 @@ def hub(tmp_path, monkeypatch):
         Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
+        forget_sessions()
 
 
 def test_a_sharded_model_is_announced_and_downloaded_once(hub, monkeypatch, caplog):

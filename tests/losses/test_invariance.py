@@ -44,6 +44,10 @@ def test_decorrelation_is_the_squared_correlation_within_classes(scale):
     assert mean_penalty(lambda x: scale * x[:, 1:2], other) == pytest.approx(0, abs=0.02)
 
 
+def test_correlations_of_opposite_sign_in_two_classes_do_not_cancel():
+    assert mean_penalty(lambda x: x[:, 2:] * x[:, 1:2].sign(), lambda x: x[:, 2:]) > 0.9
+
+
 def test_decorrelation_hides_the_domain_from_a_probe():
     def probed(weight):
         torch.manual_seed(0)
@@ -58,7 +62,7 @@ def test_decorrelation_hides_the_domain_from_a_probe():
             assert other.grad is None
             optimizer.step()
         inputs, _, domains = batch(2000)
-        features = encoder(inputs).detach()
+        features, domains = encoder(inputs).detach().numpy(), domains.numpy()
         return LogisticRegression().fit(features, domains).score(features, domains)
 
     assert probed(0) > 0.7 and probed(1) < 0.56

@@ -12,7 +12,7 @@ _TINY = 1e-9
 
 
 class Decorrelation(nn.Module):
-    """The share of `other`'s spread within classes that a linear map of `features` explains.
+    """The share of `other`'s spread within a class that a linear map of `features` explains.
 
     Unlike a cosine, it is blind to the coordinates that either uses. The gradient reaches
     `features` alone. Class means and covariances are running averages over recent calls.
@@ -34,10 +34,11 @@ class Decorrelation(nn.Module):
             own = self._whitened(own, self.scatter, _RIDGES[0])
             others = self._whitened(others.detach(), self.other_scatter, _RIDGES[1])
             others = others * (others.square().sum(1).mean() + _TINY).rsqrt()
-            # Only pairs of different images count, or a batch's chance correlation would too.
+            # Pairs of one class, or one class's correlation could cancel another's. An image is
+            # not paired with itself, or a batch's chance correlation would count.
+            pairs = (labels[:, None] == labels).to(own).fill_diagonal_(0)
             agreement = (own @ own.T) * (others @ others.T)
-            pairs = max(1, len(labels) * (len(labels) - 1))
-            return (agreement.sum() - agreement.diagonal().sum()) / pairs
+            return (agreement * pairs).sum() / pairs.sum().clamp(min=1)
 
     @torch.no_grad()
     def _class_means(self, both: Tensor, labels: Tensor) -> Tensor:

@@ -43,7 +43,7 @@ class Poem(Method):
         )
         trunk: str | None = option(None, "Last backbone stage that all encoders share")
         decorrelation: float = option(
-            0.0, "Weight of a penalty on what the class features give away of the other encoders'"
+            0.0, "Weight of a penalty on what the class features reveal of the others; try 0.2"
         )
 
     options: Options
