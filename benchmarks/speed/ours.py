@@ -12,7 +12,6 @@ from unseen.data.images.pixel_cache import pixel_rows
 from unseen.data.load import load_data
 from unseen.features.cached import frozen_rows
 from unseen.features.fast_pass import with_fast_pass
-from unseen.support.allocator import reuse_freed_memory
 from unseen.training.build import build
 from unseen.training.plan import make_plan
 
@@ -28,7 +27,6 @@ def step(
     device: str,
 ) -> float:
     """A `finetune` step with its loading and augmentation, once the images have been decoded."""
-    reuse_freed_memory()
     dataset = load_data(data)
     sources = len(dataset.domains) - 1
     if batch % sources:

@@ -73,7 +73,8 @@ class Bench:
 
     def compare_digits(self) -> Row:
         options = self.options
-        flags = ["--holdout", "0", "--seeds", options.seeds, "--steps", options.cnn_steps]
+        flags = ["--holdout", "0", "--holdout", "75", "--seeds", options.seeds]
+        flags += ["--steps", options.cnn_steps]
         ours, theirs = (
             self._unseen("compare", "rotated-mnist", *flags, cache=self._fresh(), source=source)
             for source in (None, options.release / "src")

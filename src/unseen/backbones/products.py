@@ -35,7 +35,9 @@ def by_winograd(
     geometry = (2 * (tile + kernel - 1,), (1, 1), conv.padding, (tile, tile))
     taps, (down, across) = _taps(tuple(maps.shape[2:]), (-height % tile, -width % tile), *geometry)
     points, (outputs, inputs) = len(spread), weight.shape[:2]
-    filters = (spread_weight @ weight.flatten(0, 1).flatten(1).T).view(points, outputs, inputs).mT
+    # Transposed before they are spread, while they are small.
+    filters = spread_weight @ weight.permute(2, 3, 1, 0).reshape(kernel**2, -1)
+    filters = filters.view(points, inputs, outputs)
 
     def convolve(images: Tensor) -> Tensor:
         blank = images.new_zeros(1, len(images), inputs)

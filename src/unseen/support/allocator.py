@@ -3,9 +3,12 @@
 import ctypes
 import os
 import platform
+from contextlib import suppress
+from pathlib import Path
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's numbers for these settings
 _MOST_KEPT_BYTES, _LARGEST_REUSED_BYTES = 256 << 20, 32 << 20
+_HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 
 
 def reuse_freed_memory() -> None:
@@ -20,3 +23,8 @@ def reuse_freed_memory() -> None:
     libc = ctypes.CDLL(None)
     libc.mallopt(_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES)
     libc.mallopt(_TRIM_THRESHOLD, _MOST_KEPT_BYTES)
+    # Larger activations still go back, and fault in far sooner as huge pages. PyTorch reads this
+    # when it makes its first tensor.
+    with suppress(OSError):
+        if "[madvise]" in _HUGE_PAGES.read_text():
+            os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
