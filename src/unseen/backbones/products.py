@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import Any
+from typing import Any, cast
 
 import torch
 import torch.nn.functional as F
@@ -72,8 +72,8 @@ def winograd_tile(conv: nn.Conv2d, maps: Tensor) -> int | None:
 
 
 def _output_sides(conv: nn.Conv2d, maps: Tensor) -> list[int]:
-    sides = zip(maps.shape[2:], conv.padding, conv.kernel_size, strict=True)
-    return [side + 2 * int(padding) - kernel + 1 for side, padding, kernel in sides]
+    sides = zip(maps.shape[2:], cast(tuple[int, ...], conv.padding), conv.kernel_size, strict=True)
+    return [side + 2 * padding - kernel + 1 for side, padding, kernel in sides]
 
 
 @functools.cache
