@@ -46,7 +46,7 @@ def main(steps=600):
         rows = torch.randint(len(images), (64,))
         batch, destinations = images[rows], torch.randint(len(ANGLES), (64,))
         translated = translate(batch, domains[rows], destinations)
-        loss = model.loss(batch, labels[rows], domains[rows])
+        loss = model(batch, labels[rows], domains[rows])
         loss = loss + losses.dir(encoder(batch), encoder(translated))
         optimizer.zero_grad()
         loss.backward()

@@ -30,13 +30,13 @@ def test_the_poem_module_descends_equation_8():
         + F.cross_entropy(poem.discriminator(other), to(1, own))
         + 2 * F.cosine_similarity(own, other).abs().mean()
     ) / 2
-    torch.testing.assert_close(poem.loss(inputs, labels, domains), expected)
+    torch.testing.assert_close(poem(inputs, labels, domains), expected)
 
     with_penalty = new_poem(decorrelation=1)
     with_penalty.load_state_dict(poem.state_dict(), strict=False)
-    assert not with_penalty.loss(inputs, labels, domains).isclose(expected)
+    assert not with_penalty(inputs, labels, domains).isclose(expected)
     with pytest.raises(UserError, match=r"7 features .* \(6, 4\)"):
-        new_poem(width=7).loss(inputs, labels, domains)
+        new_poem(width=7)(inputs, labels, domains)
 
 
 @pytest.mark.parametrize("kind", ["color", "warp", "gan", "linear"])
@@ -58,7 +58,7 @@ def test_a_translator_fitted_on_tensors_reaches_the_other_domain(kind):
     [
         ({"kind": "colour"}, "color"),
         ({"inputs": IMAGES * 2 - 1}, "in 0-1"),
-        ({"inputs": IMAGES.byte()}, "floats"),
+        ({"inputs": IMAGES.double()}, "float32"),
         ({"inputs": IMAGES[..., 1:]}, "N×C×S×S"),
         ({"labels": LABELS[1:]}, "labels must be 72 integers"),
         ({"domains": DOMAINS * 2}, "no gap"),

@@ -12,6 +12,7 @@ from toys import make_trainer
 
 from unseen.backbones.convolutions import FoldedNorm, Survey, TrainingConv
 from unseen.backbones.products import as_one_product, by_winograd, winograd_tile
+from unseen.support import plugins
 from unseen.training import arithmetic
 
 sides = st.integers(5, 11)
@@ -59,6 +60,7 @@ def streamlined(network, images, bf16=False):
 def test_a_network_keeps_its_weights_outputs_and_gradients(name):
     torch.manual_seed(0)
     plain, images = timm.create_model(name).double(), torch.rand(4, 3, 48, 48).double()
+    images = images.contiguous(memory_format=torch.channels_last)
     for module in plain.modules():
         if isinstance(module, nn.BatchNorm2d):
             nn.init.uniform_(module.weight, 0.5, 2)
@@ -109,4 +111,14 @@ def test_a_trained_network_is_plain_again():
     trainer = make_trainer("erm", freeze_bn=True, steps=1)
     assert FoldedNorm in set(map(type, trainer.network.modules()))
     trainer.fit()
+    assert not {FoldedNorm, TrainingConv} & set(map(type, trainer.network.modules()))
+
+
+def test_a_users_network_runs_as_it_was_written(monkeypatch):
+    monkeypatch.setattr(plugins, "backbones", {})
+    monkeypatch.setattr(arithmetic, "cpu_has_bf16", lambda: True)
+    own = nn.Sequential(nn.Conv2d(3, 4, 3), nn.Dropout2d(), nn.BatchNorm2d(4))
+    plugins.register_backbone("own")(lambda: copy.deepcopy(own))
+    trainer = make_trainer("erm", backbone="own", freeze_bn=True, image_size=32)
+    assert trainer.low_precision is None
     assert not {FoldedNorm, TrainingConv} & set(map(type, trainer.network.modules()))

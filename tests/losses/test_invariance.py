@@ -1,5 +1,7 @@
 """DIR's penalty, and POEM's decorrelation."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -73,3 +75,12 @@ def test_decorrelation_of_constant_features_is_zero_with_a_finite_gradient(rows)
     features = torch.ones(rows, 3, requires_grad=True)
     value = losses.Decorrelation(3, 2, 5)(features, torch.ones(rows, 2), torch.arange(rows))
     assert value == 0 and torch.autograd.grad(value, features)[0].isfinite().all()
+
+
+def test_neither_an_overflow_nor_validation_changes_the_running_statistics():
+    penalty, (inputs, labels, _) = losses.Decorrelation(3, 3, 2), batch()
+    penalty(inputs, inputs, labels)
+    before = copy.deepcopy(penalty.state_dict())
+    assert penalty(inputs * torch.inf, inputs, labels).isnan()
+    assert penalty.eval()(inputs + 1, inputs, labels) > 0
+    torch.testing.assert_close(penalty.state_dict(), before)

@@ -42,6 +42,8 @@ class TrainingConv(nn.Conv2d):
         if not torch.is_grad_enabled():
             return super().forward(maps)
         weight, bias = self._folded_weights()
+        if not maps.is_contiguous(memory_format=torch.channels_last):  # as the products would be
+            return self._conv_forward(maps, weight, bias)
         if self.on_small_map:
             return as_one_product(self, maps, weight, bias)
         if self.may_use_winograd and (tile := winograd_tile(self, maps)):

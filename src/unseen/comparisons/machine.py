@@ -13,6 +13,7 @@ from unseen.backbones.load import SMALL_CNN
 from unseen.comparisons.executors.base import Executor
 from unseen.core.settings import Settings
 from unseen.data.dataset import Dataset
+from unseen.support.progress import log
 from unseen.training.device import pick_device
 from unseen.training.plan import Plan
 
@@ -50,7 +51,10 @@ def default_workers(data: Dataset, plans: Sequence[Plan], seconds: float, engine
     """
     worthwhile = int(seconds // _LEAST_SECONDS_OF_A_WORKER)
     most = min(runs_at_full_speed(plans[0].settings, engine), len(plans), worthwhile)
-    if most < 2 or any(plan.own_code.hashes for plan in plans) or not _can_be_sent(data):
+    if most < 2 or not _can_be_sent(data):
+        return 1
+    if any(plan.own_code.hashes for plan in plans):
+        log.info("Your own code runs in this process. --workers %d would use every core.", most)
         return 1
     each = psutil.Process().memory_info().rss * _ROOM_TO_GROW
     return max(1, min(most, int(free_memory() // each)))

@@ -20,7 +20,7 @@ from unseen.comparisons.machine import (
 )
 from unseen.data.dataset import Dataset
 from unseen.data.splits import sample_of
-from unseen.features.cached import uncached
+from unseen.features.cached import frozen_rows, uncached
 from unseen.features.pace import pace
 from unseen.support.progress import duration, log
 from unseen.training.build import backbone_for, build
@@ -73,6 +73,10 @@ def look_ahead(data: Dataset, pending: Sequence[Shortlist], executor: Executor) 
     )
     if passes.images:  # here, where all cores work on it
         build(data, pending[0].asked)
+        for plan in filter(_copies, _frozen_plans(pending)):
+            backbone, _, copies = _images_of(data, plan)
+            for each in copies:
+                frozen_rows(each, backbone, device=pick_device(plan.settings.device))
     return runs.workers
 
 
@@ -113,7 +117,7 @@ def seconds_of_runs(data: Dataset, pending: Sequence[Shortlist]) -> float:
     return seconds + sum(long.values())
 
 
-def passes_for(data: Dataset, pending: Sequence[Shortlist]) -> Passes:
+def _frozen_plans(pending: Sequence[Shortlist]) -> list[Plan]:
     plans = {}
     for wanted in pending:
         for plan in (wanted.candidates or {"": wanted.asked}).values():
@@ -121,12 +125,16 @@ def passes_for(data: Dataset, pending: Sequence[Shortlist]) -> Passes:
                 # Only copies depend on the fold and the seed.
                 run = (plan.holdout, wanted.asked.seed, most) if (most := _copies(plan)) else None
                 plans[plan.settings, run] = replace(plan, seed=wanted.asked.seed)
+    return list(plans.values())
+
+
+def passes_for(data: Dataset, pending: Sequence[Shortlist]) -> Passes:
     members: dict[str, Backbone] = {}
     digests: dict[str, list[np.ndarray]] = defaultdict(list)
-    for backbone, seen in (_images_of(data, plan) for plan in plans.values()):
+    for backbone, seen, copies in (_images_of(data, plan) for plan in _frozen_plans(pending)):
         for member in backbone.members:
             members[member.key] = member
-            digests[member.key].append(seen)
+            digests[member.key] += [seen, *(each.digests for each in copies)]
     counts = {key: uncached(np.concatenate(digests[key]), members[key]) for key in members}
     device = pick_device(pending[0].asked.settings.device)
     seconds = sum(n * pace(members[key], device).per_image for key, n in counts.items() if n)
@@ -148,14 +156,15 @@ def _copies(plan: Plan) -> int:
     return max(learner.copies_wanted(plan.settings) for learner in plan.learners())
 
 
-def _images_of(data: Dataset, plan: Plan) -> tuple[Backbone, np.ndarray]:
+def _images_of(data: Dataset, plan: Plan) -> tuple[Backbone, np.ndarray, list[Dataset]]:
+    """The backbone, the digests of the images that it sees, and their restyled copies."""
     split = split_of(data, plan)
-    task, digests = task_of(data, plan, split), [data.digests[split.rows]]
+    task, copies = task_of(data, plan, split), []
     if most := _copies(plan):
         refits = plan.settings.refit and plan.closed_form
         for rows in (split.train, split.sources) if refits else (split.train,):
-            digests.append(copies_of(data, task, known(data, task, rows), most)[1].digests)
-    return backbone_for(task), np.concatenate(digests)
+            copies.append(copies_of(data, task, known(data, task, rows), most)[1])
+    return backbone_for(task), data.digests[split.rows], copies
 
 
 def _warm_up(data: Dataset, plan: Plan) -> None:

@@ -15,7 +15,7 @@ class Decorrelation(nn.Module):
     """The share of `other`'s spread within a class that a linear map of `features` explains.
 
     Unlike a cosine, it is blind to the coordinates that either uses. The gradient reaches
-    `features` alone. Class means and covariances are running averages over recent calls.
+    `features` alone. Class means and covariances are running averages over recent training.
     """
 
     def __init__(self, width: int, other_width: int, classes: int) -> None:
@@ -28,11 +28,24 @@ class Decorrelation(nn.Module):
     def forward(self, features: Tensor, other: Tensor, labels: Tensor) -> Tensor:
         with torch.autocast(features.device.type, enabled=False):
             both = torch.cat([features, other.detach()], 1).to(self.sums.dtype)
-            own, others = (both - self._class_means(both, labels)).split(
-                [len(self.scatter), len(self.other_scatter)], 1
-            )
-            own = self._whitened(own, self.scatter, _RIDGES[0])
-            others = self._whitened(others.detach(), self.other_scatter, _RIDGES[1])
+            with torch.no_grad():
+                members = F.one_hot(labels, len(self.counts)).T.to(both)
+                # A batch that overflowed in fp16 would otherwise spoil every later one.
+                counted = both.isfinite().all() & self.training
+                counts = _updated(self.counts, members.sum(1, keepdim=True), counted)
+                means = _updated(self.sums, members @ both, counted)[labels] / counts[labels]
+
+            def whitened(centred: Tensor, scatter: Tensor, ridge: float) -> Tensor:
+                with torch.no_grad():
+                    covariance = _updated(scatter, centred.T @ centred, counted) / counts.sum()
+                    variances = covariance.diagonal()
+                    variances += ridge * variances.mean() + _TINY
+                    root = torch.linalg.cholesky_ex(covariance).L
+                return torch.linalg.solve_triangular(root, centred.T, upper=False).T
+
+            own, others = (both - means).split([len(self.scatter), len(self.other_scatter)], 1)
+            own = whitened(own, self.scatter, _RIDGES[0])
+            others = whitened(others.detach(), self.other_scatter, _RIDGES[1])
             others = others * (others.square().sum(1).mean() + _TINY).rsqrt()
             # Pairs of one class, or one class's correlation could cancel another's. An image is
             # not paired with itself, or a batch's chance correlation would count.
@@ -40,17 +53,9 @@ class Decorrelation(nn.Module):
             agreement = (own @ own.T) * (others @ others.T)
             return (agreement * pairs).sum() / pairs.sum().clamp(min=1)
 
-    @torch.no_grad()
-    def _class_means(self, both: Tensor, labels: Tensor) -> Tensor:
-        members = F.one_hot(labels, len(self.counts)).T.to(both)
-        self.counts.mul_(_MEMORY).add_(members.sum(1, keepdim=True))
-        self.sums.addmm_(members, both, beta=_MEMORY)
-        return self.sums[labels] / self.counts[labels]
 
-    def _whitened(self, centred: Tensor, scatter: Tensor, ridge: float) -> Tensor:
-        with torch.no_grad():
-            covariance = scatter.addmm_(centred.T, centred, beta=_MEMORY) / self.counts.sum()
-            variances = covariance.diagonal()
-            variances += ridge * variances.mean() + _TINY
-            root = torch.linalg.cholesky_ex(covariance).L
-        return torch.linalg.solve_triangular(root, centred.T, upper=False).T
+def _updated(running: Tensor, added: Tensor, kept: Tensor) -> Tensor:
+    """The running sum with this batch, which is stored only if it is `kept`."""
+    total = added.add(running, alpha=_MEMORY)
+    running.copy_(total.where(kept, running))
+    return total

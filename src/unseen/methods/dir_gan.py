@@ -6,10 +6,11 @@ from unseen.methods.translators import Dir, Translate
 from unseen.methods.translators.gan_fast import FastGame
 from unseen.methods.translators.gan_game import Game, GanShape
 from unseen.methods.translators.gan_paper import PaperGame
+from unseen.methods.translators.gan_start import WarmGame
 from unseen.methods.translators.gan_training import GanPlan, StarGan
 from unseen.support.errors import Unsuitable
 
-_GAMES: dict[str, type[Game]] = {"fast": FastGame, "paper": PaperGame}
+_GAMES: dict[str, type[Game]] = {"warm": WarmGame, "fast": FastGame, "paper": PaperGame}
 
 
 @register
@@ -20,11 +21,13 @@ class DirGan(Dir):
 
     @dataclass(frozen=True)
     class Options(Dir.Options):
-        recipe: Literal["fast", "paper"] = option("fast", "The StarGAN's networks and losses")
+        recipe: Literal["warm", "fast", "paper"] = option(
+            "fast", "The StarGAN: warm under scratch and finetune"
+        )
         steps: int | None = option(
             None,
-            f"The StarGAN's iterations ({FastGame.default_steps:,} if fast, "
-            f"{PaperGame.default_steps:,} if paper)",
+            f"The StarGAN's iterations ({WarmGame.default_steps:,} if warm, "
+            f"{FastGame.default_steps:,} if fast, {PaperGame.default_steps:,} if paper)",
             least=1,
         )
         batch_size: int = option(16, "Images in each of the StarGAN's iterations", least=2)

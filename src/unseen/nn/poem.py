@@ -7,8 +7,7 @@ from unseen.support.errors import UserError
 class Poem(nn.Module):
     """A class encoder and a domain encoder, with the heads that POEM's Eq. 8 trains them by.
 
-    Both encoders give `width` features for an input. Train on `loss`, and call the module for
-    class logits. `classifier` is all that prediction needs.
+    Both encoders give `width` features for an input. `classifier` is all that prediction needs.
     """
 
     def __init__(
@@ -31,11 +30,14 @@ class Poem(nn.Module):
         if decorrelation:
             self.decorrelation = Decorrelation(width, width, classes)
 
-    def forward(self, inputs: Tensor) -> Tensor:
-        return self.classifier(inputs)
-
-    def loss(self, inputs: Tensor, labels: Tensor, domains: Tensor) -> Tensor:
-        """`labels` and `domains` count from 0. Mix the domains in every batch."""
+    def forward(
+        self, inputs: Tensor, labels: Tensor | None = None, domains: Tensor | None = None
+    ) -> Tensor:
+        """Class logits or, given labels and domains that count from 0, the loss."""
+        if labels is None and domains is None:
+            return self.classifier(inputs)
+        if labels is None or domains is None:
+            raise UserError("Poem's loss needs both the labels and the domains.")
         pairs = (self.classifier, self.domain_classifier)
         features = [encoder(inputs) for encoder, _ in pairs]
         if any(z.shape != (len(inputs), self.width) for z in features):

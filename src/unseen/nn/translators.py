@@ -2,6 +2,7 @@ import hashlib
 from typing import Literal
 
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
@@ -9,8 +10,8 @@ from unseen.core import Sources
 from unseen.core.settings import Settings
 from unseen.methods.translators import Translator
 from unseen.methods.translators.color import ColorMap
-from unseen.methods.translators.gan_fast import FastGame
 from unseen.methods.translators.gan_game import GanShape
+from unseen.methods.translators.gan_start import WarmGame
 from unseen.methods.translators.gan_training import GanPlan, StarGan
 from unseen.methods.translators.linear import LinearMap
 from unseen.methods.translators.warp import Warp
@@ -26,26 +27,26 @@ def fit_translator(
     labels: ArrayLike | Tensor,
     domains: ArrayLike | Tensor,
     *,
-    steps: int = FastGame.default_steps,
+    steps: int = WarmGame.default_steps,
     seed: int = 0,
 ) -> Translator:
     """The translator of `dir-KIND`, fitted and frozen, on the device of `inputs`.
 
-    `inputs` are N×C×S×S images in 0-1, or N×D features for "linear". `labels` and `domains` count
-    from 0. `steps` and `seed` are the generator's. Call the result with inputs, their domains and
-    their destinations.
+    `inputs` are float32: N×C×S×S images in 0-1, or N×D features for "linear". `labels` and
+    `domains` count from 0. `steps` and `seed` are the generator's. Call the result with inputs,
+    their domains and their destinations.
     """
     if kind not in _KINDS:
         raise unknown_name("translator", kind, _KINDS)
     _check(kind, inputs)
-    inputs, size = inputs.detach().float(), inputs.shape[1]
+    inputs, size = inputs.detach(), inputs.shape[1]
     labels, domains = _codes("labels", labels, len(inputs)), _codes("domains", domains, len(inputs))
     if (count := len(np.unique(domains))) < 2 or domains.max() >= count:
         raise UserError("A translator needs two or more domains, numbered from 0 with no gap.")
     translator: Translator
     if kind == "gan":
         shape = GanShape(size, inputs.shape[-1], count, int(labels.max()) + 1)
-        plan = GanPlan(FastGame, shape, steps, _GAN_BATCH, False, seed, ())
+        plan = GanPlan(WarmGame, shape, steps, _GAN_BATCH, False, seed, ())
         translator = StarGan(plan, Settings().checkpoint_seconds)
     else:
         translator = (
@@ -61,8 +62,8 @@ def fit_translator(
 
 
 def _check(kind: str, inputs: Tensor) -> None:
-    if not (isinstance(inputs, Tensor) and inputs.is_floating_point() and inputs.numel()):
-        raise UserError("A translator's inputs must be a tensor of floats, with a row or more.")
+    if not (isinstance(inputs, Tensor) and inputs.dtype == torch.float32 and inputs.numel()):
+        raise UserError("A translator's inputs must be a float32 tensor, with a row or more.")
     shape = tuple(inputs.shape)
     if kind == "linear":
         if len(shape) != 2 or not inputs.isfinite().all():

@@ -7,6 +7,7 @@ from unseen.presets.preset import (
     Candidate,
     Preset,
     Values,
+    next_edition,
 )
 
 
@@ -24,7 +25,7 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
     }
 
 
-PRESET = Preset(
+_FIRST = Preset(
     defaults,
     methods=("erm", "poem", "dir-color", AUTO),
     candidates=(
@@ -32,3 +33,4 @@ PRESET = Preset(
         Candidate("strong augmentation", "swad", {"schedule": "constant", "augment": "strong"}),
     ),
 )
+PRESET = next_edition(_FIRST, {"dir-gan.recipe": "warm"})

@@ -89,10 +89,13 @@ class Preset:
         return len(self.earlier) + 1
 
 
-def in_float32(earlier: Preset) -> Preset:
-    """A paper preset's next edition, which computes on a GPU as DomainBed does."""
-
+def next_edition(earlier: Preset, values: Values) -> Preset:
     def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
-        return earlier.defaults(benchmark, methods) | {"precision": "fp32", "deterministic": True}
+        return earlier.defaults(benchmark, methods) | values
 
     return replace(earlier, defaults=defaults, earlier=(*earlier.earlier, earlier))
+
+
+def in_float32(earlier: Preset) -> Preset:
+    """A paper preset's next edition, which computes on a GPU as DomainBed does."""
+    return next_edition(earlier, {"precision": "fp32", "deterministic": True})

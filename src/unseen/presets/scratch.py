@@ -8,6 +8,7 @@ from unseen.presets.preset import (
     Preset,
     Values,
     is_digits,
+    next_edition,
 )
 
 
@@ -26,7 +27,7 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
 
 _SHIFTS = {"augment": "shift", "optimizer": "adamw", "weight_decay": 0.1}
 _WARPS = {"dir-warp.extrapolate": 1.0, "dir-warp.classify": True}
-PRESET = Preset(
+_FIRST = Preset(
     defaults,
     methods=("erm", "poem", "dir-warp", AUTO),
     candidates=(
@@ -35,3 +36,4 @@ PRESET = Preset(
         Candidate("strong augmentation", "erm", _SHIFTS | {"augment": "strong"}, needs_colour=True),
     ),
 )
+PRESET = next_edition(_FIRST, {"dir-gan.recipe": "warm"})

@@ -6,6 +6,7 @@ from torch import Tensor
 from unseen.backbones.convolutions import Survey
 from unseen.backbones.load import SMALL_CNN
 from unseen.core import Batch, Setup, Step, Task
+from unseen.support import plugins
 from unseen.support.randomness import seeded
 from unseen.training.device import warn_once
 
@@ -23,7 +24,7 @@ def low_precision(task: Task, device: torch.device) -> torch.dtype | None:
     if device.type == "cpu":
         begun_in_float32 = settings.pooling is None  # by 0.1.0
         gains = cpu_has_bf16() and settings.image_size >= _LEAST_SIDE_FOR_BF16
-        return torch.bfloat16 if gains and not begun_in_float32 else None
+        return torch.bfloat16 if gains and not (begun_in_float32 or _is_own(task)) else None
     # On a GPU, tiny networks wait on kernel launches, and casts would only add more.
     if device.type != "cuda" or settings.backbone == SMALL_CNN:
         return None
@@ -38,6 +39,8 @@ def cpu_has_bf16() -> bool:
 
 def suit_to_cpu(setup: Setup, batch: Batch, precision: torch.dtype | None) -> torch.dtype | None:
     """Give the encoders their cheaper convolutions, and return the precision that is safe."""
+    if _is_own(setup.task):
+        return precision
     settings, probe = setup.task.settings, _first_row(batch)
 
     def encode() -> list[Tensor]:
@@ -68,6 +71,11 @@ def suit_to_cpu(setup: Setup, batch: Batch, precision: torch.dtype | None) -> to
     for module, training in modes.items():
         module.training = training
     return precision
+
+
+def _is_own(task: Task) -> bool:
+    """A user's network runs as it was written, since it may train otherwise than a survey sees."""
+    return task.settings.backbone in plugins.backbones
 
 
 def _first_row(batch: Batch) -> Batch:

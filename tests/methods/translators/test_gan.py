@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from toys import make_trainer, toy_data
+from toys import make_trainer, toy_data, toy_plan
 from translator_toys import CPU, sources_of, to, turned_shapes
 
 from unseen.methods.translators import gan_paper
 from unseen.methods.translators.gan_fast import FastGame
 from unseen.methods.translators.gan_game import GanShape
 from unseen.methods.translators.gan_paper import PaperDiscriminator, PaperGame, PaperGenerator
+from unseen.methods.translators.gan_start import WarmGame
 from unseen.methods.translators.gan_training import GanPlan, StarGan, _examples
 from unseen.support.errors import Interrupted
 from unseen.support.randomness import seeded
@@ -155,8 +156,8 @@ def test_the_papers_losses_fall_and_its_generator_moves_every_fifth_step(narrow_
 def test_before_any_play_the_generator_turns_tints_and_inverts():
     images, labels, domains = turned_shapes((0, 30, 0))
     upright, turned, other = images.chunk(3)
-    targets = [upright, turned * 0.5 + 0.2, 1 - other]
-    game = FastGame(GanShape(1, 16, 3, 3), 1, CPU)
+    targets = [upright, turned * 0.3 + 0.6, 1 - other]
+    game = WarmGame(GanShape(1, 16, 3, 3), 1, CPU)
     game.start_from(sources_of(torch.cat(targets), labels, domains))
     assert game.result.polarities.tolist() == [1, 1, -1]
     for domain in (1, 2):
@@ -167,6 +168,23 @@ def test_before_any_play_the_generator_turns_tints_and_inverts():
 
 def test_a_generator_stored_without_polarities_loads():
     stored = StarGan(PLAN, 300).state_dict()
-    del stored["generator.polarities"]
+    del stored["generator.polarities"], stored["generator.pivots"]
     (gan := StarGan(PLAN, 300)).load_state_dict(stored)
     assert torch.equal(gan.generator.enter.weight, stored["generator.enter.weight"])
+
+
+def test_shapeless_images_start_with_their_tones_and_no_warp():
+    torch.manual_seed(0)
+    blobs = nn.functional.interpolate(torch.rand(120, 3, 4, 4), 16, mode="bilinear")
+    dark, bright = blobs[:60] * 0.2, blobs[60:] * 0.6 + 0.3
+    game = WarmGame(GanShape(3, 16, 2, 6), 1, CPU)
+    game.start_from(sources_of(torch.cat([dark, bright]), np.arange(120) % 6, np.arange(120) // 60))
+    there = (game.result(dark * 2 - 1, to(0, dark), to(1, dark)) + 1) / 2
+    assert not game.result.poses.any()
+    assert there.mean() == pytest.approx(bright.mean(), abs=0.01)
+    assert there.std() == pytest.approx(bright.std(), rel=0.3)
+
+
+@pytest.mark.parametrize(("edition", "recipe"), [(1, "fast"), (2, "warm")])
+def test_work_begun_with_the_first_edition_keeps_its_generator(edition, recipe):
+    assert toy_plan("dir-gan", toy_data(), edition=edition).options["dir-gan"]["recipe"] == recipe

@@ -9,10 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from unseen.core import Sources
 from unseen.methods.parts.layers import descend
 from unseen.methods.translators.gan_game import Draw, Examples, Game, GanShape
-from unseen.methods.translators.gan_start import estimate_start
 from unseen.methods.translators.geometry import exponential, homogeneous, resample
 from unseen.methods.translators.sample import Cells
 
@@ -38,6 +36,7 @@ class FastGenerator(nn.Module):
         self.poses = nn.Parameter(torch.zeros(shape.domains, 2, 3))
         self.tones = nn.Parameter(torch.zeros(shape.domains, 2, shape.channels, 1, 1))
         self.polarities = nn.Buffer(torch.ones(shape.domains))
+        self.pivots = nn.Buffer(torch.zeros(shape.domains, shape.channels, 1, 1))
         self.widths = [width, 2 * width, 2 * width, 2 * width, width]
         self.leaving = nn.Embedding(shape.domains, 2 * sum(self.widths))
         self.arriving = nn.Embedding(shape.domains, 2 * sum(self.widths))
@@ -57,7 +56,8 @@ class FastGenerator(nn.Module):
         contrast, brightness = change(self.tones).unbind(1)
         moved = resample(images, exponential(homogeneous(-change(self.poses))))
         leaving, arriving = (self.polarities[d].view(-1, 1, 1, 1) for d in (source, destination))
-        moved = torch.addcmul(brightness, moved * leaving, contrast.exp()) * arriving
+        moved = (moved * leaving - self.pivots[source]) * contrast.exp()
+        moved = (moved + brightness + self.pivots[destination]) * arriving
         condition = (self.leaving(source) + self.arriving(destination))[:, :, None, None]
         styles = iter(condition.split([2 * width for width in self.widths], dim=1))
 
@@ -73,7 +73,8 @@ class FastGenerator(nn.Module):
         return (moved + residual).clamp(-1, 1)
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *more: Any) -> None:
-        state.setdefault(f"{prefix}polarities", self.polarities)  # 0.1.0 stored none
+        for name, neutral in self.named_buffers(recurse=False):  # 0.1.0 stored none
+            state.setdefault(prefix + name, neutral)
         super()._load_from_state_dict(state, prefix, *more)
 
 
@@ -108,7 +109,7 @@ class CellDiscriminator(nn.Module):
 class FastGame(Game):
     """Logistic loss with a lazy R1 penalty, a cycle loss, and an averaged generator."""
 
-    default_steps = 400
+    default_steps = 1000
     new_generator = FastGenerator
 
     def __init__(self, shape: GanShape, steps: int, device: torch.device) -> None:
@@ -122,14 +123,6 @@ class FastGame(Game):
         self.discriminator_optimizer = self.adam(
             [self.discriminator.parameters()], [_DISCRIMINATOR_LR], 0.99
         )
-
-    def start_from(self, sources: Sources) -> None:
-        if start := estimate_start(sources, self.shape.domains):
-            with torch.no_grad():
-                self.generator.poses.copy_(start.poses)
-                self.generator.tones.copy_(start.tones[..., None, None])
-                self.generator.polarities.copy_(start.polarities)
-            self.result.load_state_dict(self.generator.state_dict())
 
     @staticmethod
     def draw(cells: Cells, index: int, size: int, random: np.random.Generator) -> Draw:

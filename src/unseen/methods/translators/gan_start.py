@@ -1,44 +1,40 @@
-"""Where the fast generator starts: the poses and tones that cell means give in closed form."""
+"""The fast StarGAN, started from the poses and tones that cell means give in closed form."""
 
-from typing import NamedTuple
-
-import numpy as np
 import torch
 from torch import Tensor
 
 from unseen.core import Sources
+from unseen.methods.translators.gan_fast import FastGame
+from unseen.methods.translators.geometry import exponential, resample
 from unseen.methods.translators.sample import CellMeans, shrink
 from unseen.methods.translators.warp import aligning_warps, standardised
 
 _IMAGES = 3000
 _SIDE = 32
 _VARIANCE_FLOOR = 2e-3
-_CLEARLY_OPPOSED = -0.25
-"""A correlation of mean images that chance and other poses do not reach."""
+_CLEARLY_OPPOSED, _CLEARLY_ALIGNED = -0.25, 0.65
+"""Correlations of mean images that chance does not reach."""
 
 
-class Start(NamedTuple):
-    poses: Tensor
-    """Domains × 2 × 3 logarithms of warps."""
-    tones: Tensor
-    """Domains × (log contrast, brightness) × channels, for images in [-1, 1]."""
-    polarities: Tensor
-    """-1 for a domain whose images are the others' negatives, and else 1."""
+class WarmGame(FastGame):
+    default_steps = 400
 
-
-def estimate_start(sources: Sources, domains: int) -> Start | None:
-    """None if no class is in two domains, so that nothing can be compared."""
-    channels, side = sources.inputs(np.arange(1)).shape[1:3]
-    side = min(side, _SIDE)
-    cells = CellMeans.measure(sources, domains, _picture_and_moments, _IMAGES)
-    if not (present := cells.present).any():
-        return None
-    pictures, means, squares = cells.means.split([side**2, channels, channels], dim=2)
-    pictures = pictures.unflatten(2, (side, side))
-    polarities = _polarities(pictures, present)
-    signs = polarities[:, None, None]
-    poses = aligning_warps(pictures * signs[..., None], present)[:, :2]
-    return Start(poses, _tones(means * signs, squares, present), polarities)
+    @torch.no_grad()
+    def start_from(self, sources: Sources) -> None:
+        shape, generator = self.shape, self.generator
+        cells = CellMeans.measure(sources, shape.domains, _picture_and_moments, _IMAGES)
+        if not (present := cells.present).any():
+            return
+        side = min(shape.side, _SIDE)
+        pictures, means, squares = cells.means.split([side**2, shape.channels, shape.channels], 2)
+        pictures = pictures.unflatten(2, (side, side))
+        signs = _polarities(pictures, present)[:, None, None]
+        contrasts, pivots = _tones(means * signs, squares, present)
+        generator.polarities.copy_(signs.flatten())
+        generator.poses.copy_(_poses(pictures * signs[..., None], present))
+        generator.tones[:, 0] = contrasts[..., None, None].to(generator.tones)
+        generator.pivots.copy_(pivots[..., None, None])
+        self.result.load_state_dict(generator.state_dict())
 
 
 def _picture_and_moments(images: Tensor) -> Tensor:
@@ -48,22 +44,34 @@ def _picture_and_moments(images: Tensor) -> Tensor:
 
 
 def _polarities(pictures: Tensor, present: Tensor) -> Tensor:
-    """Both the mean images and what sets their classes apart must oppose the fullest domain's."""
-    reference = int(present.sum(1).argmax())
-    shared = (present & present[reference]).float()
+    """-1 for a domain whose images are the negatives of the fullest domain's, and else 1."""
+    fullest = int(present.sum(1).argmax())
+    likeness = (_likeness(pictures, present, fullest, whole) for whole in (True, False))
+    return 1 - 2 * (torch.maximum(*likeness) < _CLEARLY_OPPOSED).float()
+
+
+def _poses(pictures: Tensor, present: Tensor) -> Tensor:
+    """No warp for a domain that it does not align: shapeless mean images fit wild ones."""
+    logs = aligning_warps(pictures, present)
+    aligned = resample(pictures, exponential(logs))
+    likeness = torch.stack([_likeness(aligned, present, d, False) for d in range(len(logs))])
+    trusted = (likeness.fill_diagonal_(0).amax(0) > _CLEARLY_ALIGNED)[:, None, None]
+    centre = (logs * trusted).sum(0) / trusted.sum().clamp(min=1)
+    return ((logs - centre) * trusted)[:, :2]
+
+
+def _likeness(pictures: Tensor, present: Tensor, other: int, whole: bool) -> Tensor:
+    """Each domain's correlation with `other`: of its mean images, or of what sets them apart."""
+    shared = (present & present[other]).float()
     shares = shared / shared.sum(1, keepdim=True).clamp(min=1)
-
-    def agreement(images: Tensor) -> Tensor:
-        shapes = standardised(images)
-        return torch.einsum("dchw,chw,dc->d", shapes, shapes[reference], shares)
-
-    particular = pictures - torch.einsum("dchw,dc->dhw", pictures, shares)[:, None]
-    opposed = torch.maximum(agreement(pictures), agreement(particular)) < _CLEARLY_OPPOSED
-    return 1 - 2 * opposed.float()
+    if not whole:
+        pictures = pictures - torch.einsum("dchw,dc->dhw", pictures, shares)[:, None]
+    shapes = standardised(pictures)
+    return torch.einsum("dchw,chw,dc->d", shapes, shapes[other], shares)
 
 
-def _tones(means: Tensor, squares: Tensor, present: Tensor) -> Tensor:
-    """Against the same classes elsewhere, so that a missing class is not a tint."""
+def _tones(means: Tensor, squares: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+    """Log contrasts and offsets. Against the same classes elsewhere, or a missing one is a tint."""
     shares = (present / present.sum(1, keepdim=True).clamp(min=1))[..., None]
 
     def gaussian(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
@@ -73,4 +81,4 @@ def _tones(means: Tensor, squares: Tensor, present: Tensor) -> Tensor:
     mean, variance = gaussian(means, squares)
     centre, spread = gaussian(*(each.sum(0) / present.sum(0)[:, None] for each in (means, squares)))
     contrast = (variance / spread).log() / 2
-    return torch.stack([contrast, mean - centre * contrast.exp()], dim=1)
+    return contrast, mean - centre * contrast.exp()

@@ -22,7 +22,7 @@ from unseen.support.randomness import reseed, seeded
 from unseen.support.seeds import derive_seed
 from unseen.support.tensor_files import DamagedFile, load_state, save_state
 
-REVISION = 3
+REVISION = 2
 """Part of the cache key. Raise it when a change makes a recipe learn other weights."""
 
 _VALUES_PER_BLOCK = 1 << 22
