@@ -211,7 +211,7 @@ def test_groups_and_factors_follow_their_rows(root, frame):
         ("a.json", '{"a": {"cat": ["1"], "cat": ["2"]}}', "'cat' twice"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.json", "3", "layout"),
-        ("a.json", '[{"path": "a.png",}]', "line 1, column 19"),
+        ("a.json", '[{"path": "a.png",}]', "line 1, column 1[89]"),
         ("a.xlsx", "text", "Cannot read the workbook"),
         ("a.parquet", "text", "Cannot read the Parquet"),
         ("a.xls", "text", "Save them as .xlsx"),

@@ -1,9 +1,10 @@
 """The --config file: YAML whose keys are a command's flags, settings, or maps of names."""
 
+import inspect
 from dataclasses import dataclass, field, fields
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import typer
 import yaml
@@ -113,7 +114,8 @@ def _flag_value(ctx: typer.Context, flag: Any, value: Any, path: Any) -> Any:
         value = [value]
     elif flag.name == "methods" and isinstance(value, list):
         value = ",".join(map(str, value))
-    value = _checked(value, ctx.command.callback.__annotations__[flag.name], flag.name, path)
+    declared = inspect.signature(cast(Any, ctx.command.callback)).parameters[flag.name].annotation
+    value = _checked(value, declared, flag.name, path)
     values = [
         str(path.parent / one.expanduser()) if isinstance(one, Path) else one
         for one in (value if flag.multiple else [value])
