@@ -72,6 +72,8 @@ def execute(
     pending = [job for job in jobs if not StoredRun(job.folder).finished]
     if not pending:
         return {}
+    if (workers or 1) > 1:  # runs with trials are the longest, and should not be left till last
+        pending.sort(key=lambda job: (job.plan.seed, len(job.wanted.candidates or ()) < 2))
     _release_gpu_memory()
     failures: dict[Path, Failure] = {}
     with (

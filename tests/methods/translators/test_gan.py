@@ -181,8 +181,8 @@ def test_shapeless_images_start_with_their_tones_and_no_warp():
     game.start_from(sources_of(torch.cat([dark, bright]), np.arange(120) % 6, np.arange(120) // 60))
     there = (game.result(dark * 2 - 1, to(0, dark), to(1, dark)) + 1) / 2
     assert not game.result.poses.any()
-    assert there.mean() == pytest.approx(bright.mean(), abs=0.01)
-    assert there.std() == pytest.approx(bright.std(), rel=0.3)
+    assert there.mean().item() == pytest.approx(bright.mean().item(), abs=0.01)
+    assert there.std().item() == pytest.approx(bright.std().item(), rel=0.3)
 
 
 @pytest.mark.parametrize(("edition", "recipe"), [(1, "fast"), (2, "warm")])
