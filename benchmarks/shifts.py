@@ -24,7 +24,7 @@ from unseen.data.load import load_data
 from unseen.stats.intervals import ASSUMED_LUCK, Site, at_these_sites
 from unseen.stats.metrics import METRICS, Answers, units_of
 from unseen.support.allocator import reuse_freed_memory
-from unseen.support.files import atomic, slug, write_json
+from unseen.support.files import atomic, slug
 from unseen.support.tables import Grid, percent, points, render
 from unseen.training.argument_checks import listed_recipes
 from unseen.training.build import Built, build
@@ -74,10 +74,6 @@ def sites_of(data: Dataset, runs: dict[tuple[int, int], Run], metric: str) -> di
             answers = Answers(data.label.codes[rows], predicted, units_of(groups[rows], rows), None)
             sites.setdefault(domain, {})[seed] = METRICS[metric].measure(answers)
     return dict(sorted(sites.items()))
-
-
-def score_of(data: Dataset, run: Run, metric: str) -> float:
-    return fmean(site[0].value for site in sites_of(data, {(0, 0): run}, metric).values())
 
 
 def table(data: Dataset, runs: dict[str, dict[tuple[int, int], Run]], metric: str) -> Grid:
@@ -144,14 +140,6 @@ def main() -> None:
                             np.savez(file, **run)
                 if path.exists():
                     finished[seed, number] = dict(np.load(path))
-    scores = {
-        method: {
-            f"{seed} {fold}": score_of(data, run, options.metric)
-            for (seed, fold), run in own.items()
-        }
-        for method, own in runs.items()
-    }
-    write_json(options.out / "scores.json", scores)  # for pooled_gains.py
     print(render([table(data, runs, options.metric)], options.format))
 
 
