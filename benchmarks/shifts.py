@@ -4,7 +4,9 @@ python benchmarks/shifts.py DATA --methods 'erm,poem' --preset scratch --set ste
 
 It trains exactly what `unseen compare` would, and gives its intervals. It keeps only predictions,
 since calibrating and describing a model costs as much as a short run, and it adds a probe for the
-domain. Several processes may share one --out, and a repeated command continues.
+domain. With --tune, each method tries every value on the first seed, and keeps for each fold the
+one that did best on source validation. Several processes may share one --out, and a repeated
+command continues.
 """
 
 import argparse
@@ -35,6 +37,7 @@ from unseen.training.heldout import predict_rows
 from unseen.training.plan import Plan
 
 Run = dict[str, np.ndarray]
+Fold = tuple[str, ...]
 
 
 def probe(built: Built, images: int) -> float:
@@ -113,6 +116,7 @@ def parse() -> argparse.Namespace:
     add("--seeds", type=int, default=3)
     add("--preset", default="scratch")
     add("--set", action="append", default=[], metavar="NAME=VALUE")
+    add("--tune", metavar="NAME=VALUE,VALUE", help="a setting, and the values to choose from")
     add("--metric", default="balanced_accuracy", choices=["balanced_accuracy", "accuracy"])
     add("--probed", type=int, default=2000, help="images that fit the probe; 0 for none")
     add("--no-training", action="store_true", help="only print what is finished")
@@ -120,26 +124,48 @@ def parse() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def obtain(
+    data: Dataset, options: argparse.Namespace, method: str, fold: Fold, seed: int, tuned: str
+) -> Run | None:
+    """A stored run, or a new one. None if it is not to be trained, or another process is at it."""
+    folder = options.out / slug(tuned) if tuned else options.out
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{slug(method)}.{slug(' '.join(fold))}.{seed}.npz"
+    with suppress(Timeout), FileLock(path.with_suffix(".lock"), timeout=0):
+        if not (path.exists() or options.no_training):
+            overrides = dict(each.split("=", 1) for each in [*options.set, tuned] if each)
+            asked = {"holdout": fold, "seed": seed, "preset": options.preset}
+            plan = shortlist(data, method, overrides=overrides, **asked).asked
+            run = perform(data, plan, options.probed)
+            with atomic(path) as scratch, scratch.open("wb") as file:
+                np.savez(file, **run)
+    return dict(np.load(path)) if path.exists() else None
+
+
+def best_on_sources(
+    data: Dataset, options: argparse.Namespace, method: str, fold: Fold
+) -> str | None:
+    """The winning NAME=VALUE, "" without --tune, or None while a trial is unfinished."""
+    if not options.tune:
+        return ""
+    name, values = options.tune.split("=", 1)
+    candidates = [f"{name}={value}" for value in values.split(",")]
+    trials = {tuned: obtain(data, options, method, fold, 0, tuned) for tuned in candidates}
+    scores = {tuned: float(run["source"]) for tuned, run in trials.items() if run}
+    return max(scores, key=scores.__getitem__) if len(scores) == len(trials) else None
+
+
 def main() -> None:
     options = parse()
     reuse_freed_memory()
     data = load_data(options.data, group_column=options.group_column)
-    overrides = dict(assignment.split("=", 1) for assignment in options.set)
     runs: dict[str, dict] = {method: {} for method in listed_recipes(options.methods)}
-    options.out.mkdir(parents=True, exist_ok=True)
     for seed in range(options.seeds):
         for number, fold in enumerate(folds_of(data, options.holdout, options.folds)):
             for method, finished in runs.items():
-                path = options.out / f"{slug(method)}.{slug(' '.join(fold))}.{seed}.npz"
-                with suppress(Timeout), FileLock(path.with_suffix(".lock"), timeout=0):
-                    if not (path.exists() or options.no_training):
-                        asked = {"holdout": fold, "seed": seed, "preset": options.preset}
-                        plan = shortlist(data, method, overrides=overrides, **asked).asked
-                        run = perform(data, plan, options.probed)
-                        with atomic(path) as scratch, scratch.open("wb") as file:
-                            np.savez(file, **run)
-                if path.exists():
-                    finished[seed, number] = dict(np.load(path))
+                tuned = best_on_sources(data, options, method, fold)
+                if tuned is not None and (run := obtain(data, options, method, fold, seed, tuned)):
+                    finished[seed, number] = run
     print(render([table(data, runs, options.metric)], options.format))
 
 
