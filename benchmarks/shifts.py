@@ -114,6 +114,7 @@ def parse() -> argparse.Namespace:
     add("--holdout", action="append", default=[])
     add("--folds", type=int)
     add("--seeds", type=int, default=3)
+    add("--first-seed", type=int, default=0, help="leave out the seeds below this one")
     add("--preset", default="scratch")
     add("--set", action="append", default=[], metavar="NAME=VALUE")
     add("--tune", metavar="NAME=VALUE,VALUE", help="a setting, and the values to choose from")
@@ -160,7 +161,7 @@ def main() -> None:
     reuse_freed_memory()
     data = load_data(options.data, group_column=options.group_column)
     runs: dict[str, dict] = {method: {} for method in listed_recipes(options.methods)}
-    for seed in range(options.seeds):
+    for seed in range(options.first_seed, options.seeds):
         for number, fold in enumerate(folds_of(data, options.holdout, options.folds)):
             for method, finished in runs.items():
                 tuned = best_on_sources(data, options, method, fold)
