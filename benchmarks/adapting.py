@@ -19,10 +19,10 @@ from statistics import fmean
 import numpy as np
 
 import unseen
-from unseen.comparisons.rehearse_adapting import DRAWS, HeldOutSite, held_out_sites
 from unseen.data.dataset import Dataset
 from unseen.report.adapting import Adapting
 from unseen.stats.metrics import balanced_accuracy
+from unseen.study.rehearse_adapting import DRAWS, HeldOutSite, held_out_sites
 from unseen.support.files import write_csv
 from unseen.support.tables import Grid, markdown
 

@@ -14,18 +14,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unseen.backbones.load import Backbone, load_backbone
-from unseen.data.augment import augment, draw_augmentation
 from unseen.data.dataset import Dataset
 from unseen.data.images.pixel_cache import pixel_rows
 from unseen.data.load import load_data
-from unseen.features.cached import frozen_rows
-from unseen.features.fast_pass import with_fast_pass
-from unseen.heads.anchored import Anchored, summed_discriminants
-from unseen.heads.parts.moments import Moments, equal_cells
+from unseen.deep.augment import augment, draw_augmentation
+from unseen.deep.backbones.load import Backbone, load_backbone
+from unseen.deep.features.cached import frozen_rows
+from unseen.deep.features.fast_pass import with_fast_pass
+from unseen.deep.training.heldout import balanced_accuracy
+from unseen.linear.heads.anchored import Anchored, summed_discriminants
+from unseen.linear.heads.parts.moments import Moments, equal_cells
 from unseen.nn import fit_translator
-from unseen.training.folds import folds_of
-from unseen.training.heldout import balanced_accuracy
+from unseen.runs.folds import folds_of
 
 SIDE, CANDIDATES, PAIRS, WEIGHTS = 224, 180, 120, (0.5, 4)
 

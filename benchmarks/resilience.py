@@ -24,10 +24,10 @@ import numpy as np
 import psutil
 
 import unseen
-from unseen.core import Step
 from unseen.data.dataset import Dataset
+from unseen.deep.core import Step
+from unseen.deep.tensor_files import load_tensors
 from unseen.runs.stored import CHECKPOINT, METRICS, RESULT, find_runs
-from unseen.support.tensor_files import load_tensors
 
 SETTINGS = {"image_size": 16, "batch_size": 4, "device": "cpu", "bn_batches": 2}
 
@@ -130,7 +130,7 @@ def on_ray(root: Path) -> None:
     import ray
     from ray.cluster_utils import Cluster
 
-    from unseen.comparisons.executors.on_ray import loopback_only
+    from unseen.study.executors.on_ray import loopback_only
 
     settings, out = {"steps": 60, "checkpoint_seconds": 0.1}, root / "ray"
     runs = {"methods": "erm,groupdro,coral", "seeds": 4}

@@ -19,22 +19,22 @@ from statistics import fmean
 import numpy as np
 from filelock import FileLock, Timeout
 
-from unseen.analysis.measures import domain_probe
-from unseen.auto.shortlist import shortlist
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
+from unseen.deep.analysis.measures import domain_probe
+from unseen.deep.training.build import Built, build
+from unseen.deep.training.calibrate import outputs_by_domain, sample_by_domain
+from unseen.deep.training.fit import fit
+from unseen.deep.training.heldout import predict_rows
+from unseen.runs.argument_checks import listed_recipes
+from unseen.runs.folds import folds_of
+from unseen.runs.plan import Plan
 from unseen.stats.intervals import ASSUMED_LUCK, Site, at_these_sites
 from unseen.stats.metrics import METRICS, Answers, units_of
+from unseen.study.auto.shortlist import shortlist
 from unseen.support.allocator import reuse_freed_memory
 from unseen.support.files import atomic, slug
 from unseen.support.tables import Grid, percent, points, render
-from unseen.training.argument_checks import listed_recipes
-from unseen.training.build import Built, build
-from unseen.training.calibrate import outputs_by_domain, sample_by_domain
-from unseen.training.fit import fit
-from unseen.training.folds import folds_of
-from unseen.training.heldout import predict_rows
-from unseen.training.plan import Plan
 
 Run = dict[str, np.ndarray]
 Fold = tuple[str, ...]

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from unseen.core import Method
-from unseen.core.options import describe_options
-from unseen.core.registry import method_class, method_names
+from unseen.deep.core import Method
+from unseen.learners.options import describe_options
+from unseen.learners.registry import method_class, method_names
 
 PAGES = Path(__file__).with_name("methods")
 _TABLE = re.compile(r"^\| Option \|.*\n(?:\|.*\n)*", re.MULTILINE)
@@ -13,7 +13,7 @@ _TABLE = re.compile(r"^\| Option \|.*\n(?:\|.*\n)*", re.MULTILINE)
 
 def built_in_methods() -> list[type[Method]]:
     every = map(method_class, method_names())
-    return [method for method in every if method.__module__.startswith("unseen.methods.")]
+    return [method for method in every if method.__module__.startswith("unseen.deep.methods.")]
 
 
 def updated_page(method: type[Method]) -> str:

@@ -16,9 +16,9 @@ from toys import TOY
 
 from unseen import Method, register
 from unseen.cli import main
-from unseen.core.options import option
+from unseen.deep.tensor_files import load_tensors
+from unseen.learners.options import option
 from unseen.runs.stored import find_runs
-from unseen.support.tensor_files import load_tensors
 
 PATIENCE = 300
 """Seconds after which a test calls something a hang."""

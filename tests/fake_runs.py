@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 from PIL import Image
 
-from unseen.core.settings import Settings
+from unseen.learners.settings import Settings
 from unseen.runs.stored import Heldout, StoredRun, thumbnails_of
 from unseen.support.files import fingerprint, write_json
 

@@ -127,7 +127,7 @@ def install():
     torch.__future__.set_swap_module_params_on_conversion(True)
     torch.inference_mode = torch.no_grad
 
-    from unseen.training import device
+    from unseen.deep.training import device
 
     pick = device.pick_device
     device.pick_device = lambda name: torch.device(NAME, 0) if name == NAME else pick(name)

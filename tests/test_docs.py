@@ -16,8 +16,8 @@ from tiny_models import save_tiny_vit
 from toys import SIDE, toy_arrays
 
 from unseen.cli import main
-from unseen.core.settings import Settings
-from unseen.features import fast_vit
+from unseen.deep.features import fast_vit
+from unseen.learners.settings import Settings
 from unseen.presets import quick
 
 ROOT = Path(__file__).parents[1]

@@ -3,7 +3,7 @@ from pathlib import Path
 
 from toys import toy_data
 
-from unseen.core import registry
+from unseen.learners import registry
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "new_method.py"
 

@@ -7,10 +7,10 @@ import numpy as np
 from PIL import Image
 
 from unseen.data.load import load_data
-from unseen.training.build import build
-from unseen.training.fit import fit
-from unseen.training.plan import make_plan
-from unseen.training.sources import prepare
+from unseen.deep.training.build import build
+from unseen.deep.training.fit import fit
+from unseen.deep.training.sources import prepare
+from unseen.runs.plan import make_plan
 
 SIDE = 16
 TOY = {"image_size": SIDE, "steps": 6, "batch_size": 4, "augment": "none", "device": "cpu"}

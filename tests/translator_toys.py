@@ -4,8 +4,8 @@ import numpy as np
 import torch
 from torchvision.transforms.v2.functional import InterpolationMode, rotate
 
-from unseen.core import Sources, Task
-from unseen.core.settings import Settings
+from unseen.deep.core import Sources, Task
+from unseen.learners.settings import Settings
 
 CPU = torch.device("cpu")
 

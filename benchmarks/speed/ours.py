@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from speed.measure import seconds_per_step
-from unseen.backbones.load import load_backbone
 from unseen.data.images.pixel_cache import pixel_rows
 from unseen.data.load import load_data
-from unseen.features.cached import frozen_rows
-from unseen.features.fast_pass import with_fast_pass
-from unseen.training.build import build
-from unseen.training.plan import make_plan
+from unseen.deep.backbones.load import load_backbone
+from unseen.deep.features.cached import frozen_rows
+from unseen.deep.features.fast_pass import with_fast_pass
+from unseen.deep.training.build import build
+from unseen.runs.plan import make_plan
 
 
 def step(

@@ -12,11 +12,11 @@ if TYPE_CHECKING:
     from unseen.api.classifier import Classifier
     from unseen.api.models import embed, evaluate, explain, export
     from unseen.api.runs import compare, train
-    from unseen.core import Method, register
     from unseen.data.images.decode import read_image
     from unseen.data.inspection import inspect
     from unseen.data.load import load_data
-    from unseen.inference.model import load_model
+    from unseen.deep.core import Method, register
+    from unseen.model.model import load_model
     from unseen.service.server import serve
     from unseen.support.plugins import load_plugin, register_augmentation, register_backbone
 
@@ -58,10 +58,10 @@ _HOMES = {
     "export": "unseen.api.models",
     "inspect": "unseen.data.inspection",
     "load_data": "unseen.data.load",
-    "load_model": "unseen.inference.model",
+    "load_model": "unseen.model.model",
     "load_plugin": "unseen.support.plugins",
     "read_image": "unseen.data.images.decode",
-    "register": "unseen.core",
+    "register": "unseen.learners.registry",
     "register_augmentation": "unseen.support.plugins",
     "register_backbone": "unseen.support.plugins",
     "serve": "unseen.service.server",

@@ -1,7 +1,7 @@
 import pytest
 from toys import toy_data, toy_plan
 
-from unseen.training.run import run
+from unseen.deep.training.run import run
 
 
 @pytest.fixture(scope="session")

@@ -11,14 +11,14 @@ from toys import SIDE, toy_arrays, toy_data, toy_plan
 
 import unseen
 from unseen.cli import main
-from unseen.inference.adaptation.outcome import Adaptation
-from unseen.inference.adaptation.statistics import STATISTICS_FILE
-from unseen.inference.calibration import CALIBRATION_FILE
-from unseen.inference.evaluation import evaluate
-from unseen.inference.onnx_file import export_onnx
+from unseen.deep.training.run import run
+from unseen.linear.calibration import CALIBRATION_FILE
+from unseen.model.adaptation.outcome import Adaptation
+from unseen.model.adaptation.statistics import STATISTICS_FILE
+from unseen.model.evaluation import evaluate
+from unseen.model.onnx_file import export_onnx
 from unseen.runs.adapted_scores import AdaptedScores
 from unseen.support.errors import UserError
-from unseen.training.run import run
 
 RELEASED = Path(__file__).parents[1] / "formats/v1"
 

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from toys import FROZEN, TOY, toy_arrays
 
 import unseen
-from unseen.comparisons.rehearse_adapting import draw, held_out_sites
 from unseen.report.comparison import summarize
 from unseen.runs.adapted_scores import ADAPTED
 from unseen.runs.stored import find_runs
+from unseen.study.rehearse_adapting import draw, held_out_sites
 from unseen.support.errors import UserError
 
 

@@ -7,11 +7,11 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unseen.inference.adaptation.refit import Labels
-from unseen.inference.adaptation.rule import Points
-from unseen.inference.adaptation.statistics import Statistics
-from unseen.inference.adaptation.with_labels import fit_with_labels
-from unseen.inference.adaptation.without_labels import fit_without_labels
+from unseen.model.adaptation.refit import Labels
+from unseen.model.adaptation.rule import Points
+from unseen.model.adaptation.statistics import Statistics
+from unseen.model.adaptation.with_labels import fit_with_labels
+from unseen.model.adaptation.without_labels import fit_without_labels
 
 WIDTH, CLASSES = 40, 3
 MEANS = 4 * torch.eye(WIDTH)[: CLASSES + 1]

@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from unseen.analysis.alignment import alignment
+from unseen.deep.analysis.alignment import alignment
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "two_circles.py"
 LABELS = np.tile([0, 1], 100)

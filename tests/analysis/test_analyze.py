@@ -5,17 +5,17 @@ import pytest
 from PIL import Image
 from toys import FROZEN, SIDE, toy_arrays, toy_data, toy_folder, toy_plan
 
-from unseen.analysis import figures
-from unseen.analysis.analyze import analyze
-from unseen.analysis.baselines import baseline_features
-from unseen.analysis.features import features_of
 from unseen.cli import main
 from unseen.data.load import load_data
+from unseen.deep.analysis import figures
+from unseen.deep.analysis.analyze import analyze
+from unseen.deep.analysis.baselines import baseline_features
+from unseen.deep.analysis.features import features_of
+from unseen.deep.training.rebuild import stored_data
+from unseen.deep.training.run import run
+from unseen.runs.plan import make_plan
 from unseen.runs.stored import find_runs
 from unseen.support.errors import UserError
-from unseen.training.plan import make_plan
-from unseen.training.rebuild import stored_data
-from unseen.training.run import run
 
 
 def test_poem_with_a_factor_is_analysed_beside_its_baseline(tmp_path):

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from unseen.analysis import measures
+from unseen.deep.analysis import measures
 
 RANDOM = np.random.default_rng(0)
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer
 from toys import TOY, toy_arrays
 
 import unseen
-from unseen.features.engines import Engine
+from unseen.deep.features.engines import Engine
 
 
 def test_it_is_the_model_that_train_gives(model, frame, small):

@@ -15,7 +15,7 @@ from toys import SIDE, toy_data
 import unseen
 from unseen.cli import main
 from unseen.data.images.decode import resize
-from unseen.inference.explanations import _file_names
+from unseen.model.explanations import _file_names
 
 STRANGERS = np.random.default_rng(0).integers(0, 256, (6, SIDE, SIDE, 3), np.uint8)
 

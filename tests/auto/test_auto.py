@@ -6,12 +6,12 @@ import torch
 from toys import FROZEN, SIDE, TOY, toy_arrays, toy_data
 
 import unseen
-from unseen.auto import trials
-from unseen.auto.shortlist import choose, shortlist
+from unseen.deep.training import run as running
 from unseen.presets import scratch
 from unseen.presets.preset import Candidate
+from unseen.study.auto import trials
+from unseen.study.auto.shortlist import choose, shortlist
 from unseen.support.errors import UserError
-from unseen.training import run as running
 
 
 def train(data, out, **arguments):

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from safetensors.torch import save_file
 from tiny_models import normalized, save_image_text, save_timm, save_tiny_vit, save_transformers
 
-from unseen.backbones import load, names
-from unseen.backbones.load import load_backbone, restore_backbone, starts_pretrained
+from unseen.deep.backbones import load, names
+from unseen.deep.backbones.load import load_backbone, restore_backbone, starts_pretrained
 from unseen.support.errors import UserError
 
 RESNET = ["stem", "layer1", "layer2", "layer3", "layer4"]
@@ -213,7 +213,7 @@ def test_the_default_backbones_need_no_model_library(tmp_path, monkeypatch):
     for module in list(sys.modules):
         if module.startswith(("timm", "transformers", "torchvision")):
             monkeypatch.setitem(sys.modules, module, None)  # importing it now raises
-        elif module.startswith("unseen.backbones.families.from_"):
+        elif module.startswith("unseen.deep.backbones.families.from_"):
             monkeypatch.delitem(sys.modules, module)
     for name in ("small-cnn", str(tmp_path)):
         assert load_backbone(name, image_size=16).encoder(images(16)).shape[0] == 2
@@ -260,7 +260,7 @@ def test_a_mistake_names_its_way_out(name, more, message):
 
 NEW_FAMILY = """
 from torch import nn
-from unseen.backbones.encoder import Encoder
+from unseen.deep.backbones.encoder import Encoder
 
 def recognize(repository, image_size):
     if repository.owner == "mosaic":

@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from torch import nn
 from toys import make_trainer
 
-from unseen.backbones.convolutions import FoldedNorm, Survey, TrainingConv
-from unseen.backbones.products import as_one_product, by_winograd, winograd_tile
+from unseen.deep.backbones.convolutions import FoldedNorm, Survey, TrainingConv
+from unseen.deep.backbones.products import as_one_product, by_winograd, winograd_tile
+from unseen.deep.training import arithmetic
 from unseen.support import plugins
-from unseen.training import arithmetic
 
 sides = st.integers(5, 11)
 

@@ -10,8 +10,8 @@ import pytest
 from huggingface_hub import constants, file_download, utils
 from tiny_models import MEAN, save_image_text, save_tiny_vit
 
-from unseen.backbones import hub as our_hub
-from unseen.backbones.load import load_backbone
+from unseen.deep.backbones import hub as our_hub
+from unseen.deep.backbones.load import load_backbone
 from unseen.support.errors import UserError
 
 COMMITS = {"main": "a" * 40, "v1": "b" * 40}

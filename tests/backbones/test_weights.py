@@ -9,8 +9,8 @@ from safetensors.torch import save_file
 from tiny_models import save_transformers
 from torch import nn
 
-from unseen.backbones.load import load_backbone
-from unseen.backbones.weights import load_fully, read_weights
+from unseen.deep.backbones.load import load_backbone
+from unseen.deep.backbones.weights import load_fully, read_weights
 from unseen.support.errors import UserError
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unseen.core import LogUniform, option
-from unseen.core.options import fill_options
+from unseen.deep.core import LogUniform, option
+from unseen.learners.options import fill_options
 from unseen.support.errors import UserError
 
 

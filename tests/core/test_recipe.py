@@ -8,11 +8,12 @@ import torch
 import torch.nn.functional as F
 from toys import make_trainer, toy_data, toy_plan
 
-import unseen.training
+import unseen.deep.training
 from unseen import Method, register
-from unseen.core import Term, registry
-from unseen.core.recipe import Recipe, total
-from unseen.core.registry import make_learner, method_names, split_recipe
+from unseen.deep.core import Term
+from unseen.deep.core.recipe import Recipe, total
+from unseen.learners import registry
+from unseen.learners.registry import make_learner, method_names, split_recipe
 from unseen.support.errors import Unsuitable, UserError
 
 
@@ -80,5 +81,5 @@ def test_another_package_adds_a_method_through_an_entry_point(tmp_path):
 
 def test_the_trainer_names_no_method():
     names = "|".join(method_names())
-    for source in Path(unseen.training.__file__).parent.rglob("*.py"):
+    for source in Path(unseen.deep.training.__file__).parent.rglob("*.py"):
         assert not re.search(rf"unseen\.methods|[\"']({names})[\"']", source.read_text()), source

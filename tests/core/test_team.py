@@ -13,10 +13,10 @@ from commands import Command, results_in, toy_flags
 from toys import fitted, toy_data, toy_folder, toy_plan
 
 import unseen
-from unseen.core import Need
-from unseen.core.registry import method_class, method_names
+from unseen.deep.core import Need
+from unseen.learners.registry import method_class, method_names
+from unseen.runs import plan as planning
 from unseen.support.errors import UserError
-from unseen.training import plan as planning
 
 SHARED = [
     name

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import ks_2samp
 from torchvision.transforms import v2
 
-from unseen.data.augment import BLENDS, BOX, GREY, HUE, WIDTHS, augment, draw_augmentation
+from unseen.deep.augment import BLENDS, BOX, GREY, HUE, WIDTHS, augment, draw_augmentation
 from unseen.support.errors import UserError
 
 LEAST_P = 1e-3

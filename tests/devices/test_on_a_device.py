@@ -7,12 +7,12 @@ import torch
 from toys import make_trainer, toy_data, toy_plan
 
 import unseen
-from unseen.core import Need
-from unseen.core.registry import method_class, method_names
-from unseen.support.tensor_files import load_state, save_state
-from unseen.training.build import build
-from unseen.training.fit import fit
-from unseen.training.run import run
+from unseen.deep.core import Need
+from unseen.deep.tensor_files import load_state, save_state
+from unseen.deep.training.build import build
+from unseen.deep.training.fit import fit
+from unseen.deep.training.run import run
+from unseen.learners.registry import method_class, method_names
 
 DATA = toy_data()
 BUILT_IN = [name for name in method_names() if method_class(name).__module__.startswith("unseen.")]
@@ -48,7 +48,7 @@ def test_a_method_learns_what_it_does_on_the_cpu(
 ):
     needs, changes = method_class(name).needs, []
     if Need.PRETRAINED in needs:
-        monkeypatch.setattr("unseen.training.plan.starts_pretrained", lambda *_: True)
+        monkeypatch.setattr("unseen.runs.plan.starts_pretrained", lambda *_: True)
     settings = {**FEW_STEPS, **more, "precision": "fp32"}
     settings |= {"preset": "quick"} if Need.FEATURES in needs else {}
     for where in (device, "cpu"):

@@ -11,9 +11,9 @@ from toys import TOY, toy_data, toy_folder
 from unseen.cli import main
 from unseen.domainbed.ranges import draw
 from unseen.domainbed.search import Search, search, search_jobs
+from unseen.runs.plan import make_plan
 from unseen.runs.stored import find_runs
 from unseen.support.errors import UserError
-from unseen.training.plan import make_plan
 
 SMALL = Search(["erm"], configurations=2, trials=1, preset="scratch", overrides=TOY)
 

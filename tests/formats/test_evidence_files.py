@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from toys import toy_data
 
-from unseen.domainbed.mixed_report import read_findings
-from unseen.inference.calibration import Calibration
-from unseen.inference.trained_on import load_trained_on, short_hashes
+from unseen.domainbed.report import read_findings
+from unseen.linear.calibration import Calibration
+from unseen.model.trained_on import load_trained_on, short_hashes
 
 SAMPLE = Path(__file__).parent / "evidence"
 RUN = SAMPLE / "runs" / "erm.d0.seed0"

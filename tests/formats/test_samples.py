@@ -11,10 +11,10 @@ from toys import toy_data
 
 import unseen
 from unseen.cli import main
+from unseen.deep.training.rebuild import reopen, stored_plan
+from unseen.deep.training.run import run
 from unseen.report.comparison import summarize
 from unseen.runs.stored import StoredRun, find_runs
-from unseen.training.rebuild import reopen, stored_plan
-from unseen.training.run import run
 
 VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
 every_version = pytest.mark.parametrize("samples", VERSIONS, ids=lambda path: path.name)

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unseen import losses
-from unseen.losses.polarization import disentangling
+from unseen.deep.losses.polarization import disentangling
 from unseen.support.errors import UserError
 
 

@@ -4,15 +4,15 @@ import numpy as np
 import torch
 from torch import nn
 
-from unseen.backbones.encoder import Encoder
-from unseen.core import Batch, Network, Setup, Step, Task
-from unseen.core.options import fill_options
-from unseen.core.recipe import Recipe
-from unseen.core.registry import make_learner
-from unseen.core.settings import Settings
+from unseen.deep.backbones.encoder import Encoder
+from unseen.deep.core import Batch, Network, Setup, Step, Task
+from unseen.deep.core.recipe import Recipe
+from unseen.deep.training.updater import Updater
 from unseen.domainbed.hparams import translate
 from unseen.domainbed.launch import recipe_of
-from unseen.training.updater import Updater
+from unseen.learners.options import fill_options
+from unseen.learners.registry import make_learner
+from unseen.learners.settings import Settings
 
 STEPS, DOMAINS, ROWS, CLASSES, INPUTS, WIDTH = 6, 3, 6, 3, 5, 8
 

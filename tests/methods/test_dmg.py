@@ -3,7 +3,7 @@ import torch
 from mechanisms import added_loss, assert_near, gradient, plain_loss, started
 from toys import make_trainer
 
-from unseen.methods.dmg import soft_overlap
+from unseen.deep.methods.dmg import soft_overlap
 
 
 def test_overlap_is_the_mean_intersection_over_union():

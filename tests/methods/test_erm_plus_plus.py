@@ -16,6 +16,6 @@ def test_the_encoder_waits_until_the_head_has_been_probed():
     ("pretrained", "last_probe", "start"), [(True, 100, 120), (False, -1, 250)]
 )
 def test_only_pretrained_weights_are_probed_first(pretrained, last_probe, start, monkeypatch):
-    monkeypatch.setattr("unseen.training.plan.starts_pretrained", lambda *_: pretrained)
+    monkeypatch.setattr("unseen.runs.plan.starts_pretrained", lambda *_: pretrained)
     _, method = started("erm-plus-plus", {"steps": 1000})
     assert (method.last_probe, method.start) == (last_probe, start)

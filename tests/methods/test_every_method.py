@@ -8,12 +8,12 @@ import torch
 from toys import fitted, make_trainer, toy_arrays, toy_data, toy_plan
 
 import unseen
-from unseen.core import Need
-from unseen.core.registry import head_names, method_class, method_names
+from unseen.deep.core import Need
+from unseen.deep.tensor_files import load_state, save_state
+from unseen.deep.training.build import build
+from unseen.deep.training.run import run
+from unseen.learners.registry import head_names, method_class, method_names
 from unseen.support.errors import UserError
-from unseen.support.tensor_files import load_state, save_state
-from unseen.training.build import build
-from unseen.training.run import run
 
 BUILT_IN = [name for name in method_names() if method_class(name).__module__.startswith("unseen.")]
 SHORT = {"steps": 6, "eval_every": 3, "bn_batches": 2, "dir-gan.steps": 4}
@@ -27,7 +27,7 @@ def settings(name, monkeypatch):
     """Plan arguments under which the method can run, with dropout to expose stray randomness."""
     needs = method_class(name).needs
     if Need.PRETRAINED in needs:
-        monkeypatch.setattr("unseen.training.plan.starts_pretrained", lambda *_: True)
+        monkeypatch.setattr("unseen.runs.plan.starts_pretrained", lambda *_: True)
     if Need.FEATURES in needs:
         return {**SHORT, "preset": "quick", "dropout": 0.1}
     return {**SHORT, "augment": "shift", "dropout": 0.1}
@@ -106,7 +106,7 @@ def test_with_swad_and_two_sources_it_trains_saves_and_loads(name, settings, tmp
 
 @every_learner
 def test_under_quick_it_trains_or_names_a_preset_that_suits_it(name, monkeypatch):
-    monkeypatch.setattr("unseen.training.plan.starts_pretrained", lambda *_: True)
+    monkeypatch.setattr("unseen.runs.plan.starts_pretrained", lambda *_: True)
     if method_class(name).needs & {Need.PIXELS, Need.STAGES}:
         with pytest.raises(UserError, match=f"{name} .*--preset finetune"):
             make_trainer(name, preset="quick")

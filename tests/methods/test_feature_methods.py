@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from mechanisms import assert_near, moved_by
 from methods.shared_inputs import Problem
 
-from unseen.core.recipe import total
+from unseen.deep.core.recipe import total
+from unseen.deep.methods.parts.rows import class_partners
 from unseen.losses import coral, irm, mmd
-from unseen.methods.parts.rows import class_partners
 
 
 def added(problem, index=0):

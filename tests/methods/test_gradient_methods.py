@@ -10,7 +10,7 @@ from methods.shared_inputs import Problem
 from tiny_models import save_tiny_vit
 from toys import make_trainer, method_of
 
-from unseen.methods.fishr import gradient_variance
+from unseen.deep.methods.fishr import gradient_variance
 from unseen.support.errors import UserError
 
 

@@ -2,7 +2,7 @@ import torch
 from mechanisms import assert_matches, assert_near, doubles, reference_cases, started
 from toys import toy_data
 
-from unseen.core import Batch
+from unseen.deep.core import Batch
 
 
 @reference_cases("groupdro")

@@ -3,8 +3,8 @@ import torch
 import torch.nn.functional as F
 from mechanisms import assert_near, gradient, started
 
-from unseen.methods.hex import unexplained
-from unseen.methods.parts.texture import TextureCode
+from unseen.deep.methods.hex import unexplained
+from unseen.deep.methods.parts.texture import TextureCode
 from unseen.support.errors import Unsuitable
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mechanisms import assert_near, gradient, started
 
-from unseen.methods.jigen import ORDER, distant_orders, rearranged
+from unseen.deep.methods.jigen import ORDER, distant_orders, rearranged
 
 
 @given(side=st.integers(3, 11), channels=st.sampled_from([1, 3]), order=st.permutations(range(9)))

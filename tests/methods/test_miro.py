@@ -8,11 +8,11 @@ from safetensors.torch import save_file
 from tiny_models import save_tiny_vit
 from toys import SIDE, make_trainer, method_of, toy_data, toy_plan
 
-from unseen.backbones.families import vit
-from unseen.backbones.load import load_backbone
-from unseen.core import Network, Setup
-from unseen.losses.variational import miro
-from unseen.methods.miro import Miro, Variances
+from unseen.deep.backbones.families import vit
+from unseen.deep.backbones.load import load_backbone
+from unseen.deep.core import Network, Setup
+from unseen.deep.losses.variational import miro
+from unseen.deep.methods.miro import Miro, Variances
 from unseen.support.errors import Unsuitable, UserError
 
 CASES = json.loads((Path(__file__).parents[1] / "reference_values.json").read_text())["miro"]

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mechanisms import assert_near, started, with_inputs
 
-from unseen.core import Batch
-from unseen.methods.parts.rows import ring_partners
+from unseen.deep.core import Batch
+from unseen.deep.methods.parts.rows import ring_partners
 
 
 def test_labels_are_blended_as_the_images_are():

@@ -1,9 +1,9 @@
 import runpy
 from pathlib import Path
 
-from unseen.core import Family
-from unseen.core.options import describe_options
-from unseen.core.registry import method_class, method_names
+from unseen.deep.core import Family
+from unseen.learners.options import describe_options
+from unseen.learners.registry import method_class, method_names
 
 DOCS = Path(__file__).parents[2] / "docs"
 TABLES = runpy.run_path(str(DOCS / "option_tables.py"))

@@ -4,7 +4,7 @@ import torch.nn.functional as F
 from toys import make_trainer, method_of, toy_data, toy_plan
 
 from unseen import losses
-from unseen.core.recipe import total
+from unseen.deep.core.recipe import total
 from unseen.support.errors import Unsuitable
 
 

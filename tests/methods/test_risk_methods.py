@@ -9,8 +9,8 @@ from mechanisms import assert_near, weights_of
 from methods.shared_inputs import Problem
 from scipy.stats import norm
 
-from unseen.methods.eqrm import smoothed_quantile
-from unseen.methods.trm import _inverse_hessian_times
+from unseen.deep.methods.eqrm import smoothed_quantile
+from unseen.deep.methods.trm import _inverse_hessian_times
 
 
 @given(st.lists(st.integers(0, 300), min_size=2, max_size=8, unique=True), st.floats(0.05, 0.99))

@@ -2,7 +2,7 @@ import pytest
 import torch
 from mechanisms import assert_near, gradient, moved_by, plain_loss, started
 
-from unseen.methods.sagnet import random_content, random_style
+from unseen.deep.methods.sagnet import random_content, random_style
 
 
 def styled_maps():

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from toys import make_trainer, method_of, toy_data, toy_plan
 
-from unseen.core import Evaluation
-from unseen.methods.swad import Swad
+from unseen.deep.core import Evaluation
+from unseen.deep.methods.swad import Swad
+from unseen.deep.tensor_files import load_state, save_state
 from unseen.support.errors import Unsuitable
-from unseen.support.tensor_files import load_state, save_state
 
 CASES = json.loads((Path(__file__).parents[1] / "reference_values.json").read_text())["swad"]
 

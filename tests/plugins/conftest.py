@@ -4,7 +4,7 @@ import pytest
 from toys import toy_folder
 
 from unseen.cli import main
-from unseen.core import registry
+from unseen.learners import registry
 from unseen.support import plugins
 
 

@@ -7,8 +7,8 @@ from torch import nn
 from toys import TOY, make_trainer, toy_data
 
 import unseen
-from unseen.core import Network
-from unseen.support.code_hash import code_hash
+from unseen.deep.code_hash import code_hash
+from unseen.deep.core import Network
 from unseen.support.errors import UserError
 
 
@@ -107,7 +107,7 @@ def test_altering_cached_features_must_be_meant(change, declared, refused, caplo
     trainer = make_trainer("alter", preset="quick")
     trainer.make_step(0)
     assert ("cached features" in caplog.text) == refused  # a program is only warned
-    monkeypatch.setattr("unseen.core.pixel_guard.is_from_plugin", lambda _: True)
+    monkeypatch.setattr("unseen.deep.core.pixel_guard.is_from_plugin", lambda _: True)
     if refused:
         with pytest.raises(UserError, match="cached features"):
             trainer.make_step(0)

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 from toys import toy_data
 
-from unseen.training.plan import make_plan, split_of
+from unseen.runs.plan import make_plan, split_of
 
 
 def plan_for(benchmark):

@@ -1,6 +1,6 @@
 import pytest
 
-from unseen.core import registry
+from unseen.learners import registry
 
 
 @pytest.fixture(autouse=True)

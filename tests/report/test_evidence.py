@@ -16,7 +16,7 @@ from sklearn import metrics
 from toys import TOY, toy_arrays
 
 import unseen
-from unseen.inference.onnx_file import _labelling
+from unseen.model.onnx_file import _labelling
 
 SMALL = shlex.split("--preset scratch --image-size 16 --steps 12 --set augment=none")
 

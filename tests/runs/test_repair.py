@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import unseen
-from unseen.domainbed.mixed_report import read_findings
-from unseen.inference.onnx_file import export_onnx
+from unseen.domainbed.report import read_findings
+from unseen.model.onnx_file import export_onnx
 from unseen.support.errors import UserError
 
 SMALL = {"preset": "scratch", "image_size": 16, "steps": 1}

@@ -8,10 +8,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from unseen.deep.tensor_files import load_state, save_state
+from unseen.support.array_files import DamagedFile
 from unseen.support.errors import UnseenError, UserError
 from unseen.support.faults import explained
 from unseen.support.files import atomic, read_versioned, slug, write_json, write_rows
-from unseen.support.tensor_files import DamagedFile, load_state, save_state
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

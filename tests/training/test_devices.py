@@ -5,13 +5,13 @@ import pytest
 import torch
 from toys import toy_data, toy_plan
 
-from unseen.methods.parts.rows import beta_draws
+from unseen.deep.methods.parts.rows import beta_draws
+from unseen.deep.training import device
+from unseen.deep.training.arithmetic import low_precision
+from unseen.deep.training.build import _move, build
+from unseen.deep.training.device import pick_device
+from unseen.runs.plan import make_plan, split_of, task_of
 from unseen.support.errors import UserError
-from unseen.training import device
-from unseen.training.arithmetic import low_precision
-from unseen.training.build import _move, build
-from unseen.training.device import pick_device
-from unseen.training.plan import make_plan, split_of, task_of
 
 
 def pretend_card(monkeypatch, capability, built):

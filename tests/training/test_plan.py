@@ -1,8 +1,8 @@
 import pytest
 from toys import toy_data, toy_plan
 
+from unseen.runs.plan import make_plan
 from unseen.support.errors import UserError
-from unseen.training.plan import make_plan
 
 
 def test_the_users_values_win_over_the_presets_and_other_methods_options_are_left_out():

@@ -5,9 +5,9 @@ from tiny_models import save_image_text
 from toys import toy_data, toy_plan
 
 from unseen import load_model
+from unseen.deep.training.run import run
 from unseen.runs.stored import CONFIG, RESULT
 from unseen.support.errors import UserError
-from unseen.training.run import run
 
 DATA = toy_data(per_class=4)
 

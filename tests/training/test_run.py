@@ -15,13 +15,13 @@ from PIL import Image
 from toys import make_trainer, toy_data, toy_folder, toy_plan
 
 from unseen import load_data
-from unseen.core import registry
+from unseen.deep.tensor_files import load_state, save_state
+from unseen.deep.training.feed import Feed
+from unseen.deep.training.run import run
+from unseen.deep.training.trainer import Trainer
+from unseen.learners import registry
 from unseen.runs.stored import CHECKPOINT
 from unseen.support.errors import Interrupted, UnseenError, UserError
-from unseen.support.tensor_files import load_state, save_state
-from unseen.training.feed import Feed
-from unseen.training.run import run
-from unseen.training.trainer import Trainer
 
 DATA = toy_data()
 
@@ -77,7 +77,9 @@ def test_a_signal_saves_the_step_and_the_same_command_continues(images, tmp_path
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_outside_the_loop_stops_as_quietly(images, tmp_path, place, number):
     def plant():
-        setattr(sys.modules["unseen.training.run"], place, lambda *_: signal.raise_signal(number))
+        setattr(
+            sys.modules["unseen.deep.training.run"], place, lambda *_: signal.raise_signal(number)
+        )
 
     command = Command(tmp_path / "log", arguments(images, tmp_path / "out"), first=plant)
     assert command.wait() == 128 + number
@@ -183,7 +185,7 @@ def test_data_that_changed_since_the_run_began_is_refused(tmp_path):
 
 @pytest.fixture
 def streaming(monkeypatch):
-    monkeypatch.setattr("unseen.training.feed._RESIDENT_BYTES_ELSEWHERE", 0)
+    monkeypatch.setattr("unseen.deep.training.feed._RESIDENT_BYTES_ELSEWHERE", 0)
 
 
 def test_a_loader_that_dies_stops_the_run_with_its_cause(tmp_path, streaming, undisturbed):

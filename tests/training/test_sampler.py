@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unseen.core.settings import Settings
-from unseen.training.sampler import Sampler
+from unseen.deep.training.sampler import Sampler
+from unseen.learners.settings import Settings
 
 LABELS = np.array([0] * 90 + [1] * 10 + [0] * 5 + [1] * 15)
 DOMAINS = np.array([0] * 100 + [1] * 20)

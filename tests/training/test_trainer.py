@@ -5,10 +5,11 @@ from torch import nn
 from toys import make_trainer, method_of, toy_data
 
 from unseen import Method, register
-from unseen.core import Phase, registry
-from unseen.training import feed
-from unseen.training.loss_meter import Diverged
-from unseen.training.weights import adopt_average, snapshot
+from unseen.deep.core import Phase
+from unseen.deep.training import feed
+from unseen.deep.training.loss_meter import Diverged
+from unseen.deep.training.weights import adopt_average, snapshot
+from unseen.learners import registry
 
 
 @pytest.fixture(autouse=True)

@@ -1,1 +1,1 @@
-"""The papers' analyses of a trained run."""
+"""The public names of the papers' analyses, which are in `unseen.deep.analysis`."""

@@ -9,13 +9,13 @@ from typing import Any
 from unseen.api.arguments import check_reading
 from unseen.data.load import load_data
 from unseen.data.unlabelled import images_in
-from unseen.inference.adaptation.adapt import adapt_model
-from unseen.inference.adaptation.outcome import Adaptation
-from unseen.inference.model import load_model
-from unseen.inference.operating_point import OperatingPoint
+from unseen.deep.training.device import pick_device
+from unseen.linear.operating_point import OperatingPoint
+from unseen.model.adaptation.adapt import adapt_model
+from unseen.model.adaptation.outcome import Adaptation
+from unseen.model.model import load_model
 from unseen.support.errors import UserError
 from unseen.support.progress import show_messages
-from unseen.training.device import pick_device
 
 
 def adapt(

@@ -8,10 +8,10 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from unseen.data.load import Request
-from unseen.inference.model import Model, load_model
+from unseen.deep.training.device import pick_device, process_count
+from unseen.model.model import Model, load_model
 from unseen.support.errors import UserError, unknown_name
 from unseen.support.progress import log, show_messages
-from unseen.training.device import pick_device, process_count
 
 Names = str | int | Iterable[str | int]
 Place = str | os.PathLike[str]

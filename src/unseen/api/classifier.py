@@ -11,25 +11,25 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from unseen.api.runs import loaded, overrides_of
-from unseen.auto.shortlist import choose, shortlist
-from unseen.backbones.layers import twin
-from unseen.core.registry import AUTO
 from unseen.data.dataset import Dataset
 from unseen.data.names import column_text, name_key
 from unseen.data.unlabelled import as_dataset, images_in
-from unseen.features.cached import frozen_rows
-from unseen.inference.assemble import frozen_part
-from unseen.inference.model import Model
-from unseen.inference.trained_on import short_hashes
+from unseen.deep.assemble import frozen_part
+from unseen.deep.backbones.layers import twin
+from unseen.deep.features.cached import frozen_rows
+from unseen.deep.training.build import build
+from unseen.deep.training.calibrate import calibrate, validation_outputs
+from unseen.deep.training.device import pick_device
+from unseen.deep.training.fit import Keeper, fit, refit
+from unseen.learners.registry import AUTO
+from unseen.model.model import Model
+from unseen.model.trained_on import short_hashes
+from unseen.runs.argument_checks import check_arguments
+from unseen.runs.plan import Plan
+from unseen.study.auto.shortlist import choose, shortlist
 from unseen.support.errors import UserError
 from unseen.support.faults import explained
 from unseen.support.progress import log
-from unseen.training.argument_checks import check_arguments
-from unseen.training.build import build
-from unseen.training.calibrate import calibrate, validation_outputs
-from unseen.training.device import pick_device
-from unseen.training.fit import Keeper, fit, refit
-from unseen.training.plan import Plan
 
 
 class Classifier(ClassifierMixin, BaseEstimator):

@@ -6,10 +6,10 @@ from typing import Any
 from unseen.api.arguments import Names, Place, check_reading, model_of, names_in
 from unseen.data.load import load_data
 from unseen.data.unlabelled import images_in
-from unseen.inference import evaluation
-from unseen.inference.embeddings import Embeddings, embeddings_of, require_replaceable
-from unseen.inference.explanations import Explanations, explanations_of
-from unseen.inference.model import Model
+from unseen.model import evaluation
+from unseen.model.embeddings import Embeddings, embeddings_of, require_replaceable
+from unseen.model.explanations import Explanations, explanations_of
+from unseen.model.model import Model
 from unseen.report.evaluation import Evaluation, evaluation_page
 from unseen.report.files import require_our_page
 from unseen.support.files import write_text
@@ -61,7 +61,7 @@ def export(model: Model | Place, out: Place, *, unfamiliar: bool = False) -> Pat
 
     Its output is `logits`. `unfamiliar` adds that flag as a second one.
     """
-    from unseen.inference.onnx_file import export_onnx
+    from unseen.model.onnx_file import export_onnx
 
     loaded = model_of(model, None if isinstance(model, Model) else "cpu")
     difference = export_onnx(loaded, Path(out), unfamiliar=unfamiliar)

@@ -8,28 +8,28 @@ from typing import Any
 from torch import nn
 
 from unseen.api.arguments import Names, Place, check_reading, names_in, out_folder
-from unseen.auto.shortlist import Shortlist, carry_out, shortlist
-from unseen.comparisons.compare import run_comparison
-from unseen.comparisons.dry_run import stop_if_dry
-from unseen.comparisons.execute import Job, checked_executor
-from unseen.comparisons.rehearse_adapting import checked_counts
-from unseen.comparisons.time_limit import economy_for
-from unseen.core.registry import AUTO
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
-from unseen.inference.operating_point import OperatingPoint, doubt_about_positive
+from unseen.deep.training.own_code import with_code_named
+from unseen.learners.registry import AUTO
+from unseen.linear.operating_point import OperatingPoint, doubt_about_positive
 from unseen.presets import default_preset
 from unseen.report.comparison import Comparison
 from unseen.report.options import ReportOptions
+from unseen.runs.argument_checks import check_arguments, listed_recipes, warn_of_idle_settings
 from unseen.runs.claim import edition_begun_in, require_same_run
 from unseen.runs.repair import reopen_damaged
 from unseen.runs.stored import CONFIG, StoredRun
+from unseen.study.auto.shortlist import Shortlist, carry_out, shortlist
+from unseen.study.compare import run_comparison
+from unseen.study.dry_run import stop_if_dry
+from unseen.study.execute import Job, checked_executor
+from unseen.study.rehearse_adapting import checked_counts
+from unseen.study.time_limit import economy_for
 from unseen.support.deadline import TimeLimit, deadline_of
 from unseen.support.errors import UserError
 from unseen.support.progress import log, show_messages
-from unseen.training.argument_checks import check_arguments, listed_recipes, warn_of_idle_settings
-from unseen.training.own_code import with_code_named
 
 MAX_SEEDS = 1_000
 

@@ -14,7 +14,7 @@ def analyze(
     device: Device = "auto",
 ) -> None:
     """Run the papers' analyses of a run's features, beside two ERM models that it trains."""
-    from unseen.analysis import analyze as analyses
+    from unseen.deep.analysis import analyze as analyses
 
     found = analyses.analyze(model, data, device=device)
     if as_json:

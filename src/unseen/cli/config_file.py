@@ -75,7 +75,7 @@ def _with_nulls(value: Any) -> Any:
 
 def _require_known(settings: dict[str, Any], path: Path | None) -> None:
     """Commands that train check their settings later, along with those of --set."""
-    from unseen.training.plan import check_values
+    from unseen.runs.plan import check_values
 
     try:
         check_values(settings)
@@ -90,7 +90,7 @@ def _flags_of(command: Any) -> dict[str, Any]:
 
 
 def _is_setting(name: str) -> bool:
-    from unseen.core.settings import Settings
+    from unseen.learners.settings import Settings
 
     return name != "preset" and name in {setting.name for setting in fields(Settings)}
 

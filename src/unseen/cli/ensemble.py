@@ -16,7 +16,7 @@ def ensemble(
     as_json: Json = False,
 ) -> None:
     """Score the mean logits of runs on their held-out domain. Of sma runs, this is EoA."""
-    from unseen.comparisons.ensemble import ensemble_grids, score_ensembles
+    from unseen.study.ensemble import ensemble_grids, score_ensembles
     from unseen.support.tables import render
 
     scores = score_ensembles(folders, data, device)

@@ -202,7 +202,7 @@ def with_flag_groups(command: Callable[..., None], *shared: str) -> Callable[...
         for name, group in groups.items():
             given[name] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
         if given.pop("dry_run", False):
-            from unseen.comparisons.dry_run import dry_run
+            from unseen.study.dry_run import dry_run
 
             with dry_run():
                 command(**given)

@@ -12,8 +12,8 @@ def methods(
     as_json: Json = False,
 ) -> None:
     """List the methods, or describe one."""
-    from unseen.core import Family
-    from unseen.core.registry import AUTO, method_names, split_recipe
+    from unseen.deep.core import Family
+    from unseen.learners.registry import AUTO, method_names, split_recipe
 
     if name is None:
         names = [*method_names(), AUTO]
@@ -47,8 +47,8 @@ _AUTO = {
 
 
 def _describe(name: str) -> dict[str, Any]:
-    from unseen.core.options import describe_options
-    from unseen.core.registry import method_class
+    from unseen.learners.options import describe_options
+    from unseen.learners.registry import method_class
 
     method = method_class(name)
     options = describe_options(method.options_class())

@@ -23,8 +23,8 @@ def predict(
     """Label images, with a calibrated confidence and a flag for unfamiliar ones."""
     from unseen import load_model
     from unseen.data.unlabelled import list_images
-    from unseen.inference.predictions import write_predictions
-    from unseen.training.device import pick_device
+    from unseen.deep.training.device import pick_device
+    from unseen.model.predictions import write_predictions
 
     loaded = load_model(model).to(pick_device(device))
     images = list_images(paths, **vars(table_flags))

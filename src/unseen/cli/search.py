@@ -40,7 +40,7 @@ def search(
 
     import unseen
     from unseen.domainbed import search as searches
-    from unseen.training.argument_checks import check_arguments, listed_recipes
+    from unseen.runs.argument_checks import check_arguments, listed_recipes
 
     recipes = listed_recipes(chosen.get("methods")) or ["erm"]
     check_arguments(recipes, arguments["preset"], arguments["settings"])
@@ -68,7 +68,7 @@ def search(
 
 
 def _axes(flags: list[str], recipes: list[str]) -> dict[str, Any]:
-    from unseen.core.registry import split_recipe
+    from unseen.learners.registry import split_recipe
     from unseen.presets import PRESETS, preset_named
 
     axes: dict[str, Any] = {}

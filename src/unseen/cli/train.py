@@ -25,8 +25,8 @@ def train(
     arguments["time_limit"] = deadline_of(time_limit)  # its clock runs while torch is imported
 
     import unseen
-    from unseen.inference.calibration import Calibration
-    from unseen.inference.card import measured
+    from unseen.linear.calibration import Calibration
+    from unseen.model.card import measured
     from unseen.support.tables import wrap
 
     run = unseen.train(data, out=out, **arguments, **data_flags.arguments())

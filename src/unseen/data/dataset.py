@@ -86,6 +86,10 @@ class Dataset:
     """A phrase for each class that the user described."""
     typed_paths: tuple[str, ...] | None = None
     """Each path as the user's table spells it, so that outputs can be joined with that table."""
+    test: "Dataset | None" = None
+    """The images of a `test` folder or split. Nothing trains or validates on them."""
+    class_renames: dict[str, str] = field(default_factory=dict)
+    """The user's `rename` as far as it concerns classes. A model remembers it."""
 
     def __len__(self) -> int:
         return len(self.paths)

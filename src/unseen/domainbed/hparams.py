@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
 
-from unseen.core.registry import method_class, method_names, split_recipe
-from unseen.core.settings import Settings
 from unseen.domainbed.ranges import domainbed_names
+from unseen.learners.registry import method_class, method_names, split_recipe
+from unseen.learners.settings import Settings
 from unseen.support.errors import UserError, unknown_name
 
 _SWITCHES: dict[tuple[str, bool], dict[str, Any]] = {

@@ -8,9 +8,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from unseen.auto.shortlist import Shortlist
-from unseen.comparisons.execute import Job
-from unseen.core.registry import method_class, method_names, split_recipe
 from unseen.data.benchmarks.catalogue import BENCHMARKS, benchmark_folder
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
@@ -20,13 +17,16 @@ from unseen.domainbed.hparams import given_hparams, translate
 from unseen.domainbed.ranges import domainbed_names, draw
 from unseen.domainbed.results_jsonl import DATASETS, DONE, RECORDS
 from unseen.domainbed.search import run_jobs, tagged
+from unseen.learners.registry import method_class, method_names, split_recipe
 from unseen.presets import preset_named
 from unseen.report.scores import described
 from unseen.runs.claim import claimed, edition_begun_in
+from unseen.runs.plan import make_plan
 from unseen.runs.stored import CONFIG, StoredRun
+from unseen.study.auto.shortlist import Shortlist
+from unseen.study.execute import Job
 from unseen.support.errors import UserError, unknown_name
 from unseen.support.progress import log
-from unseen.training.plan import make_plan
 
 Args = dict[str, Any]
 """The flags of one run of DomainBed's `train.py`."""

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from unseen.core.options import Choice
-from unseen.core.registry import method_class
 from unseen.data.splits import domainbed_seed
+from unseen.learners.options import Choice
+from unseen.learners.registry import method_class
 from unseen.presets import preset_named
-from unseen.training.plan import Plan
+from unseen.runs.plan import Plan
 
 
 def domainbed_names(methods: Sequence[str]) -> dict[str, str]:

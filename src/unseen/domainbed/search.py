@@ -8,17 +8,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from unseen.auto.shortlist import Shortlist
-from unseen.comparisons.dry_run import stop_if_dry
-from unseen.comparisons.execute import Job, checked_executor, execute
-from unseen.comparisons.time_estimate import look_ahead
-from unseen.core.registry import AUTO, split_recipe
-from unseen.core.settings import MACHINE_SETTINGS
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.splits import domainbed_seed
-from unseen.domainbed.mixed_report import Findings, checked_rules, read_findings
 from unseen.domainbed.ranges import domainbed_names, draw, grid_points
+from unseen.domainbed.report import Findings, checked_rules, read_findings
 from unseen.domainbed.results_jsonl import TAG, write_records
 from unseen.domainbed.selection import (
     LEAVE_ONE_OUT,
@@ -27,16 +21,22 @@ from unseen.domainbed.selection import (
     needed_holdouts,
     select,
 )
+from unseen.learners.registry import AUTO, split_recipe
+from unseen.learners.settings import MACHINE_SETTINGS
 from unseen.presets import default_preset, preset_named
 from unseen.report.files import PAGE
 from unseen.report.scores import described
 from unseen.report.train_command import train_command, write_rename_file
 from unseen.runs.claim import claimed, edition_begun_in, require_same_run
+from unseen.runs.plan import Plan, make_plan, split_of
 from unseen.runs.repair import follow_data, is_unidentified, reopen_damaged
 from unseen.runs.stored import CONFIG, StoredRun, find_runs, identified
+from unseen.study.auto.shortlist import Shortlist
+from unseen.study.dry_run import stop_if_dry
+from unseen.study.execute import Job, checked_executor, execute
+from unseen.study.time_estimate import look_ahead
 from unseen.support.errors import UnseenError, UserError
 from unseen.support.files import slug
-from unseen.training.plan import Plan, make_plan, split_of
 
 
 @dataclass(frozen=True)

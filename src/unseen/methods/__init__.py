@@ -1,1 +1,1 @@
-"""The built-in methods. A module's name is its method's, with `_` for `-`."""
+"""Public base classes for methods. The methods themselves are in `unseen.deep.methods`."""

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from unseen.core.learner import Protocol
-from unseen.core.options import LogUniform
-from unseen.core.registry import method_class
-from unseen.core.settings import Settings
 from unseen.data.benchmarks.catalogue import has_small_images
+from unseen.learners.learner import Protocol
+from unseen.learners.options import LogUniform
+from unseen.learners.registry import method_class
+from unseen.learners.settings import Settings
 from unseen.presets.preset import (
     DECAYS,
     DROPOUTS,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unseen.core.registry import AUTO
+from unseen.learners.registry import AUTO
 from unseen.presets.preset import (
     Candidate,
     Preset,

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from unseen.core.options import Choice, LogUniform, Uniform
-from unseen.core.registry import AUTO
-from unseen.core.settings import Settings
+from unseen.learners.options import Choice, LogUniform, Uniform
+from unseen.learners.registry import AUTO
+from unseen.learners.settings import Settings
 
 Values = dict[str, Any]
 """Settings and `method.option` values."""

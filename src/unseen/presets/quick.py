@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from unseen.core.registry import AUTO
+from unseen.learners.registry import AUTO
 from unseen.presets.preset import PLAIN, Candidate, Preset, Saving, Values
 
 _SIGLIP, _DINO = "google/siglip2-base-patch16-224", "facebook/dinov2-small"

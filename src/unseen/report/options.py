@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from unseen.data.dataset import Dataset
-from unseen.inference.operating_point import OperatingPoint
+from unseen.linear.operating_point import OperatingPoint
 from unseen.runs.stored import validated
 from unseen.stats.metrics import AUROC, metric_named
 from unseen.support.errors import UserError

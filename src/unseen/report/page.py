@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from unseen.core.registry import method_class, method_names
+from unseen.learners.registry import method_class, method_names
 from unseen.report.adapting import Adapting
 from unseen.report.charts import MOST_LINES, Chart, reliability_chart, roc_chart, training_charts
 from unseen.report.comparison import Comparison

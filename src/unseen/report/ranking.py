@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from more_itertools import map_reduce
 
-from unseen.core.registry import AUTO
-from unseen.inference.operating_point import OperatingPoint
+from unseen.learners.registry import AUTO
+from unseen.linear.operating_point import OperatingPoint
 from unseen.presets import preset_named
 from unseen.report.options import ReportOptions
 from unseen.report.scores import Row, mean_over, rows_of

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from unseen.core.registry import AUTO
+from unseen.learners.registry import AUTO
 from unseen.runs.record import DomainScore
 from unseen.runs.stored import Heldout, StoredRun
 from unseen.stats.estimates import Estimate

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from statistics import fmean
 
-from unseen.core.registry import AUTO
-from unseen.inference.operating_point import doubt_about_positive, positive_statement
+from unseen.learners.registry import AUTO
+from unseen.linear.operating_point import doubt_about_positive, positive_statement
 from unseen.report.adapting import Adapting, adapting_advice
 from unseen.report.cautions import Caution, cautions_of
 from unseen.report.ranking import LEVEL, Gain, Ranking, is_of_use

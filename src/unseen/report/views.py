@@ -16,10 +16,11 @@ from pydantic import BaseModel, StringConstraints
 from unseen.data.dataset import Dataset
 from unseen.data.readers.listing import Listing
 from unseen.data.splits import sample_of
-from unseen.features.cached import frozen_rows
-from unseen.inference.embeddings import embeddings_of
-from unseen.inference.heatmaps import Explainer, overlay
-from unseen.inference.model import Model, load_beside
+from unseen.deep.features.cached import frozen_rows
+from unseen.deep.gradient_heatmaps import Explainer, overlay
+from unseen.deep.training.device import pick_device
+from unseen.model.embeddings import embeddings_of
+from unseen.model.model import Model, load_beside
 from unseen.report.feature_map import FeatureMap, feature_map
 from unseen.report.ranking import Ranking
 from unseen.report.scores import Cell
@@ -28,7 +29,6 @@ from unseen.support.errors import UserError
 from unseen.support.files import read_versioned, write_text
 from unseen.support.notebook import jpeg_address
 from unseen.support.progress import log, progress
-from unseen.training.device import pick_device
 
 FORMAT = 1
 VIEWS = "views.json"

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from unseen.core.registry import AUTO, head_names
-from unseen.core.settings import MACHINE_SETTINGS, Settings
-from unseen.core.variants import Variant
 from unseen.data.dataset import Dataset, Problem
+from unseen.learners.registry import AUTO, head_names
+from unseen.learners.settings import MACHINE_SETTINGS, Settings
+from unseen.learners.variants import Variant
 from unseen.support.version import __version__
 
 FORMAT = 1

@@ -7,10 +7,11 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from unseen.deep.tensor_files import load_tensors
 from unseen.runs.stored import ANALYSIS_STATE, CONFIG, RESULT, SET_ASIDE, StoredRun, identified
+from unseen.support.array_files import DamagedFile
 from unseen.support.files import write_json
 from unseen.support.progress import log
-from unseen.support.tensor_files import DamagedFile, load_tensors
 
 _MODEL = "model.safetensors"
 _TENSOR_FILES = [_MODEL, "backbone.safetensors", "calibration.safetensors"]

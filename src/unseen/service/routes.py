@@ -16,7 +16,7 @@ from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import ClientDisconnect
 
 from unseen.data.images.decode import Unreadable
-from unseen.inference.model import Model
+from unseen.model.model import Model
 from unseen.service.workers import Answer, Workers
 from unseen.support.errors import UnseenError, unknown_name
 from unseen.support.version import __version__

@@ -7,7 +7,7 @@ import time
 from typing import Any, Self
 
 from unseen.api.arguments import Place, model_of
-from unseen.inference.model import Model
+from unseen.model.model import Model
 from unseen.support.errors import UnseenError, UserError, import_extra
 from unseen.support.progress import log
 

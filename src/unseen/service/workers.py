@@ -9,10 +9,10 @@ import torch
 from pydantic import BaseModel, Field
 
 from unseen.data.images.decode import as_image
-from unseen.inference.batches import infer
-from unseen.inference.explanations import png_of
-from unseen.inference.heatmaps import Explainer, overlay
-from unseen.inference.model import Model
+from unseen.deep.gradient_heatmaps import Explainer, overlay
+from unseen.model.batches import infer
+from unseen.model.explanations import png_of
+from unseen.model.model import Model
 
 _LARGEST_BATCH = 32
 

@@ -6,7 +6,7 @@ import torch
 from PIL import Image
 from translator_toys import sources_of, task_of, turned_shapes
 
-from unseen.methods.translators.findings import record_findings, warn_of_label_shift
+from unseen.deep.methods.translators.findings import record_findings, warn_of_label_shift
 
 QUARTER_TURNS = turned_shapes((0, 90))
 

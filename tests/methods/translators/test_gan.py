@@ -8,14 +8,14 @@ from torch import nn
 from toys import make_trainer, toy_data, toy_plan
 from translator_toys import CPU, sources_of, to, turned_shapes
 
-from unseen.methods.translators import gan_paper
-from unseen.methods.translators.gan_fast import FastGame
-from unseen.methods.translators.gan_game import GanShape
-from unseen.methods.translators.gan_paper import PaperDiscriminator, PaperGame, PaperGenerator
-from unseen.methods.translators.gan_start import WarmGame
-from unseen.methods.translators.gan_training import GanPlan, StarGan, _examples
+from unseen.deep.methods.translators import gan_paper
+from unseen.deep.methods.translators.gan_fast import FastGame
+from unseen.deep.methods.translators.gan_game import GanShape
+from unseen.deep.methods.translators.gan_paper import PaperDiscriminator, PaperGame, PaperGenerator
+from unseen.deep.methods.translators.gan_start import WarmGame
+from unseen.deep.methods.translators.gan_training import GanPlan, StarGan, _examples
+from unseen.deep.randomness import seeded
 from unseen.support.errors import Interrupted
-from unseen.support.randomness import seeded
 
 SHAPES = turned_shapes((0, 40))
 PLAN = GanPlan(FastGame, GanShape(1, 16, 2, 3), 6, 8, False, 0, ())

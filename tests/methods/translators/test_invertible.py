@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from translator_toys import sources_of, to, turned_shapes
 
-from unseen.methods.translators.color import ColorMap
-from unseen.methods.translators.geometry import exponential, homogeneous, logarithm
-from unseen.methods.translators.linear import LinearMap
-from unseen.methods.translators.sample import Cells
-from unseen.methods.translators.warp import Warp
+from unseen.deep.methods.translators.color import ColorMap
+from unseen.deep.methods.translators.geometry import exponential, homogeneous, logarithm
+from unseen.deep.methods.translators.linear import LinearMap
+from unseen.deep.methods.translators.sample import Cells
+from unseen.deep.methods.translators.warp import Warp
 
 
 def random(*shape, seed=0):

@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from toys import make_trainer, method_of, toy_data, toy_plan
 from translator_toys import to, turned_shapes
 
-from unseen.core import registry
 from unseen.data.load import load_data
+from unseen.learners import registry
 from unseen.support.errors import Unsuitable, UserError
 
 EXAMPLE = Path(__file__).parents[3] / "examples" / "own_translator.py"

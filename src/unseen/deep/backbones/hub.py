@@ -1,0 +1,161 @@
+"""A model's files, from a local folder or the Hugging Face hub."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+from rich.filesize import decimal
+
+from unseen.deep.backbones.weights import INDEX_SUFFIX, shard_names
+from unseen.support.errors import UserError
+from unseen.support.progress import log
+
+_WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
+_BYTES_WORTH_A_NOTICE = 10**6
+_LOG_IN = "log in with `hf auth login`, or set HF_TOKEN"
+
+
+class Unreachable(UserError):
+    """A file that is not in the cache cannot be fetched."""
+
+
+class Repository:
+    """What a folder, a name or `owner/name@revision` points to. Files are fetched on demand."""
+
+    def __init__(self, given: str) -> None:
+        self.given = self.name = given
+        self.path = Path(given).expanduser()
+        self.is_folder = is_model_folder(given)
+        self.revision: str | None = None
+        if not self.is_folder and "/" in given.partition("@")[0] and "@" in given:
+            self.name, _, self.revision = given.partition("@")
+        self.owner, _, self.model = self.name.rpartition("/")
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        return self.settings("config.json")
+
+    def weights(self) -> Path:
+        """The weights file, or the index of its shards, which then lie beside it."""
+        path = self.find(*(name + end for name in _WEIGHTS_FILES for end in ("", INDEX_SUFFIX)))
+        if path is None:
+            raise UserError(
+                f"{self.name} holds neither {' nor '.join(_WEIGHTS_FILES)}. "
+                "Name its weights with --set weights=FILE."
+            )
+        if path.name.endswith(INDEX_SUFFIX) and not self.is_folder:
+            with self._explained():
+                self._download([n for n in shard_names(path) if not path.with_name(n).is_file()])
+        return path
+
+    def scaling(self, usual: dict[str, list[float]]) -> dict[str, list[float]]:
+        """The `mean` and `std` that the model's images were normalised with."""
+        try:
+            processor = self._image_processor()
+        except Unreachable:  # loading a model with transformers leaves this file out of the cache
+            log.warning("Cannot fetch %s's normalisation, so %s is assumed.", self.name, usual)
+            return usual
+        if not processor.get("do_normalize", True):
+            return {"mean": [0.0] * 3, "std": [1.0] * 3}
+        given = {name: processor.get(f"image_{name}") or usual[name] for name in usual}
+        return {name: v if isinstance(v, list) else [v] * 3 for name, v in given.items()}
+
+    def settings(self, filename: str) -> dict[str, Any]:
+        """A JSON file's content; empty if the model has no such file."""
+        path = self.find(filename)
+        try:
+            return dict(json.loads(path.read_bytes())) if path else {}
+        except (OSError, ValueError, TypeError) as error:
+            raise UserError(f"Cannot read {path} ({error}). Fetch the model again.") from error
+
+    def find(self, *filenames: str) -> Path | None:
+        """The first of these files that exists. The network is a last resort."""
+        if self.is_folder:
+            return next(filter(Path.is_file, map(self.path.joinpath, filenames)), None)
+
+        from huggingface_hub import errors, try_to_load_from_cache
+
+        with self._explained():
+            cached = {
+                name: try_to_load_from_cache(self.name, name, revision=self.revision)
+                for name in filenames
+            }
+            if paths := [path for path in cached.values() if isinstance(path, str)]:
+                return Path(paths[0])
+            for name in (name for name in filenames if cached[name] is None):
+                try:
+                    return self._download([name])[0]
+                except errors.EntryNotFoundError as error:
+                    if isinstance(error, errors.LocalEntryNotFoundError):
+                        raise
+        return None
+
+    def _image_processor(self) -> dict[str, Any]:
+        """transformers 5 saves it within the whole processor's file, which then counts."""
+        alone = self.settings("preprocessor_config.json")
+        if alone and not self.is_folder:
+            return alone  # spares a cached model a question to the hub
+        return self.settings("processor_config.json").get("image_processor") or alone
+
+    def _download(self, filenames: list[str]) -> list[Path]:
+        import huggingface_hub as hub
+
+        with suppress(hub.errors.EntryNotFoundError):  # the download notes that for offline use
+            urls = (hub.hf_hub_url(self.name, name, revision=self.revision) for name in filenames)
+            size = sum(hub.get_hf_file_metadata(url).size or 0 for url in urls)
+            if size >= _BYTES_WORTH_A_NOTICE:
+                what = filenames[0] if len(filenames) == 1 else f"{len(filenames)} files"
+                log.info("Downloading %s of %s (%s), once.", what, self.name, decimal(size))
+        return [Path(hub.hf_hub_download(self.name, n, revision=self.revision)) for n in filenames]
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        from huggingface_hub import errors
+
+        try:
+            yield
+        except UserError:
+            raise
+        except Exception as error:  # the HTTP client, and so its errors, differ between releases
+            if isinstance(error, errors.GatedRepoError):
+                advice = f"It is gated: accept its terms on its page at the hub, then {_LOG_IN}."
+            elif isinstance(error, errors.RepositoryNotFoundError):
+                advice = f"Check the name. If the model is private, {_LOG_IN}."
+            elif isinstance(error, errors.RevisionNotFoundError):
+                advice = "Give a branch, a tag or a commit after the @."
+            else:
+                advice = (
+                    "Check the name and the connection. Without one, copy the model's folder from "
+                    "another machine and pass --backbone FOLDER, or use --preset scratch, which "
+                    "needs no download."
+                )
+            reason = (str(error).strip() or type(error).__name__).splitlines()[0]
+            raise Unreachable(
+                f"Cannot download the model {self.given!r}: {reason}\n{advice}"
+            ) from error
+
+
+def is_model_folder(name: str) -> bool:
+    return (Path(name).expanduser() / "config.json").is_file()
+
+
+def commit_of(path: Path) -> str | None:
+    """The hub's commit that a file in its cache comes from."""
+    return path.parent.name if path.parent.parent.name == "snapshots" else None
+
+
+def content_key(path: Path) -> str:
+    """A hash of a file's content. The hub's cache names its files by one."""
+    path, stamp = path.resolve(), path.stat()
+    in_hub_cache = path.parent.name == "blobs" and path.parent.parent.name.startswith("models--")
+    return path.name if in_hub_cache else _sha256(path, stamp.st_size, stamp.st_mtime_ns)
+
+
+@cache
+def _sha256(path: Path, *file_version: int) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Losses as functions over tensors. `unseen.losses` is their public name."""

@@ -1,0 +1,1 @@
+"""What a learner is, whether a head or a gradient method: its name, options and settings."""

@@ -1,6 +1,0 @@
-"""DIR's objective, and the maps between source domains that it is trained against."""
-
-from unseen.methods.translators.objective import Dir, InvertibleDir
-from unseen.methods.translators.translator import InvertibleTranslator, Translate, Translator
-
-__all__ = ["Dir", "InvertibleDir", "InvertibleTranslator", "Translate", "Translator"]
