@@ -14,7 +14,7 @@ from typing import Any, NoReturn, TextIO, cast
 
 from typer.core import TyperGroup
 
-from unseen.support.errors import Interrupted, UnseenError, UserError
+from unseen.support.errors import Interrupted, UnseenError, UserError, needs_torch
 from unseen.support.faults import CONTINUES, explained, interruptible
 from unseen.support.files import is_partial
 from unseen.support.progress import console, log, printable
@@ -64,7 +64,7 @@ def silence_followers() -> None:
 @contextmanager
 def _reported() -> Iterator[None]:
     try:
-        with interruptible(), explained():
+        with interruptible(), explained(), needs_torch("This command"):
             yield
             sys.stdout.flush()
     except KeyboardInterrupt as stop:

@@ -1,9 +1,15 @@
 """Failures that a user can mend, and the wording they share."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec
 from types import ModuleType
+
+# What `pip install ./runtime` leaves out, by the name that is imported.
+_ONLY_IN_FULL_INSTALL = {"torch", "torchvision", "timm", "transformers", "tokenizers", "sklearn"}
+_ONLY_IN_FULL_INSTALL |= {"huggingface_hub", "gdown", "mlxtend", "onnxscript", "requests"}
 
 
 class UnseenError(Exception):
@@ -54,7 +60,23 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
+        project = "." if find_spec("torch") else "./runtime"
         raise UserError(
             f"{purpose} needs the {extra!r} extra, and {module} is not installed. "
-            f'In the checkout of unseen, run: pip install ".[{extra}]"'
+            f'In the checkout of unseen, run: pip install "{project}[{extra}]"'
+        ) from error
+
+
+@contextmanager
+def needs_torch(purpose: str) -> Iterator[None]:
+    """Say what to install if the block imports something that the runtime install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        missing = (error.name or "").partition(".")[0]
+        if missing not in _ONLY_IN_FULL_INSTALL:
+            raise
+        raise UserError(
+            f"{purpose} needs the full install of unseen, with PyTorch, and {missing} is not "
+            "installed. In the checkout of unseen, run: pip install ."
         ) from error

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import io
 import json
 import os
 import re
@@ -14,7 +15,10 @@ from typing import Any, TextIO
 
 from unseen.support.errors import NewerFormat, UserError
 
-_PARTIAL = ".partial-"
+PARTIAL = ".partial-"
+_FORMULA = re.compile(r"\s*[=+@-]")
+# Signs alone (+, --, +/-) and signed quantities (-15, +1e-3, -5%) name no cell and no function.
+_HARMLESS = re.compile(r"[\s+/-]+|\s*[=@]\s*|\s*[+-](\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?%?\s*")
 
 
 @contextmanager
@@ -22,21 +26,35 @@ def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
     # The suffix is kept because many writers choose their format by it.
-    scratch = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex[:12]}{path.suffix}")
+    scratch = path.with_name(f"{PARTIAL}{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield scratch
-        with scratch.open("rb+") as written:
-            os.fsync(written.fileno())
+        flush(scratch)
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    """Get a file's content onto the disk, so that a power cut cannot leave it empty."""
+    with path.open("rb" if os.name == "posix" else "rb+") as written:  # it may be read-only
+        os.fsync(written.fileno())
+
+
+def link_or_copy(source: Path, target: Path) -> None:
+    """Copy a file that is never changed in place, as a hard link where that is possible."""
+    with atomic(target) as scratch:
+        try:
+            os.link(source.resolve(), scratch)
+        except OSError:  # another file system, or one without hard links
+            shutil.copyfile(source, scratch)
 
 
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder that becomes `path`, which must be absent or empty, on success."""
     path = path.resolve()
-    scratch = path.with_name(f".{path.name}{_PARTIAL}{uuid.uuid4().hex[:12]}")
+    scratch = path.with_name(f".{path.name}{PARTIAL}{uuid.uuid4().hex[:12]}")
     scratch.mkdir(parents=True)
     try:
         yield scratch
@@ -50,12 +68,12 @@ def whole_folder(path: Path) -> Iterator[Path]:
 
 
 def is_partial(path: Path) -> bool:
-    return path.name.startswith(_PARTIAL)
+    return path.name.startswith((PARTIAL, f".unseen{PARTIAL}"))
 
 
 def remove_partial_files(folder: Path) -> None:
     """Delete what killed writers left behind. The caller must hold the folder's lock."""
-    for scratch in (*folder.glob(f"{_PARTIAL}*"), *folder.glob(".tmp??????")):  # safetensors' own
+    for scratch in (*folder.glob(f"{PARTIAL}*"), *folder.glob(".tmp??????")):  # safetensors' own
         scratch.unlink(missing_ok=True)
 
 
@@ -103,15 +121,20 @@ def slug(name: str) -> str:
 
 
 def inert_cell(cell: object) -> object:
-    """Keep a spreadsheet from running text as a formula. Numbers such as -15 stay as they are."""
-    if not isinstance(cell, str) or re.fullmatch(r"[+-]\d+(\.\d+)?", cell):
-        return cell
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    """Keep a spreadsheet from running text as a formula. Other text stays as it is."""
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def write_rows(stream: TextIO, rows: Iterable[Sequence[object]]) -> None:
     """Write CSV rows in which users' text stays text."""
-    csv.writer(stream, lineterminator="\n").writerows(map(inert_cell, row) for row in rows)
+    line = io.StringIO()
+    writer = csv.writer(line, lineterminator="\r\n")  # it quotes only the line breaks named here
+    for row in rows:
+        writer.writerow(map(inert_cell, row))
+        stream.write(line.getvalue().removesuffix("\r\n") + "\n")
+        line.seek(0)
+        line.truncate()
 
 
 def write_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
