@@ -3,10 +3,9 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean, stdev, variance
+from statistics import NormalDist, fmean, stdev, variance
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
 from unseen.stats.estimates import Estimate, average
 
@@ -14,6 +13,8 @@ ERROR_RATE = 0.05
 ENOUGH_SEEDS = 3
 ASSUMED_LUCK = 0.03
 """The most that a score's standard deviation between seeds is taken to be, until they show more."""
+LUCK_OF_A_HEAD = 0.01
+"""The same for a closed-form head, which depends on the seed only through its split."""
 _USUAL_SHARE = 0.65
 ENOUGH_SITES = 3
 _DUNNETT = 0.85
@@ -47,7 +48,7 @@ def at_these_sites(sites: Sequence[Site], luck: float = 0, comparisons: int = 1)
     """
     level = 1 - ERROR_RATE / max(comparisons**_DUNNETT, 2)
     overall = average([average(list(site.values())) for site in sites])
-    images = stdtrit(max(len(overall.groups) - 1, 1), level) * math.sqrt(overall.variance)
+    images = _student(max(len(overall.groups) - 1, 1), level) * math.sqrt(overall.variance)
     margin = math.hypot(images, _seed_margin(sites, luck, level))
     # A few images of a rare class can all be right, and show no variance. As in Clopper and
     # Pearson's interval, each end allows for one more of the weightiest, which goes the other way.
@@ -61,9 +62,15 @@ def at_a_new_site(sites: Sequence[Site], luck: float = 0) -> Interval | None:
         return None
     here = at_these_sites(sites, luck)
     spread = stdev(fmean(each.value for each in site.values()) for site in sites)
-    between = stdtrit(len(sites) - 1, _NEW_SITE_LEVEL) * spread * math.sqrt(1 + 1 / len(sites))
+    between = _student(len(sites) - 1, _NEW_SITE_LEVEL) * spread * math.sqrt(1 + 1 / len(sites))
     down, up = (math.hypot(between, end - here.mean) for end in (here.low, here.high))
     return Interval(here.mean, here.mean - down, here.mean + up)
+
+
+def _student(freedom: int, level: float) -> float:
+    from scipy.special import stdtrit  # Every model imports this module, for its verdict.
+
+    return stdtrit(freedom, level)
 
 
 def _room(estimate: Estimate) -> tuple[float, float]:
@@ -73,7 +80,9 @@ def _room(estimate: Estimate) -> tuple[float, float]:
 def _seed_margin(sites: Sequence[Site], luck: float, level: float) -> float:
     seeds = set.intersection(*map(set, sites))
     assumed = luck**2 / min(map(len, sites))
-    unmeasured = ndtri(level) * math.sqrt(assumed) if len(seeds) < ENOUGH_SEEDS else 0
+    unmeasured = (
+        NormalDist().inv_cdf(level) * math.sqrt(assumed) if len(seeds) < ENOUGH_SEEDS else 0
+    )
     if len(seeds) < 2:
         return unmeasured
     runs = [average([site[seed] for site in sites]) for seed in seeds]
@@ -87,6 +96,6 @@ def _seed_margin(sites: Sequence[Site], luck: float, level: float) -> float:
     steadied = (freedom * measured + _USUAL_SHARE**2 * assumed) / (freedom + 1)
     return max(
         unmeasured,
-        stdtrit(freedom + 1, level) * math.sqrt(steadied),
-        stdtrit(freedom, level) * math.sqrt(max(measured - assumed, 0)),
+        _student(freedom + 1, level) * math.sqrt(steadied),
+        _student(freedom, level) * math.sqrt(max(measured - assumed, 0)),
     )

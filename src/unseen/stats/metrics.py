@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.stats import rankdata
 
 from unseen.stats.estimates import Estimate, average, mean_of, total
 from unseen.support.errors import unknown_name
@@ -99,10 +98,11 @@ def class_auroc(answers: Answers, of: int) -> Estimate | None:
         return None
     if of >= answers.probabilities.shape[1]:  # a class that the model lacks
         return None
-    scores = answers.probabilities[:, of]
-    ranks, sides = rankdata(scores), []
+    scores, sides = answers.probabilities[:, of], []
     for side in (members, ~members):
-        beaten = (ranks[side] - rankdata(scores[side])) / np.sum(~side)
+        others = np.sort(scores[~side])
+        below, up_to = others.searchsorted(scores[side]), others.searchsorted(scores[side], "right")
+        beaten = (below + up_to) / (2 * len(others))  # A tie counts as half.
         sides.append(mean_of(beaten if side is members else 1 - beaten, answers.groups[side]))
     return replace(total(sides), value=sides[0].value)
 

@@ -1,0 +1,185 @@
+"""Will the model work at a new site? One answer, in plain words.
+
+The sentences go into model folders, so they name sites and classes and nothing else.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from unseen.stats import cautions
+from unseen.stats.cautions import Caution, least_useful, stated
+from unseen.stats.intervals import LUCK_OF_A_HEAD, at_a_new_site
+from unseen.stats.metrics import AUROC, BALANCED_ACCURACY, Answers
+from unseen.stats.site_scores import SiteScores
+from unseen.support.errors import listing
+from unseen.support.tables import counted, ends, percent
+
+WORKS, WITH_EXCEPTIONS = "works", "works with exceptions"
+NOT_SHOWN, DOES_NOT_WORK = "not shown to work", "does not work"
+_GOOD = 0.75
+"""Below this balanced accuracy, the number of errors is itself an exception."""
+_GOOD_RANKING = 0.8
+
+
+@dataclass(frozen=True)
+class Verdict:
+    grade: str
+    """WORKS, WITH_EXCEPTIONS, NOT_SHOWN or DOES_NOT_WORK."""
+    headline: str
+    """`title`, a colon and the reason."""
+    details: list[str] = field(default_factory=list)
+    advice: list[str] = field(default_factory=list)
+
+    @classmethod
+    def untested(cls, reason: str) -> "Verdict":
+        """`reason` is a clause, such as "all its images come from one site"."""
+        advice = (
+            "Before you rely on it, label images from the new site and test it on them with "
+            "`unseen evaluate`."
+        )
+        return cls(NOT_SHOWN, f"{_title(NOT_SHOWN)}: {reason.rstrip('.')}.", [], [advice])
+
+    @property
+    def is_weak(self) -> bool:
+        return self.grade in (NOT_SHOWN, DOES_NOT_WORK)
+
+    @property
+    def title(self) -> str:
+        return _title(self.grade)
+
+    @property
+    def reason(self) -> str:
+        """The headline without the title, for a page that shows the two apart."""
+        reason = self.headline.removeprefix(f"{self.title}: ")
+        return reason[:1].upper() + reason[1:]
+
+    def __str__(self) -> str:
+        return self.headline
+
+
+def verdict_from(
+    sites: Mapping[str, Sequence[Answers]],
+    classes: Sequence[str],
+    positive: int | None = None,
+    has_operating_point: bool = False,
+    *,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    more: Iterable[Caution] = (),
+) -> Verdict:
+    """On a closed-form head, from its answers at each held-out site, one set for each seed.
+
+    `sensitivity` or `specificity` is the rate that its threshold was set for.
+    """
+    answers = {site: dict(enumerate(seeds)) for site, seeds in sites.items()}
+    has_rates = has_operating_point or bool(sensitivity or specificity)
+    scores = SiteScores(answers, classes, LUCK_OF_A_HEAD)
+    return judge(scores, positive if has_rates else None, sensitivity, specificity, more)
+
+
+def judge(
+    scores: SiteScores,
+    positive: int | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    more: Iterable[Caution] = (),
+    counts: np.ndarray | None = None,
+) -> Verdict:
+    """Always by the balanced accuracy of the labels, since they are what a user acts on.
+
+    With `positive`, the headline gives sensitivity and specificity. `counts` are the images by
+    site and class, where some sites were never held out.
+    """
+    counts = np.array(list(scores.counts.values())) if counts is None else counts
+    found = [*cautions.weak_sites(scores), *cautions.weak_classes(scores, counts)]
+    if positive is not None and sensitivity:
+        found[:0] = cautions.missed_rate(scores, positive, sensitivity, "sensitivity")
+    if positive is not None and specificity:
+        found[:0] = cautions.missed_rate(scores, 1 - positive, specificity, "specificity")
+    found += [*more, *cautions.labels_follow_site(counts), *_limits(scores)]
+    grade, reason = _graded(scores, found)
+
+    score, sites = scores.mean(), scores.counted()
+    measured = (
+        f"{counted(len(sites), 'site')} that it had not seen, balanced accuracy was "
+        f"{stated(score)}, where guessing gives {percent(scores.guessing())}%."
+    )
+    sentences = [f"{reason}. At {measured}" if reason else f"at {measured}"]
+    if positive is not None:
+        sentences += _rates(scores, positive)
+    details = [caution.detail for caution in found if caution.detail]
+    if grade in (WORKS, WITH_EXCEPTIONS):
+        details += _at_a_new_site(scores)
+    headline = f"{_title(grade)}: {' '.join(sentences)}"
+    return Verdict(grade, headline, details, list(_advice(scores, grade, found)))
+
+
+def _title(grade: str) -> str:
+    return "Works at new sites like these" if grade == WORKS else grade.capitalize()
+
+
+def _limits(scores: SiteScores) -> Iterator[Caution]:
+    if all(np.count_nonzero(counts) == 1 for counts in scores.counts.values()):
+        clause = "each test site has only one class, so it may only be telling the sites apart"
+        yield Caution(exception=clause, is_fatal=True)
+    if (mean := scores.mean().mean) < _GOOD:
+        yield Caution(exception=f"it mislabels {percent(1 - mean)}% of an average class")
+    if len(scores.counted()) == 1:
+        yield Caution(exception="it was tested at one site only")
+
+
+def _graded(scores: SiteScores, found: list[Caution]) -> tuple[str, str]:
+    """The grade, and the reason for it as a clause."""
+    score, useful = scores.mean(), least_useful(scores.guessing())
+    if score.high < useful < 1:
+        return DOES_NOT_WORK, "at new sites it is little or no better than guessing"
+    if fatal := [caution.exception for caution in found if caution.is_fatal]:
+        return NOT_SHOWN, f"the scores cannot be trusted, because {' and '.join(fatal)}"
+    if score.low < useful:
+        return NOT_SHOWN, "the test cannot rule out that it is little better than guessing"
+    if 2 * len(lost := cautions.lost_sites(scores)) >= len(scores.counted()):
+        return NOT_SHOWN, f"at {listing(lost, 3)} it is little or no better than guessing"
+    exceptions = [caution.exception for caution in found if caution.exception]
+    return WITH_EXCEPTIONS if exceptions else WORKS, "; ".join(exceptions)
+
+
+def _rates(scores: SiteScores, positive: int) -> list[str]:
+    named = {f"Sensitivity for {scores.classes[positive]}": positive, "Specificity": 1 - positive}
+    return [
+        f"{name} was {stated(scores.recalls[code])}."
+        for name, code in named.items()
+        if code in scores.recalls
+    ]
+
+
+def _at_a_new_site(scores: SiteScores) -> Iterator[str]:
+    sites = [scores.sites(BALANCED_ACCURACY.measure)[name] for name in scores.counted()]
+    if likely := at_a_new_site(sites, scores.luck(sites)):
+        likely = likely.within(0, 1)
+        low, high = ends(likely.low, likely.high)
+        yield f"Nine in ten further sites like these should score between {low}% and {high}%."
+    else:
+        yield "With fewer than three test sites, nothing shows how far the next one may differ."
+
+
+def _advice(scores: SiteScores, grade: str, found: list[Caution]) -> Iterator[str]:
+    if grade not in (NOT_SHOWN, DOES_NOT_WORK):
+        return
+    if any(caution.is_fatal for caution in found):
+        yield (
+            "Mend the data first: keep each patient and each image at one site only, and collect "
+            "every class at every site."
+        )
+        if grade == NOT_SHOWN:
+            return
+    if scores.counted(AUROC) and (auroc := scores.mean(AUROC).mean) >= _GOOD_RANKING:
+        yield (
+            f"It ranks a new site's images well (AUROC {percent(auroc)}%), but draws the line "
+            "between the classes in the wrong place. `unseen adapt` can move that line."
+        )
+    if grade == NOT_SHOWN and scores.mean().low < least_useful(scores.guessing()):
+        yield "Add labelled images, above all of the rarest class. That narrows the interval."
+    yield "Add images from more sites, or label some at the new site and run `unseen adapt`."
+    yield "Check that the classes can be told from the images, and mean the same at every site."
