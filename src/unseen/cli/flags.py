@@ -62,8 +62,14 @@ By = Annotated[
     typer.Option(metavar="COLUMN", help="Also score each subgroup of this column. Repeatable."),
 ]
 Positive = Annotated[
-    str | None,
-    typer.Option(metavar="CLASS", help="Of two classes, the one sought.  [default: the second]"),
+    str | None, typer.Option(metavar="CLASS", help="Of two classes, the one to detect.")
+]
+MaxError = Annotated[
+    float | None,
+    typer.Option(
+        metavar="X",
+        help="The error rate allowed among answers not referred to a person.  [default: 0.1]",
+    ),
 ]
 
 
@@ -95,11 +101,17 @@ class TableFlags:
 
 @dataclass(frozen=True)
 class DataFlags:
+    """How to read images, with or without labels."""
+
     path_column: Annotated[str | None, typer.Option(help="The table's column of files.")] = None
     label_column: Annotated[str | None, typer.Option(help="Its column of classes.")] = None
     domain_column: Annotated[str | None, typer.Option(help="Its column of sites.")] = None
     group_column: Annotated[
-        str | None, typer.Option(help="Keeps a patient, say, on one side of every split.")
+        str | None,
+        typer.Option(
+            help="Its column of patients, or none. A group stays on one side of every split.  "
+            "[default: a patient or lesion column]"
+        ),
     ] = None
     factor_column: Annotated[
         list[str] | None, typer.Option(help="A further nuisance factor for POEM. Repeatable.")
@@ -122,6 +134,13 @@ class DataFlags:
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN=A,B", help="Leave these out. Repeatable.")
     ] = None
+    test_split: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN=A,B", help="The test images, if no name says which they are."),
+    ] = None
+    use_test: Annotated[
+        bool, typer.Option("--use-test", help="Treat a test folder or split like the other images.")
+    ] = False
     encoding: Annotated[
         str | None, typer.Option(help="The table's, if not UTF-8, UTF-16 or Windows-1252.")
     ] = None
@@ -144,7 +163,7 @@ class DataFlags:
     ] = None  # type: ignore[assignment]
 
     def arguments(self) -> dict[str, Any]:
-        """The keyword arguments of `load_data`."""
+        """The keyword arguments of `load_data` and `images_in`."""
         given = dict(vars(self))
         given["factor_columns"] = given.pop("factor_column")
         return given.pop("file").data | given

@@ -64,6 +64,8 @@ class Request:
     path_template: str | None = None
     levels: str | None = None
     labels_from: str | None = None
+    test_split: Any = None
+    use_test: bool = False
 
     def __post_init__(self) -> None:
         factors = self.factor_columns or ()
@@ -92,7 +94,7 @@ class Request:
         return [
             name
             for name, value in vars(self).items()
-            if name != "skip_bad"
+            if name not in ("skip_bad", "use_test")
             and value is not None
             and not (isinstance(value, Sized) and len(value) == 0)
         ]
@@ -126,6 +128,8 @@ def load_data(
     path_template: str | None = None,
     levels: str | None = None,
     labels_from: str | None = None,
+    test_split: Mapping[str, Any] | Sequence[str] | None = None,
+    use_test: bool = False,
 ) -> Dataset:
     """Read labelled images, decode each once, and check them.
 
@@ -143,6 +147,17 @@ def load_data(
     if survey.data is not source and (refusal := obstacle(survey, skip_bad)):
         raise UserError(refusal)
     return survey.data
+
+
+def load_labelled(source: Any, **flags: Any) -> Dataset:
+    """Labelled images for a finished model to adapt to."""
+    return load_data(source, **flags)
+
+
+def load_for_scoring(source: Any, **flags: Any) -> Dataset:
+    """Labelled images to score a model on: the test split, if there is one."""
+    data = load_labelled(source, **flags)
+    return data.test or data
 
 
 def examine(source: Any, request: Request) -> Survey:

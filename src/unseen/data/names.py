@@ -7,11 +7,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+NewNames = Mapping[str, str | None]
+
+ANY_OTHER = "*"
 SPREADSHEET_ERRORS = frozenset(
     {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
     | {"#ERROR!", "#NV", "#WERT!", "#BEZUG!", "#VALEUR!", "#NOM?", "#N/D", "#¡VALOR!", "#¡REF!"}
 )
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?")
+_PADDED_NUMBER = re.compile(r"0*(0|-?[1-9]\d*)(?:[.,]0{1,2})?")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad\0"))
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”‐–—−_", "''\"\"---- ")
 
@@ -24,10 +28,42 @@ def tidy(name: str) -> str:
 
 
 def name_key(name: str) -> str:
-    """Equal for spellings of one name: `Polar bear` and `polar_bear`, or `1` and `1.0`."""
+    """Equal for spellings of one name: `Polar bear` and `polar_bear`, or `1`, `01` and `1.0`."""
     name = tidy(name)
-    whole = _WHOLE_NUMBER.fullmatch(name)
+    whole = _PADDED_NUMBER.fullmatch(name)
     return whole[1] if whole else name.casefold().translate(_PLAIN_PUNCTUATION)
+
+
+def renamed(values: Sequence[str], new_names: NewNames) -> list[str | None]:
+    """Each value's new name. None drops it, and `*` stands for every name that is not listed."""
+    by_key = {name_key(old): new for old, new in new_names.items()}
+    targets = {name_key(new) for old, new in new_names.items() if new and old != ANY_OTHER}
+
+    def new_name(value: str) -> str | None:
+        key = name_key(value)
+        is_other = value and key not in targets and value not in SPREADSHEET_ERRORS
+        return by_key.get(key, by_key.get(ANY_OTHER, value) if is_other else value)
+
+    names = {value: new_name(value) for value in set(values)}
+    return [names[value] for value in values]
+
+
+def match_classes(
+    known: Sequence[str], given: Sequence[str], renames: NewNames | None = None
+) -> list[int | None]:
+    """Each given class's position among a model's classes, by spelling or by its `renames`."""
+    keys, renames = list(map(name_key, known)), renames or {}
+
+    def position(name: str | None) -> int | None:
+        if name in known:
+            return known.index(name)
+        return keys.index(name_key(name)) if name and keys.count(name_key(name)) == 1 else None
+
+    # After `{1: 0, 2: 1}`, the labels 0 and 1 are the new ones, although 1 is also an old one.
+    as_given = list(map(position, given))
+    if None not in as_given and {*map(name_key, given)} - {*map(name_key, renames)}:
+        return as_given
+    return list(map(position, renamed(given, renames)))
 
 
 def preferred_spellings(
@@ -38,11 +74,11 @@ def preferred_spellings(
     spellings = defaultdict(list)
     for value in votes:
         spellings[value in distinct, value if value in distinct else name_key(value)].append(value)
-    only_whole_numbers = all(_WHOLE_NUMBER.fullmatch(key) for _, key in spellings if key)
+    only_whole_numbers = all(_WHOLE_NUMBER.fullmatch(tidy(value)) for value in votes if value)
     preferred = {}
     for (_, key), alike in spellings.items():
         best = tidy(max(alike, key=lambda value: (votes[value], tidy(value))))
-        if _WHOLE_NUMBER.fullmatch(key) and (only_whole_numbers or len(alike) > 1):
+        if _WHOLE_NUMBER.fullmatch(best) and (only_whole_numbers or len(alike) > 1):
             best = key
         preferred.update(dict.fromkeys(alike, best))
     return preferred

@@ -29,6 +29,7 @@ def images_in(
     path_column: str | None = None,
     image_root: str | os.PathLike[str] | None = None,
     encoding: str | None = None,
+    **flags: Any,
 ) -> Listing:
     """One image or many, in their order: what `list_images` or `as_image` takes, or a table."""
     if isinstance(given, Listing):
