@@ -1,100 +1,214 @@
-"""Curves, as coordinates for the page to draw."""
+"""Charts, drawn by matplotlib as SVG for a page to hold."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import io
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
-import pandas as pd
-from more_itertools import map_reduce
+from numpy.typing import ArrayLike
 
-from unseen.report.scores import Row
-from unseen.stats.curves import ReliabilityPoint, RocPoint
-from unseen.support.errors import listing
+from unseen.stats.curves import ReferralCurve, ReliabilityPoint, RocPoint
+from unseen.stats.intervals import Interval
 
-MOST_LINES = 8
-_MOST_POINTS = 60
-_LOGGED = {"source_accuracy": ("Source validation accuracy (%)", 100), "loss": ("Training loss", 1)}
+Colours = Mapping[str, str]
+_PALETTE = (
+    *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
+    *("#56b4e9", "#7b5ab5", "#8c564b", "#8a9a00", "#b01850"),
+)
+MOST_LINES = len(_PALETTE)
+INK, GREY = "#1c2430", "#9aa3af"
+_WIDTH = 4.6
+_GUIDE = {"color": INK, "linewidth": 1, "linestyle": (0, (4, 3))}
+_STYLE = {
+    "svg.fonttype": "none",  # The browser draws the text, so it has every script's letters.
+    "svg.hashsalt": "unseen",
+    "text.parse_math": False,
+    "font.size": 10.5,
+    "font.sans-serif": ["DejaVu Sans"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "axes.edgecolor": GREY,
+    "grid.color": "#e8ebef",
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+}
+
+
+@dataclass
+class Chart:
+    title: str
+    note: str = ""
+    legend: dict[str, str] = field(default_factory=dict)
+    svg: str = ""
 
 
 @dataclass(frozen=True)
 class Line:
-    """Each part is SVG points in a box of 100 by 100."""
-
     name: str
-    strokes: list[str]
-    band: str = ""
-    dots: str = ""
+    x: ArrayLike
+    y: ArrayLike
+    low: ArrayLike | None = None
+    high: ArrayLike | None = None
+    """The edges of a band. Bands are drawn only where there are one or two, as more would merge."""
+    dots: bool = False
+    mark: tuple[float, float] | None = None
+    """One point to stress."""
 
 
 @dataclass(frozen=True)
-class Chart:
-    title: str
-    lines: list[Line]
-    across: tuple[str, str, str]
-    """The axis's start, name and end."""
-    up: tuple[str, str] = ("0", "100")
-    is_square: bool = True
+class Range:
+    name: str
+    interval: Interval
+    text: str
+    """The figures, as the table gives them."""
+    colour: str = INK
+    ring: float | None = None
+    """A second value to show beside it."""
 
 
-def roc_chart(curves: Mapping[str, Sequence[RocPoint]]) -> Chart:
+def colours_of(names: Iterable[str]) -> dict[str, str]:
+    """Colours for the first names. Charts draw the others in grey, or leave them out."""
+    return dict(zip(names, _PALETTE, strict=False))
+
+
+def line_chart(
+    title: str,
+    lines: Sequence[Line],
+    xlabel: str,
+    ylabel: str,
+    colours: Colours | None = None,
+    note: str = "",
+    guide: Sequence[tuple[float, float]] = (),
+    **limits: tuple[float, float | None],
+) -> Chart:
+    """`guide` is the ends of a dashed line, and `limits` are `xlim` and `ylim`."""
+    colours = colours or colours_of(dict.fromkeys(line.name for line in lines))
+    legend = {line.name: colours.get(line.name, INK) for line in lines}
+    with _drawing(chart := Chart(title, note, legend), 3.2) as axes:
+        has_bands = sum(line.low is not None for line in lines) <= 2
+        for line in lines:
+            colour = legend[line.name]
+            axes.plot(line.x, line.y, color=colour, marker="o" * line.dots, ms=4, clip_on=False)
+            if has_bands and line.low is not None:
+                axes.fill_between(line.x, line.low, line.high, color=colour, alpha=0.15, lw=0)
+            if line.mark:
+                axes.plot(*line.mark, "o", color=colour, ms=9, mec="white", clip_on=False, zorder=3)
+        if guide:
+            axes.plot(*zip(*guide, strict=True), **_GUIDE)
+        axes.set(xlabel=xlabel, ylabel=ylabel, **limits)
+        axes.grid()
+    return chart
+
+
+def interval_chart(
+    title: str, ranges: Sequence[Range], xlabel: str, guide: float, note: str, **limits: Any
+) -> Chart:
+    """A row for each range, in percent, and a dashed line at `guide`."""
+    with _drawing(chart := Chart(title, note), 0.65 + 0.4 * len(ranges), left=0.2) as axes:
+        across = {"transform": axes.get_yaxis_transform(), "va": "bottom", "size": 10}
+        across["bbox"] = {"color": "white", "pad": 0}
+        for at, each in enumerate(ranges):
+            mean, low, high = 100 * np.array(list(vars(each.interval).values()))
+            look = {"color": each.colour, "clip_on": False}
+            axes.plot([low, high], [at, at], linewidth=3, solid_capstyle="butt", **look)
+            axes.plot(mean, at, "o", ms=8, **look)
+            if each.ring is not None:
+                axes.plot(100 * each.ring, at, "o", ms=8, mfc="none", **look)
+            axes.text(0, at - 0.2, _shortened(each.name), **across)
+            axes.text(1, at - 0.2, each.text, ha="right", **across)
+        axes.axvline(100 * guide, **_GUIDE)
+        axes.set(xlabel=xlabel, ylim=(len(ranges) - 0.65, -0.7), yticks=[], **limits)
+        axes.spines.left.set_visible(False)
+        axes.grid(axis="x")
+    return chart
+
+
+def scatter_chart(
+    title: str, points: ArrayLike, names: Sequence[str], colours: Colours, note: str
+) -> Chart:
+    """For a plane whose axes have no unit."""
+    legend = {name: colour for name, colour in colours.items() if name in names}
+    legend |= {"all others": GREY} if set(names) - set(legend) else {}
+    with _drawing(chart := Chart(title, note, legend), 4, left=0.3, bottom=0.3) as axes:
+        axes.scatter(*np.transpose(points), 16, [colours.get(name, GREY) for name in names], lw=0)
+        axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
+    return chart
+
+
+def roc_chart(curves: Mapping[str, Sequence[RocPoint]], colours: Colours | None = None) -> Chart:
     lines = []
     for name, curve in curves.items():
-        middle = [(1 - point.specificity.mean, point.sensitivity.mean) for point in curve]
-        upper = [(1 - point.specificity.mean, point.sensitivity.high) for point in curve]
-        lower = [(1 - point.specificity.mean, point.sensitivity.low) for point in curve]
-        lines.append(
-            Line(name, [svg_points([(0, 0), *middle])], svg_points([*upper, *lower[::-1]]))
-        )
-    return Chart("ROC: sensitivity (%)", lines, ("100", "specificity (%)", "0"))
+        points = [(0, 0, 0, 0)]
+        points += [(1 - each.specificity.mean, *vars(each.sensitivity).values()) for each in curve]
+        lines.append(Line(name, *100 * np.transpose(points)))
+    note = "What each threshold on the probability would give. The dashed line is guessing."
+    axes = "False positive rate (%)", "True positive rate (%)"
+    return _square("ROC curves", lines, *axes, colours, note)
 
 
 def reliability_chart(curve: Sequence[ReliabilityPoint], positive: str | None) -> Chart:
-    middle, upper, lower = (
-        [(point.confidence, getattr(point.correct, part)) for point in curve]
-        for part in ("mean", "high", "low")
+    points = [(each.confidence, *vars(each.correct).values()) for each in curve]
+    stated, true, low, high = 100 * np.reshape(points, (-1, 4)).T
+    axes = ("Confidence (%)", "Answers that are right (%)")
+    if positive is not None:
+        axes = (f"Probability of {_shortened(positive)} (%)", "Images that are of that class (%)")
+    note = "Below the dashed line, the model is too sure. The band is a 95% interval."
+    line = Line("All images", stated, true, low, high, dots=True)
+    return _square("Can its probabilities be believed?", [line], *axes, {line.name: INK}, note)
+
+
+def referral_chart(
+    curves: Mapping[str, ReferralCurve], max_error: float, colours: Colours | None = None
+) -> Chart:
+    lines = []
+    for name, curve in curves.items():
+        share, error = curve.chosen
+        mark = None if error is None else (100 * share, 100 * error)
+        x, y = (100 * np.array(part) for part in (curve.referred, curve.error))
+        lines.append(Line(name, x, y, mark=mark))
+    return line_chart(
+        "Errors against the share of images sent to a person",
+        lines,
+        "Images referred (%)",
+        "Error among the answers (%)",
+        colours,
+        "The least clear images are referred first. A dot marks what the model's threshold gave, "
+        f"and the dashed line the {100 * max_error:g}% error that it was set for.",
+        guide=[(0, 100 * max_error), (100, 100 * max_error)],
+        xlim=(0, 100),
+        ylim=(0, None),
     )
-    drawn = svg_points(middle)
-    line = Line("All images", [drawn], svg_points([*upper, *lower[::-1]]), dots=drawn)
-    if positive is None:
-        return Chart(
-            "Reliability: labels that are right (%)", [line], ("0", "confidence (%)", "100")
-        )
-    title = f"Reliability: images that are {positive} (%)"
-    return Chart(title, [line], ("0", "its probability (%)", "100"))
 
 
-def training_charts(row: Row) -> list[Chart]:
-    """A colour for each fold, and a stroke for each of its seeds."""
-    folds = map_reduce(row.runs, lambda run: f"without {listing(run.record.holdout, 2)}")
-    logs = {
-        name: [pd.DataFrame(run.metrics()) for run in runs]
-        for name, runs in list(folds.items())[:MOST_LINES]
-    }
-    charts = []
-    for key, (title, scale) in _LOGGED.items():
-        series = {
-            name: [_logged(log, key) * (1, scale) for log in each] for name, each in logs.items()
-        }
-        strokes = [stroke for each in series.values() for stroke in each]
-        if any(len(stroke) > 1 for stroke in strokes):
-            everything = np.concatenate(strokes)
-            (_, low), (steps, high) = everything.min(axis=0), everything.max(axis=0)
-            size = max(steps, 1), (high - low) or 1
-            lines = [
-                Line(name, [svg_points((stroke - (0, low)) / size) for stroke in each])
-                for name, each in series.items()
-            ]
-            ends = f"{low:.3g}", f"{high:.3g}"
-            charts.append(Chart(title, lines, ("0", "step", f"{steps:.0f}"), ends, is_square=False))
-    return charts
+def _square(
+    title: str, lines: list[Line], xlabel: str, ylabel: str, colours: Colours | None, note: str
+) -> Chart:
+    diagonal = [(0, 0), (100, 100)]
+    return line_chart(
+        title, lines, xlabel, ylabel, colours, note, diagonal, xlim=(0, 100), ylim=(0, 100)
+    )
 
 
-def _logged(log: pd.DataFrame, key: str) -> np.ndarray:
-    values = log.reindex(columns=["step", key]).to_numpy(float)
-    values = values[np.isfinite(values[:, 1])]
-    kept = np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS))
-    return values[kept.round().astype(int)]
+def _shortened(name: str) -> str:
+    name = "".join(sign if sign.isprintable() else " " for sign in name)
+    return name if len(name) <= 34 else f"{name[:20]}…{name[-13:]}"
 
 
-def svg_points(shares: Sequence[tuple[float, float]] | np.ndarray) -> str:
-    return " ".join(f"{100 * across:.1f},{100 * (1 - up):.1f}" for across, up in shares)
+@contextmanager
+def _drawing(chart: Chart, height: float, left: float = 0.65, bottom: float = 0.5) -> Iterator[Any]:
+    """Yield axes, and then fill in `chart.svg`. The margins, in inches, spare a slow layout."""
+    from matplotlib import style
+    from matplotlib.figure import Figure
+
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support")
+        figure, file = Figure((_WIDTH, height)), io.StringIO()
+        box = left / _WIDTH, bottom / height, 1 - (left + 0.2) / _WIDTH, 1 - (bottom + 0.1) / height
+        yield figure.add_axes(box)
+        unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(file, format="svg", metadata=unsigned)
+    chart.svg = file.getvalue()[file.getvalue().index("<svg") :]

@@ -1,4 +1,4 @@
-"""ROC and reliability curves, with an interval at each point."""
+"""ROC, reliability and referral curves."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,8 @@ from unseen.stats.metrics import Answers
 
 _CUTS_PER_SIDE = 20
 _BINS = 10
+_REFERRAL_STEPS = 50
+_FEWEST_ANSWERS = 10
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,28 @@ class ReliabilityPoint:
     confidence: float
     correct: Interval
     images: int
+
+
+@dataclass(frozen=True)
+class ReferralCurve:
+    referred: list[float]
+    error: list[float]
+    """Among the images that are left, at each share referred."""
+    chosen: tuple[float, float | None]
+    """The share that the model did refer, and the error among its answers, if it gave any."""
+
+
+def referral_curve(
+    correct: np.ndarray, margin: np.ndarray, refer: np.ndarray, unfamiliar: np.ndarray
+) -> ReferralCurve:
+    """The images that the model refers go first, so its own choice lies on the curve."""
+    kept_first = np.lexsort((-margin, unfamiliar, refer))
+    images, answered = len(correct), int(np.sum(~refer))
+    error = np.cumsum(~correct[kept_first]) / np.arange(1, images + 1)
+    steps = np.linspace(min(_FEWEST_ANSWERS, images), images, _REFERRAL_STEPS).round()
+    kept = np.unique([*steps, answered or images]).astype(int)[::-1]
+    chosen = 1 - answered / images, float(error[answered - 1]) if answered else None
+    return ReferralCurve((1 - kept / images).tolist(), error[kept - 1].tolist(), chosen)
 
 
 def roc_curve(answers: Answers, of: int) -> list[RocPoint]:
