@@ -58,3 +58,23 @@ def test_log_uniform_draws_spread_evenly_over_decades():
     per_decade, _ = np.histogram(np.log10(draws), bins=4, range=(-3, 1))
     assert per_decade.sum() == 2000
     assert per_decade.min() > 430
+
+
+@pytest.mark.parametrize(
+    ("search", "shown"),
+    [
+        ((0.1, 10), "[0.1, 10]"),
+        ([1, 2], "{1, 2}"),
+        ((1, 2, 4), "{1, 2, 4}"),
+        (("a", "b"), "{a, b}"),
+    ],
+)
+def test_a_sequence_is_a_search_range(search, shown):
+    made = option(1, "A value", search).metadata["search"]
+    drawn = made.draw(np.random.RandomState(0))
+    assert str(made) == shown and (drawn in search or search[0] < drawn < search[1])
+
+
+def test_anything_else_is_not():
+    with pytest.raises(UserError, match="Uniform"):
+        option(1, "A value", "0 to 1")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from unseen.deep.tensor_files import load_state, save_state
 from unseen.support.array_files import DamagedFile
-from unseen.support.errors import UnseenError, UserError
+from unseen.support.errors import UnseenError, UserError, needs_torch
 from unseen.support.faults import explained
 from unseen.support.files import atomic, read_versioned, slug, write_json, write_rows
 
@@ -31,9 +31,30 @@ def test_slugs_stay_in_their_folder_and_apart(one, other):
     assert slug(one + "A") != slug(one + "a")
 
 
-def test_a_formula_stays_text_in_a_csv_and_a_number_stays_a_number():
-    write_rows(stream := io.StringIO(), [["=1+1", "@x", "-2+3", "-15", "a,b", 0.5]])
-    assert next(csv.reader([stream.getvalue()])) == ["'=1+1", "'@x", "'-2+3", "-15", "a,b", "0.5"]
+def through_csv(rows):
+    write_rows(stream := io.StringIO(newline=""), rows)
+    return list(csv.reader(io.StringIO(stream.getvalue(), newline="")))
+
+
+def test_a_formula_stays_text_in_a_csv_and_other_names_stay_as_they_are():
+    formulas = ["=1+1", "@SUM(A1)", "-2+3", "+A1", "\t=1", "\r=1", "-cmd|'/c x'!A0", "+now()"]
+    names = ["+", "-", "++", "+/-", "-15", "+1e-3", "-5%", "+ve", "a,b", "a\r=1", "CD4+", "'"]
+    assert through_csv([formulas, names]) == [[f"'{cell}" for cell in formulas], names]
+
+
+@given(st.lists(st.lists(st.text('a\r\n",\x85 '), min_size=1)))
+def test_no_name_splits_a_csv_row(rows):
+    assert through_csv(rows) == rows
+
+
+def test_a_missing_pytorch_is_told_apart_from_a_missing_module_of_the_users():
+    with (
+        pytest.raises(UserError, match=r"Training needs .* pip install \.$"),
+        needs_torch("Training"),
+    ):
+        raise ModuleNotFoundError(name="torch.nn")
+    with pytest.raises(ModuleNotFoundError), needs_torch("Training"):
+        raise ModuleNotFoundError(name="mine")
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -4,7 +4,7 @@ import dataclasses
 import math
 import types
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -56,14 +56,31 @@ class Choice:
 def option(
     default: T,
     meaning: str,
-    search: Uniform | Choice | None = None,
+    search: Uniform | Choice | Sequence[Any] | None = None,
     *,
     least: float | None = 0,
     most: float | None = None,
 ) -> T:
-    """A field of an options dataclass. A number must lie between `least` and `most`."""
-    details = {"meaning": meaning, "search": search, "least": least, "most": most}
+    """A field of an options dataclass. A number must lie between `least` and `most`.
+
+    As `search`, a tuple of two numbers is a `Uniform` range, and any other sequence a `Choice`.
+    """
+    details = {"meaning": meaning, "search": _as_range(search), "least": least, "most": most}
     return dataclasses.field(default=default, metadata=details)
+
+
+def _as_range(search: Any) -> Uniform | Choice | None:
+    if search is None or hasattr(search, "draw"):
+        return search
+    if isinstance(search, str) or not isinstance(search, Sequence) or not search:
+        raise UserError(
+            f"{search!r} is not a search range. "
+            "Use Uniform(low, high), LogUniform(low, high) or Choice(a, b, c)."
+        )
+    is_pair = isinstance(search, tuple) and len(search) == 2
+    if is_pair and all(isinstance(end, int | float) and type(end) is not bool for end in search):
+        return Uniform(*sorted(search))
+    return Choice(*search)
 
 
 def fill_options(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:

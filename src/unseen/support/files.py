@@ -17,8 +17,12 @@ from unseen.support.errors import NewerFormat, UserError
 
 PARTIAL = ".partial-"
 _FORMULA = re.compile(r"\s*[=+@-]")
-# Signs alone (+, --, +/-) and signed quantities (-15, +1e-3, -5%) name no cell and no function.
-_HARMLESS = re.compile(r"[\s+/-]+|\s*[=@]\s*|\s*[+-](\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?%?\s*")
+_HARMLESS = re.compile(
+    r"""[\s+/-]+ | [=@]  # signs alone: +, --, +/-
+    | \s*[+-] (\d+([.,]\d*)? | \.\d+) ([eE][+-]?\d+)? %? \s*  # numbers: -15, +1e-3, -5%
+    | [+-] [^\W\d_]+  # one word, which names no cell and calls nothing: +ve""",
+    re.VERBOSE,
+)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from unseen.support.files import slug, write_rows
 
 WIDTH = 100
 EMPTY = "n/a"
+_ROUNDING_ERROR = 1e-9
 Rivals = Literal["rows", "columns"]
 _TURNED: dict[Rivals, Rivals] = {"rows": "columns", "columns": "rows"}
 
@@ -48,13 +49,18 @@ class Grid:
 
 
 def percent(fraction: float | None) -> str:
-    return EMPTY if fraction is None else f"{100 * fraction:.1f}"
+    """To one decimal. Only all is 100.0, and only nothing is 0.0."""
+    if fraction is None:
+        return EMPTY
+    if _ROUNDING_ERROR < fraction < 1 - _ROUNDING_ERROR:
+        fraction = min(max(fraction, 0.001), 0.999)
+    return f"{100 * fraction:.1f}"
 
 
 def roughly(fraction: float) -> str:
     """A whole percentage, unless rounding would make it all or nothing."""
     if 0 < fraction <= 0.005 or 0.995 <= fraction < 1:
-        return f"{min(max(fraction, 0.001), 0.999):.1%}"
+        return f"{percent(fraction)}%"
     return f"{fraction:.0%}"
 
 
@@ -78,7 +84,7 @@ def with_error(trials: Sequence[float]) -> str:
     if not trials:
         return EMPTY
     error = statistics.pstdev(trials) / math.sqrt(len(trials))
-    return f"{percent(statistics.fmean(trials))} ± {percent(error)}"
+    return f"{percent(statistics.fmean(trials))} ± {100 * error:.1f}"
 
 
 def points(difference: float) -> str:

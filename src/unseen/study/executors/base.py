@@ -29,12 +29,13 @@ class Failure:
     """Whether the user's data or settings are to blame."""
 
 
-Outcomes = Generator[tuple[int, Failure | None]]
+Outcomes = Generator[tuple[int, Any]]
+"""The position of each job, with what it returned or with a `Failure`."""
 
 
 @dataclass(frozen=True)
 class Workload:
-    perform: Callable[[Any], Failure | None]
+    perform: Callable[[Any], Any]
     """Does one job. It holds the data set, so it is sent to a worker once, not with each job."""
     jobs: Sequence[Any]
     threads: int
@@ -42,6 +43,13 @@ class Workload:
     device: str
     folder: Path
     """On a disk that the workers share, for an executor's own files."""
+
+    @property
+    def local_gpus(self) -> int:
+        """How many of this machine's GPUs the jobs may share out."""
+        # Only PyTorch computes on a GPU, and a command that needs it has imported it by now.
+        torch = sys.modules.get("torch")
+        return torch.cuda.device_count() if torch and self.device in ("auto", "cuda") else 0
 
     def packed(self) -> bytes:
         """`perform`, with the classes that the user's program defines, for `unpack`."""
@@ -56,7 +64,7 @@ class Workload:
         return pickle.dumps((perform, sys.path, Path.cwd(), os.environ.get("UNSEEN_CACHE")))
 
 
-def unpack(packed: bytes) -> Callable[[Any], Failure | None]:
+def unpack(packed: bytes) -> Callable[[Any], Any]:
     """In a worker: find modules, relative paths and the cache as the command does."""
     perform, search_path, working_folder, cache = pickle.loads(packed)
     sys.path += [entry for entry in search_path if entry not in sys.path]
@@ -79,7 +87,7 @@ class Executor(ABC):
 
     @abstractmethod
     def outcomes(self, workload: Workload) -> Outcomes:
-        """Do every job, and yield its position and its failure, if any, as it ends.
+        """Do every job, and yield its position and its outcome as it ends.
 
         Closing the generator stops the workers.
         """

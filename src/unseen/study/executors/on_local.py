@@ -1,7 +1,7 @@
 """Runs on this machine: in this process, or in a pool of fresh ones.
 
-The pool is not `concurrent.futures`', which gives up when one worker is killed, leaves orphans
-when the parent is, and runs the user's script again in each worker.
+The pools of `concurrent.futures` and loky kill every worker when one is lost, cannot ask a worker
+to save and stop, and leave orphans when the parent is killed.
 """
 
 import os
@@ -14,8 +14,6 @@ from collections.abc import Mapping
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import IO, Any, cast
-
-import torch
 
 from unseen.study.executors import pool_worker
 from unseen.study.executors.base import (
@@ -66,7 +64,7 @@ def _in_pool(workload: Workload, size: int) -> Outcomes:
             if answer is _LOST:
                 answer = Failure(workers.pop(seat).cause_of_loss())
                 if starts[position] < ATTEMPTS:
-                    log.warning("%s Another takes over its run.", answer.cause)
+                    log.warning("%s Another takes over its job.", answer.cause)
                     waiting.appendleft(position)
                     continue
             yield position, answer
@@ -80,7 +78,7 @@ def _in_pool(workload: Workload, size: int) -> Outcomes:
 def environment_of(seat: int, workload: Workload) -> dict[str, str]:
     """Workers take the GPUs in turn, so there may be several on each."""
     environment = {**WORKER_ENVIRONMENT, **os.environ, "OMP_NUM_THREADS": str(workload.threads)}
-    if workload.device in ("auto", "cuda") and (count := torch.cuda.device_count()):
+    if count := workload.local_gpus:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = visible.split(",") if visible else [str(number) for number in range(count)]
         environment["CUDA_VISIBLE_DEVICES"] = gpus[seat % count].strip()

@@ -14,8 +14,6 @@ from contextlib import ExitStack, contextmanager, redirect_stdout
 from typing import Any
 from unittest.mock import patch
 
-import torch
-
 from unseen.study.executors.base import (
     ATTEMPTS,
     SECONDS_TO_SAVE,
@@ -71,11 +69,11 @@ class RayExecutor(Executor):
                     ray.cancel(reference)  # it arrives as Ctrl-C, on which a run saves itself
                 ray.wait(list(running), num_returns=len(running) or 1, timeout=SECONDS_TO_SAVE)
 
-    def _outcome(self, reference: Any) -> Failure | None:
+    def _outcome(self, reference: Any) -> Any:
         try:
             return self._ray.get(reference)
         except self._ray.exceptions.RayTaskError as error:
-            return Failure(f"A Ray worker could not start the run: {error.cause!r}")
+            return Failure(f"A Ray worker could not start the job: {error.cause!r}")
         except self._ray.exceptions.RayError as error:
             first_line = str(error).strip().partition("\n")[0]
             return Failure(f"Ray lost the worker {ATTEMPTS} times: {first_line}")
@@ -119,7 +117,7 @@ class RayExecutor(Executor):
             ) from error
 
     def _start(self, workload: Workload) -> None:
-        workers = self.workers or max(1, torch.cuda.device_count())
+        workers = self.workers or max(1, workload.local_gpus)
         self._ray.init(
             "local",
             num_cpus=workers * workload.threads,
@@ -179,7 +177,7 @@ def _gpu_share(text: str) -> float:
     raise UserError(f"gpus is the share of a GPU for each run, from 0 to 1, not {text!r}.")
 
 
-def _perform(packed: bytes, job: bytes) -> Failure | None:
+def _perform(packed: bytes, job: bytes) -> Any:
     try:
         return _unpack_once(packed)(pickle.loads(job))
     except Interrupted as stop:

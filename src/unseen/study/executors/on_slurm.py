@@ -72,9 +72,9 @@ class SlurmExecutor(Executor):
             for first in range(0, len(workload.jobs), self._array_size):
                 jobs = workload.jobs[first : first + self._array_size]
                 array = self._submit(task, jobs, queue.name, workload.threads)
-                for index, failure in _follow(array, queue):
-                    keep_logs |= failure is not None
-                    yield first + index, failure
+                for index, outcome in _follow(array, queue):
+                    keep_logs |= isinstance(outcome, Failure)
+                    yield first + index, outcome
         finally:
             queue.cancel()
             task.workload.unlink(missing_ok=True)
@@ -119,7 +119,7 @@ def _follow(array: Sequence[Any], queue: "_Queue") -> Outcomes:
                 yield index, _outcome(running.pop(index))
 
 
-def _outcome(job: Any) -> Failure | None:
+def _outcome(job: Any) -> Any:
     if job.paths.result_pickle.exists() and job.exception() is None:
         return job.result()
     return Failure(
@@ -162,7 +162,7 @@ class _Task:
     def __init__(self, workload: Path) -> None:
         self.workload = workload
 
-    def __call__(self, job: bytes) -> Failure | None:
+    def __call__(self, job: bytes) -> Any:
         warnings: list[int] = []
 
         def on_warning(number: int, _: object) -> None:
