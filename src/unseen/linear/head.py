@@ -1,14 +1,17 @@
-"""The second kind of learner: a linear head on frozen features, solved in closed form."""
+"""A linear head on frozen features: what it is, what it learns from, and how it is solved."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
-from torch import Tensor
 
 from unseen.learners.learner import Family, Learner, Need
 from unseen.learners.task import Task
+from unseen.linear.layers import Linear
+from unseen.linear.moments import Piece, equal_cells
 from unseen.support.errors import Unsuitable
+
+_ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True)
@@ -16,34 +19,67 @@ class Anchors:
     """Where a backbone that reads text puts the classes' names."""
 
     columns: slice
-    directions: Tensor
-    """A unit row for each class, in the backbone's own scale."""
+    directions: np.ndarray
+    """A unit row for each class."""
+
+
+@dataclass(frozen=True)
+class Copies:
+    """Strongly augmented copies of source images."""
+
+    originals: np.ndarray
+    """The data set's row from which each was made."""
+    features: np.ndarray
+    share: float
+    """Their share of the total weight."""
 
 
 @dataclass(frozen=True)
 class FrozenSources:
     """The source images that a head is fitted on: all the data that it can reach."""
 
-    task: Task
+    rows: np.ndarray
+    """Their sorted rows in the data set."""
     labels: np.ndarray
+    """From 0, with no class missing."""
     domains: np.ndarray
-    features: Callable[[np.ndarray], Tensor]
-    """These rows' standardised features, on the CPU."""
-    scale: Tensor
-    """What each feature was divided by."""
-    parts: Mapping[str, slice]
-    """The columns of each backbone's each pooling."""
-    anchors: Callable[[], list[Anchors]]
-    """Those of each backbone that reads text."""
-    restyled: Callable[[int], tuple[np.ndarray, Tensor]]
-    """Up to that many strongly augmented copies: their originals' rows, and their features."""
+    features: Callable[[np.ndarray], np.ndarray]
+    """Gives the features of rows of the data set."""
+    parts: Sequence[slice]
+    """The columns of each pooling of each backbone."""
+    anchors: Sequence[Anchors] = ()
+    copies: Copies | None = None
 
-    def __len__(self) -> int:
-        return len(self.labels)
+    @property
+    def classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    def only(self, chosen: np.ndarray) -> tuple["FrozenSources", np.ndarray]:
+        """Some of the images and their copies, and the classes that remain, which are renumbered."""
+        present, labels = np.unique(self.labels[chosen], return_inverse=True)
+        rows, copies = self.rows[chosen], self.copies
+        if copies:
+            kept = np.isin(copies.originals, rows)
+            copies = Copies(copies.originals[kept], copies.features[kept], copies.share)
+        anchors = [replace(each, directions=each.directions[present]) for each in self.anchors]
+        some = replace(self, rows=rows, labels=labels, domains=self.domains[chosen])
+        return replace(some, anchors=anchors, copies=copies), present
+
+    def pieces(self, with_copies: bool = True) -> Iterator[Piece]:
+        """Weighted so that all classes count equally, and so do the domains within a class."""
+        copies = self.copies if with_copies and self.copies and len(self.copies.originals) else None
+        weights = equal_cells(self.labels, self.domains) * (1 - copies.share if copies else 1)
+        for start in range(0, len(self.rows), _ROWS_AT_ONCE):
+            piece = slice(start, start + _ROWS_AT_ONCE)
+            yield self.features(self.rows[piece]), self.labels[piece], weights[piece]
+        if copies:
+            at = self.rows.searchsorted(copies.originals)
+            weights = copies.share * equal_cells(self.labels[at], self.domains[at])
+            yield copies.features, self.labels[at], weights
 
 
 class Head(Learner):
-    """Options go in a nested frozen dataclass named `Options`."""
+    """A learner that is solved in closed form. Options go in a nested dataclass, `Options`."""
 
     family = Family.HEAD
     needs = frozenset({Need.FEATURES})
@@ -54,6 +90,10 @@ class Head(Learner):
                 f"{self.name} takes the frozen features as they are. Use --set width=0."
             )
 
-    def solve(self, sources: FrozenSources) -> tuple[Tensor, Tensor]:
-        """The weight (classes × features) and bias that turn standardised features into logits."""
+    @property
+    def reads_names(self) -> bool:
+        """Whether it needs `FrozenSources.anchors`."""
+        return False
+
+    def solve(self, sources: FrozenSources) -> Linear:
         raise NotImplementedError

@@ -2,27 +2,27 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from PIL.PngImagePlugin import PngInfo
 
+from unseen.data.images.intensity import IntensityRule
 from unseen.data.readers.listing import Listing
-from unseen.deep.gradient_heatmaps import Explainer, overlay
-from unseen.model.batches import infer_listed, refuse_unreadable
+from unseen.deep.gradient_heatmaps import overlay
+from unseen.encoders.pictures import overlay
 from unseen.model.model import Model
+from unseen.model.readout import refuse_unreadable
 from unseen.support import notebook
 from unseen.support.errors import UserError, unknown_name
-from unseen.support.files import atomic, write_csv
+from unseen.support.files import write_csv
+from unseen.support.outputs import output_file, require_replaceable
 from unseen.support.progress import progress
 
 INDEX = "explanations.csv"
 _COLUMNS = ("path", "heatmap", "label", "confidence", "unfamiliar", "error")
-_SOFTWARE = "unseen explain"
 _MOST_SHOWN, _SIDE_SHOWN = 24, 256
 _LONGEST_STEM = 50
 
@@ -38,11 +38,12 @@ class Explanation:
     """From 0 to 1, over the square of `image_size` that the model sees."""
     _images: Listing = field(repr=False)
     _row: int = field(repr=False)
+    _intensity: IntensityRule = field(repr=False)
 
     @property
     def picture(self) -> Image.Image:
         """The heatmap over the image, which is read again."""
-        return overlay(self._images.read(self._row), self.heatmap)
+        return overlay(self._intensity.apply(self._images.read(self._row)), self.heatmap)
 
     def _repr_png_(self) -> bytes:
         return png_of(self.picture)
@@ -71,38 +72,38 @@ def explanations_of(
     names = list(_file_names(images.paths))
     if out is not None:
         _require_replaceable(out, names)
-    found = infer_listed(model, images)
-    refuse_unreadable(found.unreadable, skip_bad)
-    codes = model.calibration.decide(found.probabilities)
+    found, unreadable = model.answer(images)
+    refuse_unreadable(unreadable, skip_bad)
+    codes, intensity = found.labels, model.about.intensity
     if label is not None:
         codes[:] = model.classes.index(label)
-    explained = Explanations(unreadable=[str(e) for _, e in sorted(found.unreadable.items())])
-    explainer = Explainer(model)
+    explained = Explanations(unreadable=[str(e) for _, e in sorted(unreadable.items())])
     index: list[Sequence[object]] = [_COLUMNS]
     with progress("Explaining", len(names)) as advance:
         for row, (path, name, code) in enumerate(zip(images.paths, names, codes, strict=True)):
             advance(1)
-            if error := found.unreadable.get(row):
+            if error := unreadable.get(row):
                 index.append([path, "", "", "", "", error.reason])
                 continue
             image, confidence = images.read(row), float(found.probabilities[row, code])
-            flag = bool(found.unfamiliar[row]) if model.tells_unfamiliar else None
-            heat, said = explainer.heatmap(image, int(code)), model.classes[code]
-            explained.append(Explanation(path, said, confidence, flag, heat, images, row))
+            flag = bool(found.unfamiliar[row]) if model.rule.input_check else None
+            heat, said = model.heatmap(image, int(code)), model.classes[code]
+            explained.append(
+                Explanation(path, said, confidence, flag, heat, images, row, intensity)
+            )
             flag_text = "" if flag is None else str(flag).lower()
             index.append([path, name, said, round(confidence, 6), flag_text, ""])
             if out is not None:
-                with atomic(out / name) as scratch:
-                    scratch.write_bytes(png_of(overlay(image, heat)))
+                with output_file(out / name) as scratch:
+                    scratch.write_bytes(png_of(overlay(intensity.apply(image), heat)))
     if out is not None:
-        write_csv(out / INDEX, index)
+        with output_file(out / INDEX) as scratch:
+            write_csv(scratch, index)
     return explained
 
 
 def png_of(picture: Image.Image) -> bytes:
-    file, notes = BytesIO(), PngInfo()
-    notes.add_text("Software", _SOFTWARE)
-    picture.save(file, "png", pnginfo=notes)
+    picture.save(file := BytesIO(), "png")
     return file.getvalue()
 
 
@@ -122,16 +123,5 @@ def _file_names(paths: Sequence[str]) -> Iterator[str]:
 def _require_replaceable(out: Path, names: Sequence[str]) -> None:
     if out.exists() and not out.is_dir():
         raise UserError(f"{out} is a file. Give --out a folder, which gets a PNG for each image.")
-    for path in (out / name for name in (INDEX, *names)):
-        if path.exists() and not _is_ours(path):
-            raise UserError(
-                f"{path} was not written by unseen explain, and would be lost. "
-                "Choose another --out."
-            )
-
-
-def _is_ours(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        start = file.read(100)
-        return _SOFTWARE.encode() in start or start.startswith(",".join(_COLUMNS).encode())
-    return False
+    for name in (INDEX, *names):
+        require_replaceable(out / name)

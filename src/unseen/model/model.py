@@ -1,293 +1,295 @@
-"""A trained model, and the files that hold it."""
+"""A trained model in use: from pictures to features, logits and decisions."""
 
-import json
-import os
-import shutil
-import stat
-from collections.abc import Iterable, Sized
-from contextlib import suppress
-from dataclasses import asdict, fields, replace
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sized
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from threading import Lock
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
-import torch
 from more_itertools import chunked
 from PIL import Image
-from torch import Tensor, nn
 
-from unseen.data.images.decode import DECODER, as_image
-from unseen.data.unlabelled import images_in, is_one_image
-from unseen.deep.assemble import build_network, frozen_part
-from unseen.deep.backbones.adapters import to_grey
-from unseen.deep.backbones.load import Backbone, restore_backbone
-from unseen.deep.core import Network, Task
-from unseen.deep.core.recipe import Recipe
-from unseen.deep.randomness import seeded
-from unseen.deep.tensor_files import load_tensors, save_tensors
-from unseen.learners.options import fill_options
-from unseen.learners.registry import is_built_in, make_learner, method_class, method_names
-from unseen.learners.settings import MODEL_SETTINGS, Settings
-from unseen.linear.calibration import Calibration
-from unseen.model.batches import infer_listed, refuse_unreadable
-from unseen.model.corrected import CorrectedNetwork, Correction, read_out, uncorrected
-from unseen.model.trained_on import load_trained_on
-from unseen.support import notebook, plugins
-from unseen.support.cache import cache_folder, entry_lock
-from unseen.support.errors import UserError, listing
-from unseen.support.files import atomic, require_format
+from unseen.data.dataset import Dataset
+from unseen.data.images.decode import Unreadable, resize
+from unseen.data.images.digests import digest_of, pixel_key_of
+from unseen.data.images.sequences import FileImages, map_rows
+from unseen.data.intensity import decoded_with
+from unseen.data.readers.listing import Listing
+from unseen.encoders.cache import cached_features, stream_features
+from unseen.encoders.frozen import FrozenEncoder
+from unseen.linear.decision import DecisionRule, Decisions
+from unseen.linear.layers import Correction, Linear
+from unseen.linear.statistics import SourceStatistics
+from unseen.model.about import About
+from unseen.model.readout import Readout, refuse_unreadable
+from unseen.support import notebook
+from unseen.support.errors import listing
+from unseen.support.progress import progress
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT = 2
-"""That of an adapted model. The others are written as 1, which 0.1.0 reads too."""
-MODEL_FILE = "model.safetensors"
-BACKBONE_FILE = "backbone.safetensors"
-_CORRECTION = "correction."
+Read = Callable[[int], Image.Image]
+"""Gives the picture at a position, or raises `Unreadable`."""
 _IMAGES_AT_ONCE = 32
-_IMAGES_HELD = 1024
+_PICTURES_OF_A_STREAM = 64
 
 
-class Model(nn.Module):
-    """Takes N×3×H×W RGB in 0-1 at `image_size`; gives logits in `classes`' order."""
+class Network(Protocol):
+    """A trained PyTorch network, as `deep` provides it."""
 
-    def __init__(
-        self,
-        task: Task,
-        frozen: nn.Module,
-        network: Network,
-        calibration: Calibration,
-        backbone: Backbone | None = None,
-    ) -> None:
-        super().__init__()
-        self.task = task
-        self.frozen = frozen
-        self.network = network
-        self.calibration = calibration
-        self.backbone = backbone if task.inputs == "features" else None
-        """Set where the network takes this backbone's features, which the cache may hold."""
-        self.classes = list(task.classes)
-        self.trained_on: np.ndarray | None = None
-        """A short hash of each source image, if its folder has them."""
-        self.image_size = task.settings.image_size
-        self.takes_features = task.inputs == "features"
+    uses_other_images: bool
+
+    def read_out(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Features and logits, from the encoder's features or else from uint8 pixels."""
+
+    def heatmap(self, model: "Model", pixels: np.ndarray, code: int) -> np.ndarray: ...
+
+    def onnx(self) -> Any:
+        """From "inputs" to "features" and "raw_logits"."""
+
+    def on(self, device: str) -> "Network": ...
+
+    def save(self, folder: Path) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """The default is a frozen `encoder` and a linear `head`, and needs no PyTorch."""
+
+    about: About
+    encoder: FrozenEncoder | None
+    """None where the head is a whole network that takes pixels."""
+    head: Linear | Network
+    rule: DecisionRule
+    statistics: SourceStatistics | None = None
+    """What `adapt` needs to know of the sources."""
+    reference: Any = None
+    """What `monitor` needs to know of them."""
+    trained_on: np.ndarray | None = None
+    """A short hash of each image that it was trained or adapted on."""
+    correction: Correction | None = None
+    first_rule: DecisionRule | None = None
+    """In an adapted model, the rule for the logits before `correction`."""
 
     @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
+    def classes(self) -> list[str]:
+        return self.about.classes
 
     @property
-    def tells_unfamiliar(self) -> bool:
-        """False if it had too few validation images to learn what is far from them."""
-        return self.calibration.familiarity is not None
+    def image_size(self) -> int:
+        return self.about.image_size
 
-    def forward(self, images: Tensor) -> Tensor:
-        """The largest logit gives the label, unless an operating point was chosen."""
-        return self.calibration.logits(self.network(self._inputs(images)))
+    @property
+    def uses_other_images(self) -> bool:
+        """Whether an image's answer depends on the rest of its batch."""
+        return not isinstance(self.head, Linear) and self.head.uses_other_images
 
-    def classify(self, images: Any, *, skip_bad: bool = False, **table: Any) -> "pd.DataFrame":
-        """A row for each image, with `label`, `confidence`, `unfamiliar` and each `p(CLASS)`.
+    def with_max_error(self, max_error: float | None) -> "Model":
+        if max_error is None:
+            return self
+        return replace(self, rule=replace(self.rule, max_error=max_error))
 
-        `images` is one or many paths, folders, tables, open files, bytes, PIL images or arrays, or
-        a DataFrame. `table` holds `path_column`, `image_root` or `encoding`. An unreadable image
-        raises, unless `skip_bad` lets its row have only an `error`.
+    def classify(
+        self, images: Any, *, skip_bad: bool = False, max_error: float | None = None, **reading: Any
+    ) -> "pd.DataFrame":
+        """Label images, and say which of the labels need a person.
+
+        Args:
+            images: One or many paths, folders, tables, open files, bytes, PIL images or arrays,
+                or a DataFrame.
+            skip_bad: Give an unreadable image a row with an `error`, and do not raise.
+            max_error: The error rate allowed among the answers that are not referred.
+            **reading: The arguments of `load_data`, such as `path_column`.
+
+        Returns:
+            A row for each image: `path`, `label`, `confidence`, `unfamiliar`, `refer` and each
+            `p(CLASS)`. A DataFrame's index and columns are kept.
+
+        Example:
+            >>> load_model("model").classify("new-scans").query("not refer")
         """
+        from unseen.data.unlabelled import images_in
         from unseen.model.predictions import prediction_table
 
-        listed = images_in(images, **table)
-        found = prediction_table(self, listed, skip_bad)
+        found = prediction_table(
+            self.with_max_error(max_error), images_in(images, **reading), skip_bad
+        )
         is_row_for_row = hasattr(images, "iloc") and len(images) == len(found)
         return found.set_axis(images.index) if is_row_for_row else found
 
-    def predict(self, images: Any, **table: Any) -> list[str]:
-        """The class of each image. It takes what `classify` does."""
-        chosen = self.calibration.decide(self.probabilities(images, **table))
+    def predict(self, images: Any, **reading: Any) -> list[str]:
+        """The class of each image, even a foreign one. It takes what `classify` does."""
+        chosen = self.rule.calibration.decide(self.probabilities(images, **reading))
         return [self.classes[index] for index in chosen]
 
-    def probabilities(self, images: Any, **table: Any) -> np.ndarray:
+    def probabilities(self, images: Any, **reading: Any) -> np.ndarray:
         """A row for each image, and a column for each of `classes`."""
+        from unseen.data.unlabelled import images_in, is_one_image
+
         if isinstance(images, Iterable) and not (isinstance(images, Sized) or is_one_image(images)):
             # A stream may be larger than memory.
-            square = (self.image_size, self.image_size)
-            small = (as_image(image).resize(square, Image.Resampling.BILINEAR) for image in images)
-            pieces = map(self.probabilities, chunked(small, _IMAGES_HELD))
+            pieces = map(self.probabilities, chunked(images, _PICTURES_OF_A_STREAM))
             return np.concatenate([self.probabilities([]), *pieces])
-        found = infer_listed(self, images_in(images, **table))
-        refuse_unreadable(found.unreadable)
-        return found.probabilities
+        decisions, unreadable = self.answer(images_in(images, **reading))
+        refuse_unreadable(unreadable)
+        return decisions.probabilities
 
-    def read_out(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """A batch's `descriptors`, and its logits before calibration."""
-        return read_out(self.network, self._inputs(images), self.takes_features)
+    def answer(self, images: Listing) -> tuple[Decisions, dict[int, Unreadable]]:
+        """The decision on each image, and why some could not be read. No features are held."""
+        count, unreadable = len(images.paths), dict[int, Unreadable]()
+        found = Decisions(
+            np.full((count, len(self.classes)), np.nan, np.float32),
+            np.zeros(count, np.int64),
+            *np.full((2, count), np.nan, np.float32),
+            unfamiliar=np.zeros(count, bool),
+            refer=np.ones(count, bool),
+        )
+        with progress("Predicting", count) as advance:
+            for positions, readout in self.readouts(reader_of(images), count, unreadable):
+                for name, values in vars(self.decide(readout)).items():
+                    getattr(found, name)[positions] = values
+                advance(len(positions))
+        return found, unreadable
 
-    @torch.no_grad()
-    def assess(self, images: Tensor) -> tuple[np.ndarray, np.ndarray]:
-        """A batch's probabilities, and which of its images are unlike every training domain."""
-        described, logits = self.read_out(images)
-        probabilities = self.calibration.probabilities(logits)
-        if self.calibration.familiarity is None:
-            return probabilities, np.zeros(len(images), bool)
-        return probabilities, self.calibration.familiarity.flags(described.float().cpu()).numpy()
+    def decide(self, readout: Readout) -> Decisions:
+        return self.rule.apply(readout.features, readout.logits)
 
-    def first_outputs(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """A batch's descriptors, and its logits as they were before any adapting."""
-        return read_out(uncorrected(self.network), self._inputs(images), self.takes_features)
+    def read(self, read: Read, count: int, cache: bool = True) -> Readout:
+        """The features and logits of `count` pictures. An unreadable one has a row of NaN."""
+        unreadable: dict[int, Unreadable] = {}
+        with progress("Reading images", count) as advance:
+            batches = []
+            for batch in self.readouts(read, count, unreadable, cache):
+                batches.append(batch)
+                advance(len(batch[0]))
+        return Readout.gathered(batches, count, unreadable, len(self.classes))
 
-    def batches(self, count: int) -> list[list[int]]:
-        """The positions up to `count`, in groups to predict together."""
+    def read_data(self, data: Dataset, rows: np.ndarray) -> Readout:
+        """As `read`, for rows of a data set. An image whose features are cached is not decoded."""
+        if self.encoder is None:
+            read = _locked(data.images.__getitem__, not isinstance(data.images, FileImages))
+            found = self.read(lambda position: read(int(rows[position])), len(rows))
+            refuse_unreadable(found.unreadable)
+            return found
+        features = cached_features(decoded_with(data, self.about.intensity), self.encoder, rows)
+        batches = [
+            (batch, self._read_out(features[rows[batch]], data.digests[rows[batch]]))
+            for batch in self._batches(len(rows))
+        ]
+        return Readout.gathered(batches, len(rows), {}, len(self.classes))
+
+    def readouts(
+        self, read: Read, count: int, unreadable: dict[int, Unreadable], cache: bool = True
+    ) -> Iterator[tuple[np.ndarray, Readout]]:
+        """Batches of the readable pictures, with their positions. The rest go in `unreadable`."""
+        batches, digests, intensity = (
+            self._batches(count),
+            np.zeros(count, "S32"),
+            self.about.intensity,
+        )
+        order = [position for batch in batches for position in batch.tolist()]
+
+        def keyed(turn: int) -> tuple[str, Image.Image]:
+            picture = read(order[turn])
+            digests[order[turn]] = digest = digest_of(picture)
+            scaled = intensity.apply(picture)
+            return digest if scaled is picture else pixel_key_of(picture, intensity), scaled
+
+        def pixels(turn: int) -> np.ndarray | Unreadable:
+            try:
+                return resize(keyed(turn)[1], self.image_size)
+            except Unreadable as error:
+                return error
+
+        if self.encoder:
+            inputs = stream_features(self.encoder, keyed, count, cache)
+        else:
+            inputs = map_rows(pixels, range(count))
+        for batch in batches:
+            readable = {}
+            for position, found in zip(batch.tolist(), inputs, strict=False):
+                if isinstance(found, Unreadable):  # made anew, which frees its traceback's frames
+                    unreadable[position] = Unreadable(found.name, found.reason)
+                else:
+                    readable[position] = found
+            if positions := list(readable):
+                stacked = np.stack(list(readable.values()))
+                yield np.array(positions), self._read_out(stacked, digests[positions])
+        next(inputs, None)  # lets the cache write its last rows
+
+    def pixels_of(self, picture: Image.Image) -> np.ndarray:
+        """What the model sees of a picture: uint8, 3 × `image_size` × `image_size`."""
+        return resize(self.about.intensity.apply(picture), self.image_size)
+
+    def read_pixels(self, pixels: np.ndarray) -> Readout:
+        """For a batch of `pixels_of`. It runs in the calling thread, and stores nothing."""
+        inputs = self.encoder.encode(pixels) if self.encoder else pixels
+        return self._read_out(inputs, np.zeros(len(pixels), "S32"))
+
+    def heatmap(self, picture: Image.Image, code: int) -> np.ndarray:
+        """From 0 to 1 over the square that the model sees: what speaks for the class `code`."""
+        pixels = self.pixels_of(picture)
+        if not isinstance(self.head, Linear):
+            return self.head.heatmap(self, pixels, code)
+        assert self.encoder is not None
+        weight = self.head.weight
+        if self.correction:
+            weight = self.correction.weight + self.correction.mixing @ weight
+        rivals = np.arange(len(weight)) != code
+        shares = np.ones(1)
+        if rivals.sum() > 1:  # the log-odds weigh each other class by its probability
+            logits = self.read(lambda _: picture, 1, cache=False).logits[0, rivals]
+            shares = np.exp((logits - logits.max()) / self.rule.calibration.temperature)
+        slope = weight[code] - shares / shares.sum() @ weight[rivals]
+        return self.encoder.heatmap(pixels, slope.astype(np.float32))
+
+    def onnx(self) -> Any:
+        """An ONNX model from "images" in 0-1 to "features" and "raw_logits"."""
+        from unseen.model.logits_graph import logits_graph
+
+        return logits_graph(self)
+
+    def _read_out(self, inputs: np.ndarray, digests: np.ndarray) -> Readout:
+        if isinstance(self.head, Linear):
+            features, first = inputs, self.head(inputs)
+        else:
+            features, first = self.head.read_out(inputs)
+        logits = self.correction(features, first) if self.correction else first
+        return Readout(features, logits, first, digests, {})
+
+    def _batches(self, count: int) -> list[np.ndarray]:
         order = np.arange(count)
-        if self.network.uses_other_images:
+        if self.uses_other_images:
             # Files come sorted by class, and a batch of one class does not describe its site.
             order = np.random.default_rng(0).permutation(order)
-        pieces = np.array_split(order, -(-count // _IMAGES_AT_ONCE)) if count else []
-        return [batch.tolist() for batch in pieces]
+        return np.array_split(order, -(-count // _IMAGES_AT_ONCE)) if count else []
 
-    def _inputs(self, images: Tensor) -> Tensor:
-        return self.frozen(to_grey(images) if self.task.settings.channels == 1 else images)
+    def __repr__(self) -> str:
+        return f"Model({listing(self.classes)}; on {self.about.backbone})"
 
     def _repr_html_(self) -> str:
         return notebook.fragment(
-            f"A model on {self.task.settings.backbone}, at {self.image_size} px.",
+            f"A model on {self.about.backbone}, at {self.image_size} px.",
             f"Classes: {listing(self.classes, 20)}.",
-            f"Trained on: {listing(self.task.domains, 20)}.",
+            f"Trained on: {listing(self.about.sources, 20)}.",
+            str(self.about.verdict),
         )
 
 
-def descriptors(task: Task, network: Network, inputs: Tensor) -> Tensor:
-    """What familiarity is judged on. Frozen features keep more of an image than an adapter does."""
-    return inputs if task.inputs == "features" else network.embed(inputs)
-
-
-def save_model(
-    folder: Path, task: Task, recipe: Recipe, backbone: Backbone, network: Network
-) -> None:
-    """Write what prediction needs, and nothing else."""
-    # Other methods leave no trace in the network, so need not be installed to load it.
-    adapted_by = {m.name: asdict(m.options) for m in recipe.overriding("adapt_network")}
-    settings = asdict(task.settings)
-    if not adapted_by:  # `adapt_network` may read any setting
-        settings = {name: value for name, value in settings.items() if name in MODEL_SETTINGS}
-    description = {
-        "format": 1,
-        "task": asdict(task) | {"settings": settings},
-        "architecture": backbone.architecture,
-        "decoder": DECODER,
-        "adapted_by": adapted_by,
-        "own_methods": [name for name in adapted_by if not is_built_in(method_class(name))],
-    }
-    if task.inputs != "pixels":
-        _share_backbone(backbone, folder / BACKBONE_FILE)
-    save_tensors(folder / MODEL_FILE, network.state_dict(), {"model": json.dumps(description)})
-
-
-def save_corrected(first: Path, folder: Path, correction: Correction, classes: list[str]) -> None:
-    """The model in `first`, with this correction in place of any that it has."""
-    weights, header = load_tensors(first / MODEL_FILE)
-    description = json.loads(header["model"]) | {"format": FORMAT, "adapted_classes": classes}
-    if (shared := first / BACKBONE_FILE).exists():
-        with atomic(folder / BACKBONE_FILE) as scratch:
-            try:
-                shared.open("rb+").close()  # links share their permissions
-                os.link(shared, scratch)
-            except OSError:  # read-only, or on another file system
-                shutil.copyfile(shared, scratch)
-    weights |= correction.state_dict(prefix=_CORRECTION)
-    save_tensors(folder / MODEL_FILE, weights, {"model": json.dumps(description)})
-
-
-def load_model(folder: str | os.PathLike[str]) -> Model:
-    """The model in a run's folder, on the CPU and ready to predict. Needs no network."""
-    return load_beside(Path(folder), None)
-
-
-def load_beside(folder: Path, known: Backbone | None) -> Model:
-    """`known` is the frozen backbone of a model of the same comparison, and is not read again."""
-    if not (folder / MODEL_FILE).is_file():
-        raise UserError(
-            f"{folder} holds no {MODEL_FILE}. Give the --out folder of a finished `unseen train`, "
-            "or one of the folders under a comparison's runs/."
-        )
-    weights, header = load_tensors(folder / MODEL_FILE)
-    description = json.loads(header["model"])
-    require_format(folder / MODEL_FILE, description["format"], FORMAT)
-    task = _read_task(description["task"])
-    with seeded(torch.device("cpu"), "load"):
-        if (
-            known
-            and task.inputs == "features"
-            and known.architecture == description["architecture"]
-        ):
-            backbone = known
-        else:
-            state = None if task.inputs == "pixels" else load_tensors(folder / BACKBONE_FILE)[0]
-            backbone = restore_backbone(description["architecture"], state)
-        frozen, network = frozen_part(task, backbone), build_network(task, backbone.encoder)
-        for name, options in description["adapted_by"].items():
-            is_own = name in description.get("own_methods", ())
-            if name not in method_names() or (is_own and is_built_in(method_class(name))):
-                raise plugins.missing("method", name, "unseen.register")
-            network = make_learner(name, options).adapt_network(network, task)
-    names = [name for name in weights if name.startswith(_CORRECTION)]
-    correction = {name.removeprefix(_CORRECTION): weights.pop(name) for name in names}
-    network.load_state_dict(weights)
-    if correction:
-        network = CorrectedNetwork(network, Correction(**correction), task.inputs == "features")
-        task = replace(task, classes=tuple(description["adapted_classes"]))
-    model = Model(task, frozen, network, Calibration.load(folder), backbone)
-    model.trained_on = load_trained_on(folder)
-    return model.eval()
-
-
-def _read_task(stored: dict[str, Any]) -> Task:
-    known = {field.name for field in fields(Settings)}
-    settings = {k: v for k, v in stored["settings"].items() if k in known}
-    return Task(
-        settings=fill_options(Settings, settings),
-        classes=tuple(stored["classes"]),
-        domains=tuple(stored["domains"]),
-        factors={name: tuple(values) for name, values in stored["factors"].items()},
-        inputs=stored["inputs"],
-        pretrained=stored["pretrained"],
+def reader_of(images: Listing) -> Read:
+    return _locked(
+        images.read, images.images is not None and not isinstance(images.images, FileImages)
     )
 
 
-def _share_backbone(backbone: Backbone, target: Path) -> None:
-    """Put the frozen weights in a run's folder as a hard link, so that runs share one copy."""
-    original = cache_folder("backbone-files") / f"{backbone.weights_key}.safetensors"
-    with entry_lock(original):
-        if not _is_whole(original):
-            save_tensors(original, backbone.encoder.state_dict())
-            _verified.add((original, original.stat().st_mtime_ns))
-    # A link cannot cross file systems, but a neighbouring run may already hold a copy.
-    neighbours = target.parent.parent.glob(f"*/{target.name}")
-    header = _header(original)
-    with atomic(target) as scratch:
-        for source in (original, *islice(neighbours, 8)):
-            with suppress(OSError):
-                # Links share their permissions, so one read-only model would lock all later ones.
-                if source.stat().st_mode & stat.S_IWUSR and _header(source) == header:
-                    os.link(source, scratch)
-                    return
-        shutil.copyfile(original, scratch)
+def _locked(read: Read, is_users_object: bool) -> Read:
+    """Files are decoded on several cores. A user's own data set need not be safe to share."""
+    lock = Lock()
 
+    def one_at_a_time(position: int) -> Image.Image:
+        with lock:
+            return read(position)
 
-_verified: set[tuple[Path, int]] = set()
-
-
-def _is_whole(path: Path) -> bool:
-    try:
-        version = (path, path.stat().st_mtime_ns)
-        if version not in _verified:
-            load_tensors(path)
-            _verified.add(version)
-    except (OSError, UserError):
-        return False
-    return True
-
-
-def _header(path: Path) -> tuple[int, bytes]:
-    """Enough to tell two tensor files apart, since the header holds their checksum."""
-    with path.open("rb") as file:
-        return path.stat().st_size, file.read(1 << 16)
+    return one_at_a_time if is_users_object else read

@@ -1,4 +1,4 @@
-"""Any number of image files in, a table out."""
+"""Any number of images in, a table out."""
 
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -7,31 +7,28 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
-import numpy as np
-from more_itertools import chunked
-
 from unseen.data.checks import warn_of
+from unseen.data.images.decode import Unreadable
 from unseen.data.readers.listing import Listing
-from unseen.model.batches import Predictions, infer, infer_listed, refuse_unreadable
-from unseen.model.model import Model
-from unseen.support.errors import UserError
-from unseen.support.files import atomic, write_rows
+from unseen.linear.decision import Decisions
+from unseen.model.model import Model, reader_of
+from unseen.model.readout import refuse_unreadable
+from unseen.support.files import write_rows
+from unseen.support.outputs import output_file
 from unseen.support.progress import progress
 
 if TYPE_CHECKING:
     import pandas as pd
 
-COLUMNS = ("path", "label", "confidence", "unfamiliar", "error")
-_FILES_AT_ONCE = 128
-_FILES_TO_SHUFFLE = 8192
+COLUMNS = ("path", "label", "confidence", "unfamiliar", "error", "refer")
 
 
 @dataclass
 class Tally:
     files: int
+    unreadable: dict[int, Unreadable]
     unfamiliar: int = 0
-    unreadable: int = 0
-    first_error: str = ""
+    referred: int = 0
 
 
 def write_predictions(
@@ -39,21 +36,19 @@ def write_predictions(
 ) -> Tally:
     """Write a row per image to `out` or standard output. An unreadable one has its `error`."""
     warn_of(images.problems)
-    tally = Tally(len(images.paths))
-    window = _FILES_TO_SHUFFLE if model.network.uses_other_images else _FILES_AT_ONCE
+    tally = Tally(len(images.paths), {})
     header = [*COLUMNS, *(f"p({name})" for name in model.classes if probabilities)]
     with _opened(out) as stream, progress("Predicting", tally.files) as advance:
         write_rows(stream, [[*header, *_apart_from(header, images.columns)]])
-        for some in chunked(range(tally.files), window):
-            found = infer(model, images.read, some, advance)
-            ours = _rows(model, [images.paths[row] for row in some], found)
-            theirs = ([values[row] for values in images.columns.values()] for row in some)
-            write_rows(stream, (a[: len(header)] + b for a, b in zip(ours, theirs, strict=True)))
-            stream.flush()
-            tally.unfamiliar += int(found.unfamiliar.sum())
-            tally.unreadable += len(found.unreadable)
-            if found.unreadable and not tally.first_error:
-                tally.first_error = str(found.unreadable[min(found.unreadable)])
+        for position, cells in enumerate(_rows_in_order(model, images, tally.unreadable)):
+            # A file name that is not UTF-8 holds surrogates, which no stream can encode.
+            path = images.paths[position].encode("utf-8", "backslashreplace").decode()
+            ours = dict(zip(header, [path, *cells], strict=False))
+            theirs = [values[position] for values in images.columns.values()]
+            write_rows(stream, [[*ours.values(), *theirs]])
+            tally.unfamiliar += ours["unfamiliar"] == "true"
+            tally.referred += ours["refer"] == "true"
+            advance(1)
     return tally
 
 
@@ -62,25 +57,52 @@ def prediction_table(model: Model, images: Listing, skip_bad: bool) -> "pd.DataF
     import pandas as pd  # slow to import, and the command does without
 
     warn_of(images.problems)
-    found = infer_listed(model, images)
-    refuse_unreadable(found.unreadable, skip_bad)
-    rows, codes = range(len(images.paths)), model.calibration.decide(found.probabilities)
-    flags = found.unfamiliar if model.tells_unfamiliar else [None] * len(rows)
-    table = pd.DataFrame(
+    found, unreadable = model.answer(images)
+    refuse_unreadable(unreadable, skip_bad)
+    rows = range(len(images.paths))
+    flags = found.unfamiliar if model.rule.input_check else [None] * len(rows)
+    answers = pd.DataFrame(
         {
-            "label": [model.classes[code] for code in codes],
-            "confidence": found.probabilities[np.arange(len(rows)), codes],
+            "label": [model.classes[code] for code in found.labels],
+            "confidence": found.confidence,
             "unfamiliar": pd.array(flags, "boolean"),
-            **{f"p({name})": found.probabilities[:, c] for c, name in enumerate(model.classes)},
         }
     )
-    table = table.drop(index=list(found.unreadable)).reindex(rows)
+    table = answers.drop(index=list(unreadable)).reindex(rows)
     table.insert(0, "path", images.paths)
     if skip_bad:
-        errors = (found.unreadable.get(row) for row in rows)
-        table.insert(COLUMNS.index("error"), "error", [error and error.reason for error in errors])
+        table["error"] = [error and error.reason for error in map(unreadable.get, rows)]
+    table["refer"] = found.refer
+    table = table.join(
+        pd.DataFrame(found.probabilities, columns=[f"p({c})" for c in model.classes])
+    )
     titles = _apart_from([*COLUMNS, *table.columns], images.columns)
     return table.join(pd.DataFrame(dict(zip(titles, images.columns.values(), strict=True))))
+
+
+def _rows_in_order(
+    model: Model, images: Listing, unreadable: dict[int, Unreadable]
+) -> Iterator[list[Any]]:
+    """Each image's cells after its path, as soon as all the images before it have theirs."""
+    count, ready = len(images.paths), dict[int, list[Any]]()
+    batches = model.readouts(reader_of(images), count, unreadable)
+    for position in range(count):
+        while position not in ready and position not in unreadable:
+            if batch := next(batches, None):
+                ready |= zip(batch[0].tolist(), _cells(model, model.decide(batch[1])), strict=True)
+        if error := unreadable.get(position):
+            yield ["", "", "", error.reason, "true", *[""] * len(model.classes)]
+        else:
+            yield ready.pop(position)
+    next(batches, None)
+
+
+def _cells(model: Model, found: Decisions) -> Iterator[list[Any]]:
+    for row, code in enumerate(found.labels):
+        chances = found.probabilities[row].astype(float).round(6).tolist()
+        unfamiliar = str(found.unfamiliar[row]).lower() if model.rule.input_check else ""
+        refer = str(found.refer[row]).lower()
+        yield [model.classes[code], chances[code], unfamiliar, "", refer, *chances]
 
 
 def _apart_from(header: Sequence[str], titles: Collection[str]) -> list[str]:
@@ -94,39 +116,10 @@ def _apart_from(header: Sequence[str], titles: Collection[str]) -> list[str]:
     return names
 
 
-def _rows(model: Model, files: Sequence[str], found: Predictions) -> Iterator[list[Any]]:
-    labels = model.calibration.decide(found.probabilities)
-    for position, (file, chances) in enumerate(zip(files, found.probabilities, strict=True)):
-        # A file name that is not UTF-8 holds surrogates, which no stream can encode.
-        path = file.encode("utf-8", "backslashreplace").decode()
-        if error := found.unreadable.get(position):
-            yield [path, "", "", "", error.reason, *[""] * len(chances)]
-            continue
-        flag = str(found.unfamiliar[position]).lower() if model.tells_unfamiliar else ""
-        rounded, best = chances.astype(float).round(6).tolist(), labels[position]
-        yield [path, model.classes[best], rounded[best], flag, "", *rounded]
-
-
 @contextmanager
 def _opened(out: Path | None) -> Iterator[TextIO]:
     if out is None:
         yield sys.stdout
-    elif out.is_char_device() or out.is_fifo():
-        with out.open("w", encoding="utf-8", newline="") as stream:
-            yield stream
     else:
-        _require_replaceable(out)
-        with atomic(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
+        with output_file(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
             yield stream
-
-
-def _require_replaceable(out: Path) -> None:
-    if out.is_dir():
-        raise UserError(f"{out} is a folder. Give --out a file, such as {out / 'predictions.csv'}.")
-    if out.exists():
-        with out.open(encoding="utf-8-sig", errors="replace") as stream:
-            start = stream.read(64)
-        if start and not start.startswith(",".join(COLUMNS[:3])):
-            raise UserError(
-                f"{out} holds something other than predictions. Choose another --out, or delete it."
-            )

@@ -1,10 +1,13 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from unseen.deep.core import FrozenSources, Head, LogUniform, Uniform, option, register
-from unseen.linear.heads.parts.moments import Moments, weighted_pieces
+from unseen.learners.options import LogUniform, Uniform, option
+from unseen.learners.registry import register
+from unseen.linear.head import FrozenSources, Head
+from unseen.linear.layers import Linear
+from unseen.linear.moments import Moments
 
 
 @register
@@ -30,52 +33,43 @@ class Anchored(Head):
 
     options: Options
 
-    def solve(self, sources: FrozenSources) -> tuple[Tensor, Tensor]:
-        settings, parts = sources.task.settings, list(sources.parts.values())
-        # In the backbone's own scale: standardising would raise the features that it hardly uses.
-        pieces = weighted_pieces(sources, settings.copies, settings.copies_share)
-        scaled = ((rows * sources.scale, labels, weights) for rows, labels, weights in pieces)
-        moments = Moments.of(scaled, len(sources.task.classes), parts)
-        weight, bias = summed_discriminants(moments, parts, self.options.ridge)
-        centre, learned = moments.means.mean(0), (weight, bias)
-        for anchors in sources.anchors() if self.options.names else ():
-            named = torch.zeros_like(weight)
-            named[:, anchors.columns] = anchors.directions.double()
-            head = (named, -named @ centre)
-            share = self.options.names * _earned_weight(sources, head, learned)
-            weight, bias = weight + share * head[0], bias + share * head[1]
-        return weight * sources.scale, bias
+    @property
+    def reads_names(self) -> bool:
+        return bool(self.options.names)
+
+    def solve(self, sources: FrozenSources) -> Linear:
+        # Not standardised, which would raise the features that the backbone hardly uses.
+        moments = Moments.of(sources.pieces, sources.classes, sources.parts)
+        head = learned = summed_discriminants(moments, sources.parts, self.options.ridge)
+        for anchors in sources.anchors:
+            weight = np.zeros_like(learned.weight)
+            weight[:, anchors.columns] = anchors.directions
+            named = Linear(weight, -weight @ moments.means.mean(0))
+            share = self.options.names * _earned_weight(sources, named, learned)
+            head = Linear(head.weight + share * named.weight, head.bias + share * named.bias)
+        return head
 
 
-def summed_discriminants(
-    moments: Moments, parts: list[slice], ridge: float
-) -> tuple[Tensor, Tensor]:
+def summed_discriminants(moments: Moments, parts: Sequence[slice], ridge: float) -> Linear:
     centre = moments.means.mean(0)
     offsets, weights = moments.means - centre, []
     for within, part in zip(moments.within, parts, strict=True):
         # The floor serves classes of one image each, which have no spread at all.
-        spread = within.trace().clamp_min(1e-3 * offsets[:, part].square().mean(0).sum() + 1e-12)
-        ridged = within + ridge * spread * torch.eye(len(within), dtype=within.dtype)
-        weights.append(torch.linalg.solve(ridged, offsets[:, part].T).T)
-    weight = torch.cat(weights, dim=1)
-    return weight, -(weight * (moments.means + centre)).sum(1) / 2
+        spread = max(within.trace, 1e-3 * np.square(offsets[:, part]).mean(0).sum() + 1e-12)
+        weights.append(within.solve(offsets[:, part], ridge * spread))
+    weight = np.hstack(weights)
+    return Linear(weight, -(weight * (moments.means + centre)).sum(1) / 2)
 
 
-def _earned_weight(
-    sources: FrozenSources, named: tuple[Tensor, Tensor], learned: tuple[Tensor, Tensor]
-) -> float:
+def _earned_weight(sources: FrozenSources, named: Linear, learned: Linear) -> float:
     """How far the names beat chance on the sources, in units that make both heads as loud."""
-    classes = len(sources.task.classes)
-    recalls, spreads = (
-        torch.zeros(classes, dtype=torch.float64),
-        torch.zeros(2, dtype=torch.float64),
-    )
-    for features, labels, weights in weighted_pieces(sources):
-        rows = features * sources.scale
-        logits = torch.stack([rows @ weight.float().T + bias for weight, bias in (named, learned)])
-        recalls.index_add_(0, labels, weights * (logits[0].argmax(1) == labels))
+    classes, heads = sources.classes, (named.in_float32(), learned.in_float32())
+    recalls, spreads = np.zeros(classes), np.zeros(2)
+    for features, labels, weights in sources.pieces(with_copies=False):
+        logits = np.stack([head(features) for head in heads])
+        recalls += np.bincount(labels, weights * (logits[0].argmax(1) == labels), classes)
         spreads += logits.var(2) @ weights
     above_chance = (recalls * classes - 1) / (classes - 1)
     # Names that find every class, and not only most, are trusted three times as much.
-    trust = above_chance.mean().clamp_min(0) + 2 * above_chance.min().clamp_min(0) ** 4
-    return float(trust / 3 * (spreads[1] / spreads[0].clamp_min(1e-24)).sqrt())
+    trust = max(above_chance.mean(), 0) + 2 * max(above_chance.min(), 0) ** 4
+    return float(trust / 3 * np.sqrt(spreads[1] / max(spreads[0], 1e-24)))

@@ -1,11 +1,15 @@
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import torch
-from torch import Tensor
+import numpy as np
 
-from unseen.deep.core import FrozenSources, Head, Uniform, option, register
-from unseen.learners.settings import Settings
-from unseen.linear.heads.parts.moments import Moments, weighted_pieces
+from unseen.learners.options import Uniform, option
+from unseen.learners.registry import register
+from unseen.linear.head import FrozenSources, Head
+from unseen.linear.layers import Linear
+from unseen.linear.moments import Moments, Piece
+
+_ROWS_FOR_SCALE = 8192
 
 
 @register
@@ -28,23 +32,21 @@ class Lda(Head):
             least=1e-4,
             most=1,
         )
-        copies: int = option(0, "Restyled copies for lda alone, in place of the setting `copies`")
-        copies_share: float = option(0.9, "Those copies' share of the weight", most=0.99)
 
     options: Options
 
-    def solve(self, sources: FrozenSources) -> tuple[Tensor, Tensor]:
-        asked, width = self._copies(sources.task.settings), len(sources.scale)
-        pieces = weighted_pieces(sources, asked.copies, asked.copies_share)
-        moments = Moments.of(pieces, len(sources.task.classes), [slice(0, width)])
+    def solve(self, sources: FrozenSources) -> Linear:
+        sample = sources.features(sources.rows[:: -(-len(sources.rows) // _ROWS_FOR_SCALE)])
+        centre, variance = sample.mean(0), sample.var(0)
+        # The floor keeps a feature that the sources never use from exploding at a new site.
+        scale = np.sqrt(variance + 0.01 * variance.mean()).clip(1e-6)
+
+        def standardised() -> Iterator[Piece]:
+            return (((x - centre) / scale, labels, w) for x, labels, w in sources.pieces())
+
+        moments = Moments.of(standardised, sources.classes, [slice(None)])
         means, (within,) = moments.means, moments.within
         # The floor serves classes of one image each, which have no spread at all.
-        sphere = torch.eye(width, dtype=torch.float64) * within.diagonal().mean().clamp_min(1e-3)
-        solved = torch.linalg.solve(within.lerp(sphere, self.options.shrinkage), means.T).T
-        return solved, -(solved * means).sum(1) / 2
-
-    def copies_wanted(self, settings: Settings) -> int:
-        return self._copies(settings).copies
-
-    def _copies(self, settings: Settings) -> Options | Settings:
-        return self.options if self.options.copies else settings
+        sphere, kept = max(within.trace / len(scale), 1e-3), max(1 - self.options.shrinkage, 1e-9)
+        solved = within.solve(means, sphere * self.options.shrinkage / kept) / kept
+        return Linear(solved / scale, -(solved * (means / 2 + centre / scale)).sum(1))

@@ -1,0 +1,62 @@
+"""What `model.json` says of a model: what it takes, what it answers, and the evidence on it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from unseen.data.images.intensity import IntensityRule
+from unseen.stats.verdict import Verdict
+
+Range = tuple[float, float, float]
+"""A score, and the low and high ends of its 95% interval."""
+
+
+@dataclass(frozen=True)
+class Performance:
+    """Scores on images that the scoring fit did not train on."""
+
+    title: str
+    """Which images, such as "Test set"."""
+    accuracy: Range
+    balanced_accuracy: Range
+    images: dict[str, int]
+    recalls: dict[str, Range]
+    """By class, for the classes that have images here."""
+    referred: float
+    error_among_answers: float | None
+    """None if every image was referred."""
+
+
+class About(BaseModel):
+    """It goes to other organisations, so nothing here may name a file or a patient."""
+
+    model_config = ConfigDict(frozen=True)
+
+    target: Literal["class"] = "class"
+    classes: list[str]
+    renames: dict[str, str] = {}
+    """Other names for the classes, from the `rename` given in training."""
+
+    view: Literal["square"] = "square"
+    """How a picture becomes the model's input."""
+    image_size: int
+    intensity: IntensityRule = IntensityRule()
+
+    method: str
+    backbone: str
+    version: str
+    """The release that trained it."""
+    date: str | None = None
+    intended_use: str | None = None
+    sources: dict[str, int | None]
+    """The number of images from each training site, where it is known."""
+    class_counts: dict[str, int] = {}
+    patients: int | None = None
+    """The number of groups among those images, if the data had groups."""
+
+    verdict: Verdict
+    performance: list[Performance] = []
+    notes: list[str] = []
+    adaptation: list[str] = []
+    """For a model that was adapted to one site: what was done, in sentences."""
