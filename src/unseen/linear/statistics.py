@@ -5,9 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unseen.linear.moments import Moments, equal_cells
+
+FEWEST_IMAGES = 5
+"""A model goes to other organisations, so it keeps no average over fewer images."""
 _DIRECTIONS = 64
 _RIDGE = 0.01
 """Added to each variance, as a share of their sum. So lesser directions need not be kept."""
+_TINY = 1e-12
 
 
 @dataclass(frozen=True)
@@ -19,19 +24,22 @@ class Whitener:
     scales: list[float]
 
     @classmethod
-    def fit(cls, covariances: Sequence[np.ndarray], rank: int) -> "Whitener":
+    def fit(cls, moments: Moments, parts: Sequence[slice], rank: int) -> "Whitener":
         directions, scales = [], []
-        for covariance in covariances:
-            ridge = _RIDGE * max(float(np.trace(covariance)), 1e-12)
-            variances, axes = np.linalg.eigh(covariance)
-            taken = 1 - np.sqrt(ridge / (variances.clip(0) + ridge))
-            directions.append((axes * np.sqrt(taken))[:, ::-1][:, :rank].astype(np.float16))
+        for within, part in zip(moments.within, parts, strict=True):
+            # Classes of one image each have no variance of their own.
+            floor = 1e-3 * float(moments.means[:, part].var(0).sum())
+            ridge = _RIDGE * max(within.trace, floor, _TINY)
+            variances, axes = within.principal(rank)
+            taken = 1 - np.sqrt(ridge / (variances + ridge))
+            directions.append((axes.T * np.sqrt(taken)).astype(np.float16))
             scales.append(ridge**-0.5)
         return cls(directions, scales)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """The map is symmetric, so it also turns weights on its output into those on its input."""
-        parts = np.split(rows, np.cumsum([len(axes) for axes in self.directions])[:-1], axis=1)
+        starts = np.cumsum([len(axes) for axes in self.directions])[:-1]
+        parts = np.split(rows.astype(np.float32), starts, axis=1)
         axes = (each.astype(np.float32) for each in self.directions)
         each = zip(parts, axes, self.scales, strict=True)
         return np.hstack([scale * (part - part @ axes @ axes.T) for part, axes, scale in each])
@@ -44,14 +52,15 @@ class SourceStatistics:
     centre: np.ndarray
     whitener: Whitener
     means: np.ndarray
-    """Each class's, whitened."""
+    """Each class's, whitened. A class with too few images has zeros."""
     spread: float
     """The whitened variance within a class, summed over the features."""
     logit_means: np.ndarray
-    logit_covariance: np.ndarray
-    """Within a class."""
+    """Each class's. A class with too few images has those of an average class."""
+    logit_spread: float
+    """The variance within a class, summed over the logits."""
     logit_scale: float
-    """What brings the logits nearest to those of the nearest whitened class mean."""
+    """What brings the logits nearest to the products of whitened features and class means."""
 
     @classmethod
     def fit(
@@ -62,26 +71,60 @@ class SourceStatistics:
         domains: np.ndarray,
         parts: Sequence[slice],
     ) -> "SourceStatistics":
-        classes, cells = logits.shape[1], labels * (domains.max() + 1) + domains
-        weights = 1 / np.bincount(cells)[cells]
-        weights /= np.bincount(labels, weights)[labels]
-        members = (np.eye(classes)[labels] * weights[:, None]).astype(np.float32)
-        roots, logits = np.sqrt(weights / classes)[:, None].astype(np.float32), level(logits)
-        means, logit_means = members.T @ features, members.T @ logits
-        centre = means.mean(0)
-        residuals, strays = (
-            (features - means[labels]) * roots,
-            (logits - logit_means[labels]) * roots,
+        classes, logits = logits.shape[1], level(logits)
+        present, codes, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        weights, is_common = equal_cells(codes, domains), counts >= FEWEST_IMAGES
+        moments = Moments.of(lambda: [(features, codes, weights)], len(present), parts)
+        whitener = Whitener.fit(moments, parts, min(_DIRECTIONS, len(labels) // FEWEST_IMAGES))
+        # The mean of all the class means would give away the one that is withheld.
+        centre = moments.means[is_common if is_common.any() else slice(None)].mean(0)
+        centre = centre.astype(np.float32) * (len(labels) >= FEWEST_IMAGES)
+        rows, means = whitener(features - centre), whitener(moments.means - centre)
+        logit_means = np.zeros((len(present), classes))
+        np.add.at(logit_means, codes, weights[:, None] * logits)
+
+        def mean_product(left: np.ndarray, right: np.ndarray) -> float:
+            return float(np.average(np.einsum("ij,ij->i", left, right), weights=weights))
+
+        residuals, logit_residuals = rows - means[codes], logits - logit_means[codes]
+        centred = logits - logit_means.mean(0)
+        scale = mean_product(centred[:, present], level(rows @ means.T))
+        scale /= max(mean_product(centred, centred), _TINY)
+
+        own = (logit_means - logit_means.mean(0))[np.arange(len(present)), present].mean()
+        kept_logits = logit_means.mean(0) + level(np.eye(classes)) * own * classes / (classes - 1)
+        kept_logits[present[is_common]] = logit_means[is_common]
+        kept_means = np.zeros((classes, features.shape[1]), np.float32)
+        kept_means[present[is_common]] = means[is_common]
+        return cls(
+            centre,
+            whitener,
+            kept_means,
+            max(mean_product(residuals, residuals), 1),
+            kept_logits.astype(np.float32),
+            mean_product(logit_residuals, logit_residuals),
+            max(scale, 1e-6),
         )
-        whitener = Whitener.fit([residuals[:, p].T @ residuals[:, p] for p in parts], _DIRECTIONS)
-        rows, means = whitener(features - centre), whitener(means - centre)
-        spread = float(np.square(whitener(residuals)).sum())
-        own, ours = (logits - logit_means.mean(0)) * roots, rows @ means.T * roots
-        scale = max(float((own * ours).sum() / max(np.square(own).sum(), 1e-24)), 1e-6)
-        return cls(centre, whitener, means, max(spread, 1), logit_means, strays.T @ strays, scale)
+
+    @property
+    def classes(self) -> int:
+        return len(self.means)
+
+    @property
+    def class_logits(self) -> np.ndarray:
+        """`logit_means`, measured from their centre."""
+        return self.logit_means - self.logit_means.mean(0)
+
+    @property
+    def separation(self) -> float:
+        """The whitened variance between classes. The logits give it even without the means."""
+        return max(self.logit_scale * float(np.trace(self.class_logits)) / (self.classes - 1), 1e-6)
 
     def whiten(self, features: np.ndarray) -> np.ndarray:
         return self.whitener(features - self.centre)
+
+    def centred(self, logits: np.ndarray) -> np.ndarray:
+        return level(logits) - self.logit_means.mean(0)
 
 
 def level(logits: np.ndarray) -> np.ndarray:
