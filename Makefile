@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RUNTIME := build/runtime
 DEVICE ?= cuda
 OLDEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= 3.14
 
-.PHONY: install demo docs test check-gpu test-versions test-in lint
+.PHONY: install demo docs test test-runtime check-gpu test-versions test-in lint
 
 install: .venv/.installed
 
@@ -28,6 +29,12 @@ test: .venv/.installed-dev
 	$(BIN)/python -m compileall -q src  # for the many processes that the tests start
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --quiet --durations 15
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --quiet -rs tests/devices --device simulated
+
+# What a site installs, in an environment of its own, on models that the full install has trained.
+test-runtime: .venv/.installed-dev
+	test -x $(RUNTIME)/bin/python || $(PYTHON) -m venv $(RUNTIME)
+	$(RUNTIME)/bin/python -m pip install --quiet ./runtime
+	UNSEEN_TEST_RUNTIME=$(RUNTIME) $(BIN)/pytest --quiet tests/runtime
 
 # On a machine with a GPU. It needs no data and downloads nothing.
 check-gpu: .venv/.installed-dev
