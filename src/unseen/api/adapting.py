@@ -1,64 +1,92 @@
 """`adapt`: the call beneath the command of the same name."""
 
 import os
-from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unseen.api.arguments import check_reading
-from unseen.data.load import load_data
+from unseen.api.arguments import Names, Place, check_reading, model_of, names_in
+from unseen.data.dataset import Dataset
+from unseen.data.load import load_labelled
 from unseen.data.unlabelled import images_in
-from unseen.deep.training.device import pick_device
 from unseen.linear.operating_point import OperatingPoint
 from unseen.model.adaptation.adapt import adapt_model
 from unseen.model.adaptation.outcome import Adaptation
-from unseen.model.model import load_model
+from unseen.model.model import Model
 from unseen.support.errors import UserError
-from unseen.support.progress import show_messages
+
+_FOR_FINDING_FILES = ("path_column", "image_root", "encoding")
 
 
 def adapt(
-    model: str | os.PathLike[str],
+    model: Model | Place,
     data: Any = None,
     *,
-    out: str | os.PathLike[str],
+    out: Place,
     unlabelled: Any = False,
-    domain: str | Iterable[str] | None = None,
+    domain: Names | None = None,
     positive: str | int | None = None,
     specificity: float | None = None,
     sensitivity: float | None = None,
+    max_error: float | None = None,
     skip_bad: bool = False,
     device: str = "auto",
     **reading: Any,
 ) -> Adaptation:
-    """Write a model for one new site to `out`. The folder `model` is left as it is.
+    """Write a model for one new site to `out`. The first model is left as it is.
 
-    `data` is the site's labelled images: a `Dataset`, or what `load_data` takes with `reading`.
-    `unlabelled` is further images (files, folders, tables, PIL images or arrays), or True if
-    `data` is such images. Print the result, or give it to `load_model` or to `adapt` again.
+    Args:
+        model: A model or its folder. If it was adapted before, this starts again from the model
+            as it was trained, so give all of the site's images.
+        data: The site's labelled images: a `Dataset`, or what `load_data` takes.
+        out: A new or empty folder.
+        unlabelled: Further images, in any form that `classify` takes; or True if `data` is such
+            images.
+        domain: Use only these domains of `data`.
+        positive: With two classes, the one that is looked for.
+        specificity: The rate to aim at, in place of the model's own operating point.
+        sensitivity: The same, for the positive class.
+        max_error: The error rate allowed among the answers that are not referred.
+        skip_bad: Leave out unreadable images, and do not raise.
+        device: Where a trained network runs.
+        **reading: The arguments of `load_data`, such as `group_column`.
+
+    Returns:
+        The new folder, with what was found. Print it, or give it to `load_model`.
+
+    Example:
+        >>> print(adapt("model", "sample/labels.csv", out="model-east"))
     """
-    show_messages()
     check_reading(reading)
     if isinstance(unlabelled, bool):
         data, unlabelled = (None, data) if unlabelled else (data, None)
     if data is None and unlabelled is None:
         raise UserError("Give the site's images: labelled ones, unlabelled ones, or both.")
     if data is None and domain is not None:
-        raise UserError("--domain chooses among labelled images. Give only the site's files.")
-    if not isinstance(model, str | os.PathLike):
-        raise UserError("Give the model's folder, which holds the statistics that adapting needs.")
-    loaded = load_model(model).to(pick_device(device))
+        raise UserError("--domain chooses among labelled images. Use --keep, or name the files.")
+    if isinstance(model, str | os.PathLike) and Path(model).resolve() == Path(out).resolve():
+        raise UserError("The first model is never changed. Give --out a new folder.")
+    opened = model_of(model, device).with_max_error(max_error)
+    classes = opened.classes[: opened.statistics.classes] if opened.statistics else opened.classes
     named = None if positive is None else str(positive)
-    asked = OperatingPoint.of(loaded.classes, named, specificity, sensitivity)
-    point = loaded.calibration.point.seen_from(asked.positive)
+    own = opened.rule.calibration.point
+    if named is None and own.positive is not None and (specificity or sensitivity):
+        named = classes[own.positive]
+    asked = OperatingPoint.of(classes, named, specificity, sensitivity)
+    # Beside labelled data, the other arguments describe that data.
+    shared = {k: v for k, v in reading.items() if data is None or k in _FOR_FINDING_FILES}
     return adapt_model(
-        loaded,
-        Path(model),
+        opened,
         Path(out),
-        None if data is None else load_data(data, skip_bad=skip_bad, **reading),
-        None if unlabelled is None else images_in(unlabelled),
-        domains=[domain] if isinstance(domain, str) else list(domain or ()),
-        point=replace(asked, positive=point.positive) if asked.rate else point,
+        None if data is None else _labelled(data, skip_bad=skip_bad, **reading),
+        None if unlabelled is None else images_in(unlabelled, **shared),
+        domains=names_in(domain),
+        point=asked if asked.rate else own.seen_from(None if named is None else asked.positive),
         skip_bad=skip_bad,
     )
+
+
+def _labelled(data: Any, **reading: Any) -> Dataset:
+    try:
+        return load_labelled(data, **reading)
+    except UserError as error:
+        raise UserError(f"{error}\nImages with no label go with --unlabelled or --also.") from error

@@ -3,11 +3,8 @@ from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import Data, DataFlags, Device, Json, ModelFolder, PointFlags
-from unseen.support.errors import UserError
+from unseen.cli.flags import Data, DataFlags, Device, Json, MaxError, ModelFolder, PointFlags
 from unseen.support.progress import log
-
-_FOR_UNLABELLED = ("path_column", "image_root", "encoding")
 
 
 def adapt(
@@ -26,31 +23,24 @@ def adapt(
     domain: Annotated[
         list[str] | None, typer.Option(help="Use only this domain of DATA. Repeatable.")
     ] = None,
+    max_error: MaxError = None,
     as_json: Json = False,
     device: Device = "auto",
 ) -> None:
     """Make a model for one new site, from a few of its images, labelled or not."""
     import unseen
-    from unseen.data.unlabelled import list_images
 
-    arguments = data_flags.arguments()
-    if unlabelled and (arguments["keep"] or arguments["drop"]):
-        raise UserError("--keep and --drop are for labelled data. Give only the site's files.")
-    paths = [*(data if unlabelled else ()), *(also or ())]
-    for_tables = {name: arguments[name] for name in _FOR_UNLABELLED}
-    try:
-        labelled = None if unlabelled else unseen.load_data(data, **arguments)
-    except UserError as error:
-        raise UserError(f"{error}\nImages with no label go with --unlabelled or --also.") from error
+    others = [*(data if unlabelled else ()), *(also or ())]
     adaptation = unseen.adapt(
         model,
-        labelled,
-        unlabelled=list_images(paths, **for_tables) if paths else None,
+        None if unlabelled else data,
+        unlabelled=others or None,
         out=out,
         domain=domain or None,
-        skip_bad=data_flags.skip_bad,
+        max_error=max_error,
         device=device,
         **vars(point_flags),
+        **data_flags.arguments(),
     )
     print(adaptation.record.model_dump_json(indent=2) if as_json else adaptation)
     log.info("The new model is in %s.", out)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from unseen.runs.stored import validated
-from unseen.support.files import read_versioned, write_json
+from unseen.support.files import write_json
+from unseen.support.records import read_validated
 
 FORMAT = 1
 ADAPTED = "adapted.json"
@@ -30,7 +30,7 @@ class AdaptedScores(BaseModel):
     @classmethod
     def load(cls, folder: Path) -> "AdaptedScores":
         path = folder / ADAPTED
-        return validated(cls, read_versioned(path, FORMAT), path) if path.exists() else cls()
+        return read_validated(path, cls, FORMAT) if path.exists() else cls()
 
     def save(self, folder: Path) -> None:
         write_json(folder / ADAPTED, self.model_dump(mode="json"))

@@ -1,61 +1,54 @@
-"""From a model's folder and a site's images to a new model's folder."""
+"""From a model and a site's images to a new model's folder."""
 
-import math
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from unseen.data.dataset import Dataset
 from unseen.data.readers.listing import Listing
-from unseen.deep.tensor_files import checksum_of
-from unseen.linear.calibration import Calibration
-from unseen.linear.operating_point import OperatingPoint
-from unseen.model.adaptation import given
-from unseen.model.adaptation.first_model import (
-    FirstModel,
-    is_another_kind,
-    is_another_site,
-    statistics_from_references,
-    statistics_from_site,
+from unseen.linear.adapting.decision import rule_at_site, with_added_classes
+from unseen.linear.adapting.labelled import cross_validated, fit_with_labels
+from unseen.linear.adapting.site import (
+    FEWEST_LABELLED,
+    FEWEST_UNLABELLED,
+    MOST_UNFAMILIAR,
+    SiteImages,
+    on_raw_features,
 )
+from unseen.linear.adapting.unlabelled import fit_without_labels
+from unseen.linear.decision import DecisionRule
+from unseen.linear.layers import Correction
+from unseen.linear.operating_point import OperatingPoint
+from unseen.linear.statistics import SourceStatistics
+from unseen.model.adaptation import findings
+from unseen.model.adaptation.given import NO_LABEL, Given, read_labelled, read_unlabelled
 from unseen.model.adaptation.outcome import ADAPTATION_FILE, Adaptation, Change, Record
-from unseen.model.adaptation.refit import FEWEST_LABELLED, FEWEST_UNLABELLED, Labels, with_site
-from unseen.model.adaptation.rule import Rule
-from unseen.model.adaptation.site_images import NO_LABEL, SiteImages
-from unseen.model.adaptation.statistics import Statistics
-from unseen.model.adaptation.without_labels import fit_without_labels
-from unseen.model.corrected import CorrectedNetwork
-from unseen.model.model import MODEL_FILE, Model, save_corrected
-from unseen.model.trained_on import save_trained_on
-from unseen.stats.intervals import at_these_sites, interval_of
-from unseen.stats.metrics import ACCURACY, BALANCED_ACCURACY, Answers, units_of
-from unseen.support.errors import UserError, listing
-from unseen.support.files import fingerprint, whole_folder
+from unseen.model.folder import save_model
+from unseen.model.model import Model
+from unseen.model.readout import short_hashes
+from unseen.stats.metrics import Answers, units_of
+from unseen.support.errors import UserError
+from unseen.support.files import fingerprint
+from unseen.support.outputs import is_unfinished, output_folder, require_empty
 from unseen.support.progress import log
-from unseen.support.tables import counted, roughly
+from unseen.support.tables import counted
 
 
-@dataclass
-class _Account:
-    """What the user is told."""
-
-    scores: dict[str, Change] = field(default_factory=dict)
-    findings: list[str] = field(default_factory=list)
+@dataclass(frozen=True)
+class _Fit:
+    correction: Correction
+    rule: DecisionRule
+    changed: bool
+    findings: list[str]
     warnings: list[str] = field(default_factory=list)
-    changed: bool = True
-
-    def warn(self, warning: str) -> None:
-        log.warning("%s", warning)
-        self.warnings.append(warning)
+    scores: dict[str, Change] = field(default_factory=dict)
 
 
-@torch.no_grad()
 def adapt_model(
     model: Model,
-    folder: Path,
     out: Path,
     data: Dataset | None,
     unlabelled: Listing | None,
@@ -64,111 +57,65 @@ def adapt_model(
     point: OperatingPoint,
     skip_bad: bool,
 ) -> Adaptation:
-    """`model` is that in `folder`, which is left as it is."""
-    done, first, account = _finished_in(out, folder), FirstModel.load(folder, model), _Account()
-    classes, batches, digests = model.classes, [], np.array([], str)
+    if (statistics := model.statistics) is None:
+        raise UserError(
+            "This model keeps no statistics of its sources, as none of unseen 0.1.0 does, and "
+            "adapting needs them. Train it again with this release."
+        )
+    is_done = (out / ADAPTATION_FILE).is_file() and not is_unfinished(out)
+    if not is_done:
+        require_empty(out)
+    first, classes = _first_rule(model, point), model.classes[: statistics.classes]
+    parts = []
     if data is not None:
-        rows = given.labelled_rows(data, domains, account.warn)
-        classes, labels = given.classes_of(model, data, rows, account.warn)
-        batches, digests = given.read_labelled(model, data, rows, labels), data.digests[rows]
+        labelled, classes = read_labelled(model, classes, data, domains)
+        parts.append(labelled)
     if unlabelled is not None:
-        batches += given.read_unlabelled(model, unlabelled, skip_bad, account.warn)
-    if not batches:
-        raise UserError("None of the images can be read. Check the files.")
-    new = SiteImages.joined(batches)
-    request = fingerprint(
-        checksum_of(folder / MODEL_FILE),
-        sorted(torch.stack([new.hashes, new.labels, new.groups], 1).tolist()),
-        classes,
-        asdict(point),
-    )
-    if done:
-        if done.record.request != request:
+        parts.append(read_unlabelled(model, unlabelled, skip_bad))
+    site = Given.distinct(parts)
+    if copies := sum(map(len, parts)) - len(site):
+        log.info("Counted once: %s given more than once.", counted(copies, "image"))
+    _require_enough(site)
+    request = _request(statistics, site, classes, first)
+    if is_done:
+        if (done := Adaptation.load(out)).record.request != request:
             raise UserError(f"{out} holds a model adapted otherwise. Choose another --out.")
         return done
 
-    statistics = first.statistics or _stand_in(model, first, new, account)
-    site, classes = _with_earlier(statistics, first.earlier, new, classes, account)
-    _require_enough(site)
-    _check_kind(model, statistics, new, bool(len(site.labelled)), account)
+    site = _of_the_right_kind(site, first)
     if len(site.labelled):
-        rule, calibration = _with_labels(model, first, statistics, site, classes, point, account)
+        fit = _with_labels(statistics, first, site.labelled, classes)
     else:
-        rule, calibration = _without_labels(first, statistics, site, point, account)
-    calibration = replace(calibration, familiarity=with_site(first.calibration.familiarity, site))
-    counts = site.labelled.labels.bincount(minlength=len(classes)).tolist()
+        fit = _without_labels(statistics, first, site)
+    counts = np.bincount(site.labelled.labels, minlength=len(classes)).tolist()
     record = Record(
         request=request,
-        first_model=folder.resolve().name,
         labelled=dict(zip(classes, counts, strict=True)),
-        unlabelled=len(site.unlabelled),
-        **vars(account),
+        unlabelled=len(site) - len(site.labelled),
+        changed=fit.changed,
+        scores=fit.scores,
+        findings=fit.findings,
+        warnings=[*_about_earlier_images(model, site), *fit.warnings],
     )
-    with whole_folder(out) as scratch:
-        save_corrected(folder, scratch, rule.correction(statistics), classes)
-        calibration.save(scratch)
-        first.save(scratch)
-        site.save(scratch)
-        if model.trained_on is not None:
-            save_trained_on(scratch, digests, model.trained_on)
+    for warning in record.warnings:
+        log.warning("%s", warning)
+    with output_folder(out) as scratch:
+        save_model(_adapted(model, statistics, fit, site, record), scratch)
         Adaptation(scratch, record).save()
     return Adaptation(out, record)
 
 
-def _finished_in(out: Path, folder: Path) -> Adaptation | None:
-    if out.resolve() == folder.resolve():
-        raise UserError("The first model is never changed. Give --out a new folder.")
-    if (out / ADAPTATION_FILE).is_file():
-        return Adaptation.load(out)
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise UserError(f"{out} already holds something else. Give --out a new folder.")
-    out.parent.mkdir(parents=True, exist_ok=True)  # to fail now, and not after the work
-    return None
+def _first_rule(model: Model, point: OperatingPoint) -> DecisionRule:
+    """The rule of the model as it was trained, with what the user now asks of it."""
+    first = replace(model.first_rule or model.rule, max_error=model.rule.max_error)
+    calibration = first.calibration
+    if point == calibration.point.seen_from(point.positive):
+        return replace(first, calibration=replace(calibration, point=point))
+    # The margins for referral were measured from the old threshold.
+    return replace(first, calibration=calibration.at(point), referral=None)
 
 
-def _stand_in(model: Model, first: FirstModel, site: SiteImages, account: _Account) -> Statistics:
-    lack = "This model keeps no statistics of its sources, as none of unseen 0.1.0 does."
-    if statistics := statistics_from_references(model, first, site):
-        account.warn(
-            f"{lack} They were estimated from the features that it keeps for `unfamiliar`. "
-            "Trained again, it may adapt better."
-        )
-        return statistics
-    images = SiteImages.joined([site, first.earlier]) if first.earlier else site
-    if not len(images.labelled):
-        raise UserError(f"{lack} Unlabelled images need them: label some, or train it again.")
-    account.warn(f"{lack} Its head was refitted without them. Trained again, it may adapt better.")
-    return statistics_from_site(images)
-
-
-def _with_earlier(
-    statistics: Statistics,
-    earlier: SiteImages | None,
-    new: SiteImages,
-    classes: list[str],
-    account: _Account,
-) -> tuple[SiteImages, list[str]]:
-    """All the site's images, and the classes that they leave."""
-    site = new.distinct()
-    if copies := len(new) - len(site):
-        account.warn(f"Left out {counted(copies, 'image')} that others repeat.")
-    if earlier is None:
-        return site, classes
-    if not is_another_site(statistics, earlier, site):
-        account.findings.append(f"The {len(earlier):,} images that it was given before count too.")
-        return SiteImages.joined([site, earlier]).distinct(), classes
-    left = sorted({*range(statistics.classes), *site.labelled.labels.tolist()})
-    lost = [name for code, name in enumerate(classes) if code not in left]
-    classes_too = f", with the classes that they added: {listing(lost)}" if lost else ""
-    account.warn(
-        "These images look like another site than the one that the model was adapted to, so that "
-        f"site's are set aside{classes_too}."
-    )
-    renumbered = torch.searchsorted(torch.tensor([NO_LABEL, *left]), site.labels) - 1
-    return replace(site, labels=renumbered), [classes[code] for code in left]
-
-
-def _require_enough(site: SiteImages) -> None:
+def _require_enough(site: Given) -> None:
     if 0 < len(site.labelled) < FEWEST_LABELLED:
         raise UserError(
             f"Too few labelled images: {len(site.labelled)}, where adapting needs "
@@ -181,122 +128,101 @@ def _require_enough(site: SiteImages) -> None:
         )
 
 
-def _check_kind(
-    model: Model, statistics: Statistics, new: SiteImages, has_labels: bool, account: _Account
-) -> None:
-    if not is_another_kind(statistics, new):
-        return
-    doubt = (
-        "These images are far more unlike the model's sources than a new site's usually are: they "
-        "may be another kind of image altogether. Check the model and the images."
-    )
-    # Only a pretrained, frozen backbone knows enough of other images to be sure.
-    if not has_labels and model.takes_features and model.task.pretrained:
-        raise UserError(f"{doubt} If both are right, label some of the images.")
-    account.warn(doubt)
+def _request(
+    statistics: SourceStatistics, site: Given, classes: list[str], first: DecisionRule
+) -> str:
+    arrays = statistics.centre, statistics.logit_means, site.digests, site.labels, site.group_codes
+    content = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
+    return fingerprint(content, classes, asdict(first.calibration.point), first.max_error)
 
 
-def _without_labels(
-    first: FirstModel,
-    statistics: Statistics,
-    site: SiteImages,
-    point: OperatingPoint,
-    account: _Account,
-) -> tuple[Rule, Calibration]:
-    points, calibration = site.points(statistics), first.calibration
-    rule, belief = fit_without_labels(statistics, points)
-    calibration = calibration.at(point) if point != calibration.point else calibration
-    account.changed = belief.is_telling
-    if belief.is_telling:
-        before, after = (_labels(calibration, each) for each in (site.logits, rule(points)))
-        mix = "are about equally common" if belief.is_even else "are not equally common"
-        account.findings += [
-            f"The site is shifted from the sources. Allowing for that changes the label of "
-            f"{np.sum(before != after):,} of these images. It was likelier than not that their "
-            f"classes {mix}.",
-            "Without labels, nothing shows whether that helps, and confidence is still calibrated "
-            "on the sources. Label 20 images to measure it, and to gain more.",
-        ]
-    else:
-        account.findings.append(
-            "These images show no shift that could be told from their mix of classes, so the new "
-            "model labels as the first one does. Label 20 images to adapt it."
+def _of_the_right_kind(site: Given, first: DecisionRule) -> Given:
+    """Without unfamiliar images that nobody vouched for with a label, which may be anything."""
+    unfamiliar = first.apply(site.features, site.logits).unfamiliar
+    if not len(site.labelled) and unfamiliar.mean() > MOST_UNFAMILIAR:
+        raise UserError(
+            f"{_foreign(unfamiliar)} If both are right, label 20 or more of the images."
         )
-    return rule, calibration
+    if (doubtful := unfamiliar & (site.labels == NO_LABEL)).any():
+        log.warning("Left out %s, as unfamiliar.", counted(doubtful.sum(), "unlabelled image"))
+    return site[~doubtful]
+
+
+def _foreign(unfamiliar: np.ndarray) -> str:
+    return (
+        f"The model's input check finds {unfamiliar.sum():,} of {len(unfamiliar):,} images "
+        "unfamiliar, so they may be another kind of image. Check the model and the images."
+    )
 
 
 def _with_labels(
-    model: Model,
-    first: FirstModel,
-    statistics: Statistics,
-    site: SiteImages,
-    classes: list[str],
-    point: OperatingPoint,
-    account: _Account,
-) -> tuple[Rule, Calibration]:
-    known, others = site.labelled, site.unlabelled.points(statistics)
-    labels = Labels(
-        statistics, known.points(statistics), known.labels, known.groups, len(classes), others
-    )
-    counts = known.labels.bincount(minlength=len(classes)).tolist()
-    point = _settable(point, dict(zip(classes, counts, strict=True)), account)
-    logits = labels.cross_validated()
-    calibration = labels.calibration(logits, point)
+    statistics: SourceStatistics, first: DecisionRule, site: Given, classes: list[str]
+) -> _Fit:
+    images, labels = SiteImages(statistics.whiten(site.features), site.logits), site.labels
+    units = units_of(site.group_codes, np.arange(len(site)))
+    fit = fit_with_labels(statistics, images, labels, len(classes))
+    logits = cross_validated(statistics, images, labels, units, len(classes))
+    counts = dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
+    warnings = list(findings.labelled_warnings(counts, statistics.classes, units))
+    has_added = len(classes) > statistics.classes
+    if has_added and (asked := first.calibration.point).rate:
+        warnings.append(f"The operating point, {asked}, was for two classes, and is dropped.")
+    rule = rule_at_site(with_added_classes(first) if has_added else first, logits, labels)
 
-    truth = known.labels.numpy()
-    units = units_of(known.groups.numpy(), np.arange(len(known)))
-    before = Answers(truth, _labels(first.calibration, known.logits), units)
-    after = replace(before, predicted=_labels(calibration, logits))
-    for metric in (BALANCED_ACCURACY, ACCURACY):
-        then, now = metric.where_telling(before), metric.where_telling(after)
-        if then and now:
-            gain = at_these_sites([{0: now - then}]).within(-1, 1)
-            account.scores[metric.name] = Change(interval_of(then), interval_of(now), gain)
-    if isinstance(model.network, CorrectedNetwork):
-        account.findings.append("Before is the model as it was trained, with no adapting.")
-    account.findings.append(
-        _conclusion(next(iter(account.scores.values())), sum(map(bool, counts)))
-    )
-    if lacking := [name for name, count in zip(classes, counts, strict=True) if not count]:
-        account.warn(
-            f"No image is labelled {listing(lacking)}. The model keeps such a class, and moves it "
-            "with the others; the scores leave it out."
-        )
-    if units.min() < 0:
-        account.warn("The images are all of one group, so the scores may not hold for another.")
-    return labels.rule(), calibration
-
-
-def _settable(point: OperatingPoint, counts: dict[str, int], account: _Account) -> OperatingPoint:
-    if len(counts) != 2:
-        if point.rate:
-            account.warn(f"The operating point, {point}, was for two classes, and is dropped.")
-        return OperatingPoint()
-    if point.rate:
-        name, count = list(counts.items())[point.kept_class]
-        needed = math.ceil(round(point.rate / (1 - point.rate), 6))
-        if not count:
-            raise UserError(f"Setting {point} at this site needs images labelled {name}. Add some.")
-        if count < needed:
-            account.warn(
-                f"Setting {point} needs {needed} images labelled {name}, and there are {count}. "
-                f"Expect about {roughly(count / (count + 1))}."
+    before, after = first.apply(site.features, site.logits), rule.apply(site.features, logits)
+    answers = (Answers(labels, each.labels, units) for each in (before, after))
+    scores = findings.changes(*answers, classes, rule.calibration.point)
+    if before.unfamiliar.mean() > MOST_UNFAMILIAR:
+        if not findings.beats_guessing(scores, labels):
+            raise UserError(
+                f"{_foreign(before.unfamiliar)} If both are right, label more images: these do "
+                "not show that the adapted model would beat guessing."
             )
-        account.findings.append(f"The threshold was set anew for {point}, on these images.")
-    return point
+        warnings.append(
+            f"{_foreign(before.unfamiliar)} The model was adapted to them only because their "
+            "labels show that it then beats guessing."
+        )
+    found = findings.labelled_findings(scores, counts, rule.calibration.point, fit.strength)
+    return _Fit(fit.correction, rule, True, list(found), warnings, scores)
 
 
-def _conclusion(change: Change, classes: int) -> str:
-    if classes == 1:
-        return "All are of one class, so always naming it would score 100%. Label other classes."
-    if change.after.mean <= 1 / classes:
-        return "That is no better than guessing. Check the labels, or add more."
-    if change.gain.low > 0:
-        return "Adapting helps, beyond noise."
-    if change.gain.high < 0:
-        return "Adapting does worse here, beyond noise: keep the first model, and check the labels."
-    return "The difference is within noise: these images cannot show that adapting helps."
+def _without_labels(statistics: SourceStatistics, first: DecisionRule, site: Given) -> _Fit:
+    images = SiteImages(statistics.whiten(site.features), site.logits)
+    correction = fit_without_labels(statistics, images)
+    both = site.logits, images.corrected(correction)
+    before, after = (first.apply(site.features, logits).labels for logits in both)
+    changed = int(np.sum(before != after))
+    return _Fit(correction, first, changed > 0, findings.unlabelled_findings(changed))
 
 
-def _labels(calibration: Calibration, logits: torch.Tensor) -> np.ndarray:
-    return calibration.decide(calibration.probabilities(logits))
+def _about_earlier_images(model: Model, site: Given) -> list[str]:
+    if model.correction:
+        return [
+            "The model was already adapted, and keeps none of the images that it was given then. "
+            "So this starts again from the model as it was trained, and uses only the images given "
+            "now. Give all of the site's images, the earlier ones too."
+        ]
+    hashes = short_hashes(site.labelled.digests)
+    if seen := 0 if model.trained_on is None else np.isin(hashes, model.trained_on).sum():
+        return [f"The model was trained on {seen:,} of these images, which flatters the scores."]
+    return []
+
+
+def _adapted(
+    model: Model, statistics: SourceStatistics, fit: _Fit, site: Given, record: Record
+) -> Model:
+    correction, groups = on_raw_features(fit.correction, statistics), site.group_codes
+    check = fit.rule.input_check and fit.rule.input_check.including(site.features, groups)
+    called = correction(site.features, site.logits).argmax(1)
+    labels = np.where(site.labels == NO_LABEL, called, site.labels)
+    about = {"classes": list(record.labelled), "adaptation": record.for_the_card()}
+    trained_on = short_hashes(site.digests)
+    return replace(
+        model,
+        about=model.about.model_copy(update=about),
+        rule=replace(fit.rule, input_check=check),
+        first_rule=model.first_rule or model.rule,
+        correction=correction,
+        reference=model.reference and model.reference.including(site.features, labels, groups),
+        trained_on=np.union1d(trained_on, trained_on if model.trained_on is None else model.trained_on),
+    )

@@ -1,31 +1,18 @@
-"""What adapting did: `adaptation.json`, the printed summary, and the new model's card."""
+"""What adapting did: `adaptation.json`, the printed summary, and the sentences for the card."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
 
-from unseen.model.card import CARD
-from unseen.runs.stored import validated
 from unseen.stats.intervals import Interval
 from unseen.stats.metrics import METRICS
-from unseen.support.errors import listing
-from unseen.support.files import read_versioned, write_json, write_text
-from unseen.support.tables import (
-    Grid,
-    counted,
-    inert,
-    markdown,
-    points,
-    render,
-    with_interval,
-    wrap,
-)
+from unseen.support.files import write_json
+from unseen.support.records import read_validated
+from unseen.support.tables import Grid, counted, points, render, with_interval, wrap
 
-FORMAT = 1
+FORMAT = 2
 ADAPTATION_FILE = "adaptation.json"
-_MOST_NAMES = 40
 
 
 @dataclass(frozen=True)
@@ -39,20 +26,39 @@ class Change:
 
 
 class Record(BaseModel):
+    """It stays in the model's folder, so nothing here may name a file or a patient."""
+
     model_config = ConfigDict(frozen=True)
 
     format: int = FORMAT
     request: str
-    """A hash of the first model, the images and the operating point."""
-    first_model: str
+    """A hash of the first model, the images and what was asked."""
     labelled: dict[str, int]
     """Images by class, for every class of the new model."""
     unlabelled: int
     changed: bool
     scores: dict[str, Change]
-    """By metric. There are none without labels."""
+    """By metric, and for two classes by their rates. There are none without labels."""
     findings: list[str]
     warnings: list[str]
+
+    @property
+    def opening(self) -> str:
+        kinds = {"labelled": sum(self.labelled.values()), "unlabelled": self.unlabelled}
+        images = " and ".join(counted(n, f"{kind} image") for kind, n in kinds.items() if n)
+        return f"Adapted to one site with {images}."
+
+    def for_the_card(self) -> list[str]:
+        scores = [
+            f"{_heading(name)} on the labelled images: {with_interval(**vars(change.before))}% "
+            f"before, and {with_interval(**vars(change.after))}% after, cross-validated."
+            for name, change in self.scores.items()
+        ]
+        limits = [
+            "This model is for that site. At any other, use or adapt the first model.",
+            "The verdict and the other scores are those of the model before it was adapted.",
+        ]
+        return [self.opening, *scores, *self.findings, *self.warnings, *limits]
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,57 +70,30 @@ class Adaptation:
 
     @classmethod
     def load(cls, folder: Path) -> "Adaptation":
-        path = folder / ADAPTATION_FILE
-        return cls(folder, validated(Record, read_versioned(path, FORMAT), path))
+        return cls(folder, read_validated(folder / ADAPTATION_FILE, Record, FORMAT))
 
     def save(self) -> None:
-        record = self.record
-        sections = [
-            "# Image classifier, adapted to one site",
-            inert(self._given()),
-            f"Its classes are {inert(listing(record.labelled, _MOST_NAMES))}. This folder is all "
-            "that prediction needs; the first model's card describes the sources.",
-            *map(markdown, self._grids()),
-            *map(inert, record.findings),
-            "## Limits",
-            "\n".join(f"- {inert(line)}" for line in (*_LIMITS, *record.warnings)),
-        ]
-        write_text(self.folder / CARD, "\n\n".join(sections) + "\n")
-        write_json(self.folder / ADAPTATION_FILE, record.model_dump())
+        write_json(self.folder / ADAPTATION_FILE, self.record.model_dump())
 
     def __fspath__(self) -> str:
         return str(self.folder)
 
     def __str__(self) -> str:
-        findings = "\n".join(map(wrap, self.record.findings))
-        return "\n\n".join(
-            filter(None, [wrap(self._given()), render(list(self._grids())), findings])
-        )
-
-    __repr__ = __str__
-
-    def _given(self) -> str:
-        record = self.record
-        kinds = {"labelled": sum(record.labelled.values()), "unlabelled": record.unlabelled}
-        images = " and ".join(counted(n, f"{kind} image") for kind, n in kinds.items() if n)
-        return f"Made from {record.first_model} with {images} of the site."
-
-    def _grids(self) -> Iterator[Grid]:
         rows = [
             [
-                METRICS[name].heading,
+                _heading(name),
                 *(with_interval(**vars(each)) for each in (change.before, change.after)),
                 "{} [{}, {}]".format(*map(points, vars(change.gain).values())),
             ]
             for name, change in self.record.scores.items()
         ]
-        if rows:
-            title = "On the labelled images (%), with 95% intervals"
-            yield Grid(title, ["", "Before", "After, cross-validated", "Gain"], rows)
+        title = "On the labelled images (%), with 95% intervals"
+        grid = Grid(title, ["", "Before", "After, cross-validated", "Gain"], rows)
+        findings = "\n".join(map(wrap, self.record.findings))
+        return "\n\n".join([self.record.opening, *([render([grid])] if rows else []), findings])
+
+    __repr__ = __str__
 
 
-_LIMITS = (
-    "It is for this site. At any other, use or adapt the first model.",
-    "It has seen this site, so its scores there say nothing of an unseen one.",
-    "site.safetensors holds the features and labels of the images that it was given.",
-)
+def _heading(name: str) -> str:
+    return METRICS[name].heading if name in METRICS else name[0].upper() + name[1:]
