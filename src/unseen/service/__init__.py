@@ -1,1 +1,1 @@
-"""A model behind HTTP. Only `server` can be imported without the `serve` extra."""
+"""A model behind HTTP."""

@@ -1,26 +1,26 @@
-"""The service's addresses, and how an upload is read."""
+"""The service's addresses."""
 
-import sys
-from asyncio import wrap_future
-from collections.abc import AsyncGenerator, AsyncIterator
+import asyncio
+from collections.abc import AsyncIterator
+from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from importlib.resources import files
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, JSONResponse
 from PIL import Image
-from pydantic import BaseModel
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
-from starlette.requests import ClientDisconnect
+from pydantic import BaseModel, Field
 
 from unseen.data.images.decode import Unreadable
 from unseen.model.model import Model
+from unseen.service.uploads import Uploads
 from unseen.service.workers import Answer, Workers
+from unseen.stats.verdict import Verdict
 from unseen.support.errors import UnseenError, unknown_name
 from unseen.support.version import __version__
 
+T = TypeVar("T")
 _FILE = {"type": "string", "format": "binary"}
 _UPLOAD = {
     "requestBody": {
@@ -41,7 +41,14 @@ _PAGE_POLICY = (
 class Health(BaseModel):
     status: str = "ok"
     version: str = __version__
+    name: str
+    intended_use: str | None
     classes: list[str]
+    sources: list[str] = Field(description="The sites that the model was trained on.")
+    image_size: int
+    verdict: Verdict = Field(description="Whether it was shown to work at new sites.")
+    adaptation: list[str] = Field(description="How it was adapted to one site, if it was.")
+    max_error: float = Field(description="The error rate allowed among answers not referred.")
     max_upload_bytes: int
 
 
@@ -49,18 +56,19 @@ class Refusal(BaseModel):
     detail: str
 
 
-class _InMemoryForm(MultiPartParser):
-    spool_max_size = sys.maxsize  # by default, a file over 1 MB goes to the disk
+_REFUSALS: dict[int | str, dict[str, Any]] = {
+    400: {"model": Refusal, "description": "The upload is not one readable image."},
+    408: {"model": Refusal, "description": "The upload stalled."},
+    413: {"model": Refusal, "description": "The upload is too large."},
+}
+_PNG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/png": {"schema": _FILE}}}}
 
 
-def make_app(model: Model, most_bytes: int) -> FastAPI:
+def make_app(model: Model, name: str, most_bytes: int) -> FastAPI:
     # So that a model which cannot run fails now, and the first request is as quick as the others.
-    model.probabilities(Image.new("RGB", (model.image_size,) * 2))
-    workers, page = Workers(model), (files("unseen.service") / "page.html").read_text("utf-8")
-    refusals: dict[int | str, dict[str, Any]] = {
-        400: {"model": Refusal, "description": "The upload is not one readable image."},
-        413: {"model": Refusal, "description": "The upload is too large."},
-    }
+    model.read_pixels(model.pixels_of(Image.new("RGB", (model.image_size,) * 2))[None])
+    workers, uploads, about = Workers(model), Uploads(most_bytes), model.about
+    page = (files("unseen.service") / "page.html").read_text("utf-8")
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -78,26 +86,44 @@ def make_app(model: Model, most_bytes: int) -> FastAPI:
             return JSONResponse({"detail": f"Cannot read the upload: {error.reason}."}, 400)
         return JSONResponse({"detail": str(error)}, 400 if error.exit_status == 2 else 503)
 
-    @app.post("/predict", openapi_extra=_UPLOAD, responses=refusals)
+    @app.exception_handler(MemoryError)
+    async def lack_memory(request: Request, error: MemoryError) -> Response:
+        detail = "The service has too little memory for this image. Scale it down, or try later."
+        return JSONResponse({"detail": detail}, 503)
+
+    @app.post("/predict", openapi_extra=_UPLOAD, responses=_REFUSALS)
     async def predict(request: Request) -> Answer:
         """Label one image."""
-        return await wrap_future(workers.predict(await _upload(request, most_bytes)))
+        async with uploads.file_of(request) as file:
+            return await _while_wanted(request, workers.predict(file))
 
-    png = {200: {"content": {"image/png": {"schema": _FILE}}}}
-
-    @app.post("/explain", openapi_extra=_UPLOAD, responses=refusals | png, response_class=Response)
+    @app.post(
+        "/explain", openapi_extra=_UPLOAD, responses=_REFUSALS | _PNG, response_class=Response
+    )
     async def explain(request: Request, label: str | None = None) -> Response:
         """The image under a heatmap of what speaks for its label, or else for `label`."""
-        file = await _upload(request, most_bytes)
-        if label is None:
-            label = (await wrap_future(workers.predict(file))).label
-        elif label not in model.classes:
-            raise unknown_name("class", label, model.classes)
-        return Response(await wrap_future(workers.explain(file, label)), media_type="image/png")
+        async with uploads.file_of(request) as file:
+            if label is None:
+                label = (await _while_wanted(request, workers.predict(file))).label
+            elif label not in model.classes:
+                raise unknown_name("class", label, model.classes)
+            png = await _while_wanted(request, workers.explain(file, label))
+        return Response(png, media_type="image/png")
 
     @app.get("/health")
     async def health() -> Health:
-        return Health(classes=model.classes, max_upload_bytes=most_bytes)
+        """What the model is for, and the evidence on it."""
+        return Health(
+            name=name,
+            intended_use=about.intended_use,
+            classes=model.classes,
+            sources=list(about.sources),
+            image_size=model.image_size,
+            verdict=about.verdict,
+            adaptation=about.adaptation,
+            max_error=model.rule.max_error,
+            max_upload_bytes=most_bytes,
+        )
 
     @app.get("/", include_in_schema=False)
     async def home() -> Response:
@@ -106,38 +132,16 @@ def make_app(model: Model, most_bytes: int) -> FastAPI:
     return app
 
 
-async def _upload(request: Request, most_bytes: int) -> bytes:
-    pieces = _limited(request, most_bytes)
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        return b"".join([piece async for piece in pieces])
+async def _while_wanted(request: Request, work: Future[T]) -> T:
+    """The work's result. If the client leaves first, work that has not begun is dropped."""
+    result = asyncio.wrap_future(work)
+    # Once the body has been read, the only message that can come is a disconnection.
+    left = asyncio.ensure_future(request.receive())
     try:
-        form = await _InMemoryForm(request.headers, pieces).parse()
-    except (MultiPartException, ValueError) as error:
-        raise HTTPException(400, f"The form is malformed: {error}") from error
-    try:
-        sent = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
-        if len(sent) != 1:
-            raise HTTPException(400, f"The form has {len(sent)} files. Send one in each request.")
-        return await sent[0].read()
+        await asyncio.wait([result, left], return_when=asyncio.FIRST_COMPLETED)
+        if not result.done():
+            raise HTTPException(400, "The request was broken off.")
+        return result.result()
     finally:
-        await form.close()
-
-
-async def _limited(request: Request, most_bytes: int) -> AsyncGenerator[bytes, None]:
-    """The rest of a long body is read and dropped, or many clients would never see the refusal."""
-    size = 0
-    try:
-        async for piece in request.stream():
-            size += len(piece)
-            if size <= most_bytes:
-                yield piece
-            elif size > 32 * most_bytes:
-                break
-    except ClientDisconnect as error:
-        raise HTTPException(400, "The upload was broken off.") from error
-    if size > most_bytes:
-        raise HTTPException(
-            413,
-            f"The upload is over the limit of {most_bytes / 10**6:g} MB. Scale the image down, or "
-            "start the service with a larger --max-upload.",
-        )
+        left.cancel()
+        result.cancel()

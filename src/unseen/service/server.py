@@ -1,14 +1,22 @@
 """Starting and stopping the service."""
 
 import ipaddress
+import logging
+import re
 import socket
 import threading
 import time
-from typing import Any, Self
+from pathlib import Path
+from typing import Self
 
-from unseen.api.arguments import Place, model_of
+import uvicorn
+from starlette.types import ASGIApp
+
+from unseen.api.arguments import Names, Place, model_of, names_in
 from unseen.model.model import Model
-from unseen.support.errors import UnseenError, UserError, import_extra
+from unseen.service.connections import KnownHostsOnly, TimedProtocol
+from unseen.service.routes import make_app
+from unseen.support.errors import UnseenError, UserError
 from unseen.support.progress import log
 
 _MOST_CONNECTIONS = 256
@@ -18,13 +26,13 @@ _SECONDS_TO_FINISH = 10
 class Service:
     """Answers at `url`, in the background, until `stop` or the end of a `with` block."""
 
-    def __init__(self, app: Any, listener: socket.socket) -> None:
-        import uvicorn
-
+    def __init__(self, app: ASGIApp, listener: socket.socket) -> None:
         host, port = listener.getsockname()[:2]
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
         config = uvicorn.Config(
             app,
+            http=TimedProtocol,
+            ws="none",
             log_config=None,
             log_level="error",
             access_log=False,
@@ -67,28 +75,56 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 8000,
     max_upload: float = 32,
+    max_error: float | None = None,
+    allow_host: Names | None = None,
     device: str | None = None,
 ) -> Service:
-    """Start answering `POST /predict`, and return at once. A script then calls `wait()`.
+    """Start answering `POST /predict` in the background, and return at once.
 
-    `max_upload` is in megabytes. Port 0 takes any that is free.
+    Args:
+        model: A model, or its folder.
+        host: The address to listen on. `0.0.0.0` lets other machines in.
+        port: The port to listen on. 0 takes any that is free.
+        max_upload: The largest upload, in megabytes.
+        max_error: The error rate allowed among the answers that are not referred.
+        allow_host: Names that clients may use for the service, such as that of a proxy.
+        device: Where a trained network runs.
+
+    Returns:
+        The running service, with its `url`. A script then calls `wait()`.
+
+    Example:
+        >>> with serve("model", port=0) as service:
+        ...     requests.post(f"{service.url}/predict", open("scan.png", "rb")).json()
     """
-    for module in ("fastapi", "uvicorn", "python_multipart"):
-        import_extra(module, "serve", "Serving")
-    from unseen.service.routes import make_app
-
     if not 0 < max_upload < float("inf"):
         raise UserError(f"--max-upload is in megabytes, such as 32, and cannot be {max_upload}.")
-    loaded = model_of(model, device)
-    app = make_app(loaded, int(max_upload * 10**6))
+    allowed = [_host_name(name) for name in names_in(allow_host)]
+    loaded = model_of(model, device).with_max_error(max_error)
+    name = "Image classifier" if isinstance(model, Model) else Path(model).resolve().name
+    app: ASGIApp = make_app(loaded, name, int(max_upload * 10**6))
     listener = _listen(host, port)
-    warn_if_exposed(listener.getsockname()[0])
-    if loaded.network.uses_other_images:
+    address = listener.getsockname()[0]
+    warn_if_exposed(address)
+    if allowed or ipaddress.ip_address(address).is_loopback:
+        app = KnownHostsOnly(app, [host.lower(), *allowed])
+    log.log(
+        logging.WARNING if loaded.about.verdict.is_weak else logging.INFO,
+        "%s",
+        loaded.about.verdict,
+    )
+    if loaded.uses_other_images:
         log.warning(
             "This model reads its whole batch, and the service shows it each image alone. "
             "It was scored on batches of one site, which `unseen predict` gives it."
         )
     return Service(app, listener)
+
+
+def _host_name(given: str) -> str:
+    if not re.fullmatch(r"[\w.-]+", given):
+        raise UserError(f"--allow-host takes a name such as scans.example.org, not {given!r}.")
+    return given.lower()
 
 
 def warn_if_exposed(address: str) -> None:

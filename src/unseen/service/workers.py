@@ -1,20 +1,17 @@
-"""The threads that decode and predict, so that requests never wait on one another's I/O."""
+"""The threads that decode and predict. Each upload is a job of its own, and fails alone."""
 
-from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cached_property
-from threading import Lock
+from io import BytesIO
 
-import torch
+import joblib
 from pydantic import BaseModel, Field
 
 from unseen.data.images.decode import as_image
-from unseen.deep.gradient_heatmaps import Explainer, overlay
-from unseen.model.batches import infer
-from unseen.model.explanations import png_of
+from unseen.encoders.pictures import overlay
+from unseen.linear.layers import Linear
 from unseen.model.model import Model
 
-_LARGEST_BATCH = 32
+_MOST_THREADS = 16  # each may hold a large decoded image
 
 
 class Answer(BaseModel):
@@ -25,71 +22,42 @@ class Answer(BaseModel):
         description="Whether the image looks unlike every training site, so that the label "
         "should not be trusted. Null if the model cannot tell."
     )
-
-
-def _use_cores(count: int) -> None:
-    torch.get_num_threads()  # a thread's first call takes over what any other has set last
-    torch.set_num_threads(count)
+    refer: bool = Field(description="Whether a person should decide on this image.")
 
 
 class Workers:
-    """Each core takes images of its own. Those that wait meanwhile are predicted together."""
-
     def __init__(self, model: Model) -> None:
-        self._model, self._cores = model, torch.get_num_threads()
-        self._count = self._cores if model.device.type == "cpu" else min(self._cores, 2)
-        self._largest_batch = 1 if model.network.uses_other_images else _LARGEST_BATCH
-        self._waiting: deque[tuple[bytes, Future[Answer]]] = deque()
-        self._taking = Lock()
-        self._pool = ThreadPoolExecutor(self._count, "predict", _use_cores, (1,))
-        # One heatmap at a time, since its backward pass takes much memory.
-        self._drawing = ThreadPoolExecutor(1, "explain", _use_cores, (self._cores,))
-
-    @cached_property
-    def _explainer(self) -> Explainer:
-        return Explainer(self._model)
+        self._model = model
+        # A trained network spreads each image over the cores by itself.
+        threads = min(joblib.cpu_count(), _MOST_THREADS if isinstance(model.head, Linear) else 2)
+        self._predicting = ThreadPoolExecutor(threads, "predict")
+        # Heatmaps are slower and less urgent, so they have their own queue and one thread.
+        self._drawing = ThreadPoolExecutor(1, "explain")
 
     def predict(self, file: bytes) -> Future[Answer]:
-        answer: Future[Answer] = Future()
-        self._waiting.append((file, answer))
-        self._pool.submit(self._answer_some)
-        return answer
+        return self._predicting.submit(self._answer, file)
 
     def explain(self, file: bytes, label: str) -> Future[bytes]:
-        def draw() -> bytes:
-            image, code = as_image(file), self._model.classes.index(label)
-            return png_of(overlay(image, self._explainer.heatmap(image, code)))
-
-        return self._drawing.submit(draw)
+        return self._drawing.submit(self._heatmap, file, label)
 
     def close(self) -> None:
-        self._pool.shutdown()
+        self._predicting.shutdown(cancel_futures=True)
         self._drawing.shutdown(cancel_futures=True)
-        torch.set_num_threads(self._cores)
 
-    def _answer_some(self) -> None:
-        with self._taking:
-            share = min(-(-len(self._waiting) // self._count), self._largest_batch)
-            taken = [self._waiting.popleft() for _ in range(share)]
-        if not (wanted := [job for job in taken if job[1].set_running_or_notify_cancel()]):
-            return
-        model, (files, answers) = self._model, zip(*wanted, strict=True)
-        try:
-            found = infer(model, as_image, files, in_threads=False)
-            codes = model.calibration.decide(found.probabilities)
-            for row, (answer, code) in enumerate(zip(answers, codes, strict=True)):
-                if row in found.unreadable:
-                    answer.set_exception(found.unreadable[row])
-                    continue
-                chances = found.probabilities[row].astype(float).round(6).tolist()
-                said = Answer(
-                    label=model.classes[code],
-                    confidence=chances[code],
-                    probabilities=dict(zip(model.classes, chances, strict=True)),
-                    unfamiliar=bool(found.unfamiliar[row]) if model.tells_unfamiliar else None,
-                )
-                answer.set_result(said)
-        except Exception as error:  # whatever it is, no request may be left waiting
-            for answer in answers:
-                if not answer.done():
-                    answer.set_exception(error)
+    def _answer(self, file: bytes) -> Answer:
+        model = self._model
+        decided = model.decide(model.read_pixels(model.pixels_of(as_image(file))[None]))
+        chances, code = decided.probabilities[0].astype(float).round(6).tolist(), decided.labels[0]
+        return Answer(
+            label=model.classes[code],
+            confidence=chances[code],
+            probabilities=dict(zip(model.classes, chances, strict=True)),
+            unfamiliar=bool(decided.unfamiliar[0]) if model.rule.input_check else None,
+            refer=bool(decided.refer[0]),
+        )
+
+    def _heatmap(self, file: bytes, label: str) -> bytes:
+        model, image, png = self._model, as_image(file), BytesIO()
+        heat = model.heatmap(image, model.classes.index(label))
+        overlay(model.about.intensity.apply(image), heat).save(png, "png")
+        return png.getvalue()

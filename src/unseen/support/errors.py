@@ -10,6 +10,7 @@ from types import ModuleType
 # What `pip install ./runtime` leaves out, by the name that is imported.
 _ONLY_IN_FULL_INSTALL = {"torch", "torchvision", "timm", "transformers", "tokenizers", "sklearn"}
 _ONLY_IN_FULL_INSTALL |= {"huggingface_hub", "gdown", "mlxtend", "onnxscript", "requests"}
+_RUNTIME_EXTRAS = ("dicom", "heic", "parquet", "ray", "slurm")
 
 
 class UnseenError(Exception):
@@ -60,11 +61,15 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        project = "." if find_spec("torch") else "./runtime"
-        raise UserError(
-            f"{purpose} needs the {extra!r} extra, and {module} is not installed. "
-            f'In the checkout of unseen, run: pip install "{project}[{extra}]"'
-        ) from error
+        raise _missing_extra(module, extra, purpose) from error
+
+
+def _missing_extra(module: str, extra: str, purpose: str) -> UserError:
+    project = "./runtime" if extra in _RUNTIME_EXTRAS and not find_spec("torch") else "."
+    return UserError(
+        f"{purpose} needs the {extra!r} extra, and {module} is not installed. "
+        f'In the checkout of unseen, run: pip install "{project}[{extra}]"'
+    )
 
 
 @contextmanager
@@ -74,6 +79,8 @@ def needs_torch(purpose: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         missing = (error.name or "").partition(".")[0]
+        if missing == "pyarrow":
+            raise _missing_extra(missing, "parquet", "Reading Parquet") from error
         if missing not in _ONLY_IN_FULL_INSTALL:
             raise
         raise UserError(

@@ -81,6 +81,11 @@ class Executor(ABC):
         self.workers, self.options = workers, dict(options)
 
     @property
+    def is_cluster(self) -> bool:
+        """Whether jobs run on other machines, whose cores and disks are not this one's."""
+        return False
+
+    @property
     def has_own_gpus(self) -> bool:
         """Whether runs get GPUs elsewhere, so that this machine should not compute for them."""
         return False

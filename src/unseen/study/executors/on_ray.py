@@ -43,6 +43,10 @@ class RayExecutor(Executor):
         self._ray = import_extra("ray", "ray", "--executor ray")
 
     @property
+    def is_cluster(self) -> bool:
+        return bool(self._address) or self._ray.is_initialized()
+
+    @property
     def has_own_gpus(self) -> bool:
         return bool(self._address and self._gpus)
 

@@ -55,6 +55,10 @@ class SlurmExecutor(Executor):
             )
 
     @property
+    def is_cluster(self) -> bool:
+        return True
+
+    @property
     def has_own_gpus(self) -> bool:
         return "gpu" in self._flags.get("gres", "") or any("gpus-" in f for f in self._flags)
 
