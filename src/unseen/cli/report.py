@@ -30,6 +30,9 @@ def report(
         typer.Option(metavar="DIR", help="Where to write.  [default: DIR, if one of unseen's]"),
     ] = None,
     form: Format = Form.TEXT,
+    one_table: Annotated[
+        bool, typer.Option("--one-table", help="Print only the table of the methods' scores.")
+    ] = False,
     selection: Selection = None,
     metric: Metric = None,
     positive: Positive = None,
@@ -39,7 +42,7 @@ def report(
     from unseen.runs.stored import find_runs
 
     findings = read_findings(folders, selection or (), metric=metric, positive=positive)
-    print(findings.render(form))
+    print(findings.render(form, one_table))
     if out is None and len(folders) == 1 and not selection and find_runs(folders):
         out = folders[0]
     if out is not None:

@@ -1,20 +1,29 @@
 """Everything that some folders hold: comparisons, searches and DomainBed's sweeps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 from unseen.domainbed.results_jsonl import TAG, entry_of, find_records, read_entries
 from unseen.domainbed.selection import RULES
-from unseen.domainbed.tables import Sweep, sweep_grids, sweeps_of
+from unseen.domainbed.tables import Sweep, main_grids, sweep_grids, sweeps_of
 from unseen.report.comparison import Comparison, summarize
-from unseen.report.files import PAGE, SELECTED, require_ours, write_report
+from unseen.report.files import (
+    PAGE,
+    SEARCH_PAGE,
+    SELECTED,
+    require_ours,
+    save_csv,
+    save_text,
+    write_report,
+)
 from unseen.report.options import ReportOptions
-from unseen.report.page import fill_page
+from unseen.report.published import published_name
+from unseen.report.tables import main_grid
 from unseen.runs.stored import damage_in, find_runs
 from unseen.support.errors import UserError, listing, unknown_name
-from unseen.support.files import write_csv, write_text
+from unseen.support.pages import fill_page
 from unseen.support.progress import log
 from unseen.support.tables import Grid, render
 
@@ -27,22 +36,27 @@ class Findings:
     sweeps: list[Sweep]
     rules: list[str]
 
-    def render(self, form: str = "text") -> str:
-        if self.comparison is None:
-            return render(self._sweep_grids(), form)
-        if form != "text":
-            return render(self.comparison.grids() + self._sweep_grids(), form)
-        return f"{render(self._sweep_grids())}\n\n{self.comparison}".lstrip()
+    def render(self, form: str = "text", one_table: bool = False) -> str:
+        """`one_table` gives only the methods' scores: by site, or by benchmark if there are many."""
+        grids = self._sweep_grids()
+        if one_table:
+            rankings = self.comparison.rankings if self.comparison else []
+            grids = [*main_grids(self.sweeps, self.rules[0]), *map(main_grid, rankings)]
+        elif self.comparison and form == "text":
+            return f"{render(grids)}\n\n{self.comparison}".lstrip()
+        elif self.comparison:
+            grids = self.comparison.grids() + grids
+        return render(list(map(_with_published_names, grids)) if form == "latex" else grids, form)
 
     def write(self, out: Path) -> Path:
         """Write the files, and return the page to open."""
         require_ours(out)
         if self.sweeps:
             header = (*_COLUMNS, "validation_accuracy", "accuracy", "run")
-            write_csv(out / SELECTED, [header, *self._selected()])
+            save_csv(out / SELECTED, [header, *self._selected()])
             title = "Results under the DomainBed protocol"
-            page = fill_page("tables.html", title=title, grids=self._sweep_grids())
-            write_text(out / ("search.html" if self.comparison else PAGE), page)
+            page = fill_page("unseen.report", "tables.html", title=title, grids=self._sweep_grids())
+            save_text(out / (SEARCH_PAGE if self.comparison else PAGE), page)
         if self.comparison:
             write_report(self.comparison, out)
         return out / PAGE
@@ -102,6 +116,14 @@ def read_findings(
     if unfinished:
         log.warning("Left out, as they have not finished or are damaged: %s.", listing(unfinished))
     return Findings(None, sweeps, rules)
+
+
+def _with_published_names(grid: Grid) -> Grid:
+    if grid.rivals == "columns":
+        return replace(grid, header=list(map(published_name, grid.header)))
+    if grid.header[0] == "Method":
+        return replace(grid, rows=[[published_name(label), *rest] for label, *rest in grid.rows])
+    return grid
 
 
 def checked_rules(selection: Sequence[str]) -> list[str]:

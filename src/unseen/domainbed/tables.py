@@ -90,11 +90,15 @@ def sweep_grids(sweeps: Sequence[Sweep], rules: Sequence[str]) -> list[Grid]:
     grids = []
     for rule in rules:
         grids += [_grid(sweep, rule, first=rule == rules[0]) for sweep in sweeps]
-        if len({sweep.benchmark for sweep in sweeps}) == len(sweeps) > 1:
-            grids += _across_benchmarks(sweeps, rule)
+        grids += _across_benchmarks(sweeps, rule)
     for sweep in sweeps if TRAINING_DOMAIN in rules else ():
         grids += published_grids(sweep.benchmark, sweep.papers, sweep.recipes, sweep.held_out)
     return grids
+
+
+def main_grids(sweeps: Sequence[Sweep], rule: str) -> list[Grid]:
+    """The overall table, or where there is none, each sweep's own."""
+    return _across_benchmarks(sweeps, rule) or [_grid(sweep, rule, first=True) for sweep in sweeps]
 
 
 def _grid(sweep: Sweep, rule: str, first: bool) -> Grid:
@@ -118,7 +122,8 @@ def _grid(sweep: Sweep, rule: str, first: bool) -> Grid:
 def _across_benchmarks(sweeps: Sequence[Sweep], rule: str) -> list[Grid]:
     """The overall table, unless the data sets were run with different models."""
     photographs = [sweep for sweep in sweeps if "mnist" not in (sweep.benchmark or "")]
-    if len({sweep.model for sweep in photographs}) > 1:
+    are_distinct = len({sweep.benchmark for sweep in sweeps}) == len(sweeps) > 1
+    if not are_distinct or len({sweep.model for sweep in photographs}) > 1:
         return []
     lines = []
     for row, label in {row: s.label(row) for s in sweeps for row in s.rows}.items():

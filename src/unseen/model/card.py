@@ -1,182 +1,189 @@
-"""The model card: what someone who is handed a run's folder should know."""
+"""The model card: one page that a committee can file, in Markdown and HTML."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from statistics import fmean
 
-from unseen.linear.calibration import FALSE_ALARMS, Calibration
-from unseen.linear.operating_point import OperatingPoint, positive_statement
-from unseen.runs.record import Outcome, RunRecord
-from unseen.runs.stored import StoredRun
-from unseen.runs.verdicts import verdict_on
+from unseen.model.about import About, Performance
+from unseen.model.model import Model
 from unseen.support.errors import listing
 from unseen.support.files import write_text
-from unseen.support.tables import Grid, inert, markdown, percent
+from unseen.support.pages import fill_page
+from unseen.support.tables import Grid, counted, inert, markdown, percent, with_interval
 
-CARD = "README.md"
-_MOST_NAMES = 40
-_MODEL_SETTINGS = ("preset", "backbone", "weights", "image_size", "pooling")
-_DESCENT_SETTINGS = ("steps", "batch_size", "lr")
+CARD, CARD_PAGE = "README.md", "card.html"
+_MOST_NAMES = 10
+_MOST_TESTS = 3
+_LOW_PREVALENCES = (0.1, 0.01)
+_COMMANDS = (
+    "unseen evaluate THIS_FOLDER LABELLED_DATA\n"
+    "unseen predict THIS_FOLDER IMAGES --out predictions.csv"
+)
 
-
-def write_card(
-    folder: Path, outcome: Outcome, calibration: Calibration, uses_other_images: bool
-) -> None:
-    record, classes = StoredRun(folder).record, outcome.classes
-    sections = [
-        f"# Image classifier for {inert(record.data.name)}",
-        f"Trained by unseen {record.versions['unseen']} to tell {len(classes)} classes apart: "
-        f"{inert(listing(classes, _MOST_NAMES))}. This folder is all that prediction needs.",
-        "```sh\nunseen predict THIS_FOLDER IMAGES --out predictions.csv\n"
-        "unseen evaluate THIS_FOLDER LABELLED_DATA\n"
-        "unseen export THIS_FOLDER --out model.onnx\n```",
-        *_verdict(record),
-        "## Data",
-        _data(record),
-        "## Settings",
-        _settings(record, outcome),
-        "## Measured accuracy",
-        *(inert(sentence) for sentence in measured(outcome, calibration.point)),
-        _classes(outcome),
-        "## Limits",
-        "\n".join(f"- {line}" for line in _limits(record, outcome, calibration, uses_other_images)),
-    ]
-    write_text(folder / CARD, "\n\n".join(filter(None, sections)) + "\n")
+Part = str | list[str] | Grid
+"""A paragraph, a list or a table."""
 
 
-def _verdict(record: RunRecord) -> list[str]:
-    if record.holdout or not (sentences := verdict_on(record)):
-        return []
-    return [
-        "## At a new site",
-        "`unseen compare` held out this data's domains in turn, with these settings. Its verdict:",
-        "\n".join(f"- {inert(sentence)}" for sentence in sentences),
-    ]
+def write_card(folder: Path, model: Model) -> None:
+    about, verdict = model.about, model.about.verdict
+    names = " or ".join(about.classes) if len(about.classes) == 2 else listing(about.classes, 4)
+    title, facts = f"Model card: images of {names}", _facts(about)
+    parts: dict[str, list[Part]] = {
+        "At a new site": [[*verdict.details, *verdict.advice]],
+        "Adapted to one site": [about.adaptation],
+        "Performance": list(_performance(model)),
+        "Limits": [list(_limits(model))],
+        "What this folder holds": [list(_contents(model))],
+    }
+    sections = {heading: content for heading, content in parts.items() if any(content)}
+
+    lines = [f"# {inert(title)}", _in_markdown([f"{name}: {fact}" for name, fact in facts.items()])]
+    lines.append(f"> {inert(verdict.headline)}")
+    for heading, content in sections.items():
+        lines += [f"## {heading}", *map(_in_markdown, content)]
+    lines += ["## Test it, then use it", f"```sh\n{_COMMANDS}\n```"]
+    write_text(folder / CARD, "\n\n".join(lines) + "\n")
+    page = {"title": title, "facts": facts, "verdict": verdict, "sections": sections}
+    write_text(folder / CARD_PAGE, fill_page("unseen.model", "card.html", **page))
 
 
-def _data(record: RunRecord) -> str:
+def performance_grid(tests: list[Performance]) -> Grid:
     rows = [
-        [name, "held out" if name in record.holdout else "source", str(sum(counts.values()))]
-        for name, counts in record.data.counts.items()
+        [
+            *(test.title, str(sum(test.images.values()))),
+            *(with_interval(*test.balanced_accuracy), with_interval(*test.accuracy)),
+            *(percent(test.referred), percent(test.error_among_answers)),
+        ]
+        for test in tests
     ]
-    return markdown(Grid("", ["Domain", "Role", "Images"], rows))
+    header = [
+        "Tested on",
+        "Images",
+        "Balanced accuracy",
+        "Accuracy",
+        "Referred",
+        "Error in the rest",
+    ]
+    note = (
+        "Figures are percentages, with 95% intervals in brackets. Balanced accuracy is the mean of "
+        "the classes' recalls. A referred image is one that the model leaves to a person."
+    )
+    return Grid("", header, rows, [note])
 
 
-def _settings(record: RunRecord, outcome: Outcome) -> str:
-    chosen = f", chosen by auto: {outcome.choice.chosen}" if outcome.choice else ""
-    names = _MODEL_SETTINGS + (() if record.closed_form else _DESCENT_SETTINGS)
-    shown = {"method": record.recipe + chosen, "seed": record.seed}
-    shown |= {name: getattr(record.settings, name) for name in names} | record.overrides
-    rows = [[name, str(value)] for name, value in shown.items() if value is not None]
-    return markdown(Grid("", ["Setting", "Value"], rows)) + "\n\n`config.json` holds them all."
+def predictive_values(found: float, cleared: float, prevalence: float) -> list[float | None]:
+    """Positive and negative, from sensitivity and specificity. None for an answer never given."""
+    hits, false_alarms = found * prevalence, (1 - cleared) * (1 - prevalence)
+    passes, misses = cleared * (1 - prevalence), (1 - found) * prevalence
+    pairs = (hits, false_alarms), (passes, misses)
+    return [right / (right + wrong) if right + wrong else None for right, wrong in pairs]
 
 
-def measured(outcome: Outcome, point: OperatingPoint) -> Iterator[str]:
-    """A run's scores in sentences, with what they leave out."""
-    validation, recalls = outcome.validation, {}
-    if len(outcome.classes) == 2:
-        yield positive_statement(outcome.classes, point)
-    if validation:
-        recalls, total = validation.recalls, sum(validation.images.values())
-        if validation.missing:
-            yield (
-                f"Never validated: {listing(validation.missing, _MOST_NAMES)}. The validation "
-                "images hold none, so nothing here says whether the model ever finds one."
-            )
-        only = f", of {listing(recalls)} only" if validation.missing else ""
-        if len(recalls) > 1:
-            yield (
-                f"On {total} validation images of the training domains{only}: balanced accuracy "
-                f"{fmean(recalls.values()):.1%}, "
-                f"accuracy {sum(validation.correct.values()) / total:.1%}."
-            )
-        weakest = sorted(recalls, key=recalls.__getitem__)[: 2 if len(recalls) == 2 else 1]
-        found = (f"{c} {validation.correct[c]} of {validation.images[c]}" for c in weakest)
-        least = ", in its weakest class" if len(recalls) > 2 else ""
-        yield f"Validation images labelled rightly{least}: {', '.join(found)}."
-        if copies := validation.copies:
-            yield (
-                f"{len(copies)} of the validation images are near-duplicates of training images, "
-                "which may flatter these figures. result.json lists them; --group-column keeps "
-                "such images together."
-            )
-    elif outcome.source_accuracy is not None:
-        yield f"Accuracy on the training domains' validation images: {outcome.source_accuracy:.1%}."
-    elif not outcome.domains:
-        yield "Nothing was measured: no image was kept for validation, and no domain held out."
-    for name, score in outcome.domains.items():
-        extra = "".join(f", {kind} {value:.1%}" for kind, value in score.extra.items())
-        yield (
-            f"Accuracy on held-out {name}: {score.accuracy:.1%}{extra}; "
-            f"balanced accuracy {score.balanced_accuracy:.1%}."
-        )
+def _in_markdown(part: Part) -> str:
+    if isinstance(part, Grid):
+        return markdown(part)
+    return inert(part) if isinstance(part, str) else "\n".join(f"- {inert(line)}" for line in part)
 
 
-def _classes(outcome: Outcome) -> str:
-    if not (validation := outcome.validation):
-        return ""
+def _facts(about: About) -> dict[str, str]:
+    sizes = [size for size in about.sources.values() if size is not None]
+    images = counted(sum(sizes), "image") if len(sizes) == len(about.sources) else "images"
+    patients = "patients not recorded"
+    if about.patients:
+        patients = f"{about.patients:,} patients or other groups"
+    sites = (name if n is None else f"{name} ({n:,})" for name, n in about.sources.items())
+    return {
+        "Made": f"{f'on {about.date}, ' if about.date else ''}with unseen {about.version}",
+        "Intended use": about.intended_use or "not stated",
+        "Training data": f"{images} in {len(about.classes)} classes; {patients}; "
+        f"{counted(len(about.sources), 'site')}: {listing(sites, _MOST_NAMES)}",
+        "Method": f"{about.method} on {about.backbone}, at {about.image_size} pixels",
+    }
+
+
+def _performance(model: Model) -> Iterator[Part]:
+    if not (tests := model.about.performance):
+        yield "This folder holds no scores. Measure them with `unseen evaluate`."
+        return
+    positive = model.rule.calibration.point.positive
+    yield performance_grid(tests)
+    yield _class_grid(model.about, positive)
+    if len(model.classes) == 2 and set(tests[0].recalls) >= set(model.classes):
+        yield _predictive_grid(model.classes, tests[0], positive)
+
+
+def _class_grid(about: About, positive: int | None) -> Grid:
+    tests, titles = about.performance[:_MOST_TESTS], {name: name for name in about.classes}
+    if positive is not None:
+        found, other = about.classes[positive], about.classes[1 - positive]
+        titles = {found: f"{found} (sensitivity)", other: f"{other} (specificity)"}
+    names = sorted(titles, key=lambda name: tests[0].recalls.get(name, (0,)))
     rows = [
-        [name, str(count), percent(validation.recalls.get(name))]
-        for name, count in validation.images.items()
+        [titles[name], *(with_interval(*test.recalls.get(name, ())) for test in tests)]
+        for name in names[:_MOST_NAMES]
     ]
-    return markdown(Grid("", ["Class", "Validation images", "Recall (%)"], rows))
+    notes = ["Recall is the share of a class's images that get the right answer."]
+    if len(names) > _MOST_NAMES:
+        notes.append(f"These are the weakest of {len(names)} classes.")
+    return Grid("", ["Recall of", *(test.title for test in tests)], rows, notes)
 
 
-def _labelling(outcome: Outcome, calibration: Calibration) -> Iterator[str]:
-    point, threshold = calibration.point, calibration.threshold
-    if calibration.shares:
-        pairs = sorted(zip(calibration.shares, outcome.classes, strict=True))
-        shares = listing((f"{name} {share:.1%}" for share, name in pairs), _MOST_NAMES)
-        yield f"Confidence holds where the classes have the sources' shares: {shares}."
-        if not point.rate:
-            yield (
-                "The labels are not moved towards those shares, or a rare class would hardly be "
-                "called. Its calls can therefore have a low confidence."
+def _predictive_grid(classes: list[str], test: Performance, positive: int | None) -> Grid:
+    """For the positive class, or else the rarer."""
+    sought = min(classes, key=test.images.__getitem__) if positive is None else classes[positive]
+    other = classes[1 - classes.index(sought)]
+    tested = test.images[sought] / sum(test.images.values())
+    rows = []
+    for prevalence in (tested, *_LOW_PREVALENCES):
+        rates = zip(test.recalls[sought], test.recalls[other], strict=True)
+        cells = [
+            with_interval(mean, low or 0, 1 if high is None else high)
+            for mean, low, high in zip(
+                *(predictive_values(*pair, prevalence) for pair in rates), strict=True
             )
-    elif calibration.images:
-        yield "Confidence holds where the classes are about equally common, as in the sources."
-    if threshold is not None:
-        positive = outcome.classes[point.positive_class]
-        cut = f"from a probability of {threshold if point.positive_class else 1 - threshold:.3g}"
-        if point.rate:
-            yield (
-                f"It calls {positive} {cut}, which was set for {point} on source validation. "
-                "A new site may give another rate: evaluate it there."
-            )
-        else:
-            yield (
-                "No operating point was chosen. On source validation, sensitivity + specificity "
-                f"was highest calling {positive} {cut}."
-            )
+        ]
+        rows.append([f"{percent(prevalence)}%" + ", as tested" * (not rows), *cells])
+    note = (
+        f"Predictive values: how often each answer is right, with no referral, if the recalls of "
+        f'"{test.title}" hold. The brackets follow from the ends of those intervals.'
+    )
+    header = [f"Prevalence of {sought}", f'Answer "{sought}"', f'Answer "{other}"']
+    return Grid("", header, rows, [note])
 
 
-def _limits(
-    record: RunRecord, outcome: Outcome, calibration: Calibration, uses_other_images: bool
-) -> Iterable[str]:
-    if not record.holdout and not verdict_on(record):
-        yield (
-            "No domain was held out, so nothing here says how it does at a new site. "
-            "`unseen compare` estimates that."
-        )
-    yield "Every image gets one of the classes above, even if it shows none of them."
-    if calibration.images:
-        yield (
-            f"Confidence was calibrated on {calibration.images} source validation images "
-            f"(temperature {calibration.temperature:.2f}). At a new site it is usually too high."
-        )
+def _limits(model: Model) -> Iterator[str]:
+    rule, calibration = model.rule, model.rule.calibration
+    if calibration.point.rate:
+        yield f"Its threshold was set for {calibration.point}. A new site may give another rate."
+    yield (
+        f"It refers unclear images, aiming at {100 * rule.max_error:g}% errors or fewer among the "
+        "rest. That is an aim, not a guarantee: test it at your site."
+    )
+    if rule.input_check:
+        yield "It also refers images unlike its training images, but may miss some."
     else:
-        yield "There were no validation images, so confidence is not calibrated."
-    yield from map(inert, _labelling(outcome, calibration))
-    if calibration.familiarity:
-        yield (
-            f"The `unfamiliar` flag marks about {FALSE_ALARMS:.0%} of images like the sources'. "
-            "An image without it can still be mislabelled."
-        )
+        yield "It has no input check, so it cannot tell when an image is of another kind."
+    if not calibration.images:
+        yield "Its confidence is not calibrated, as there were no images to calibrate it on."
+    elif calibration.shares:
+        pairs = sorted(zip(calibration.shares, model.classes, strict=True))
+        shares = listing(f"{name} {percent(share)}%" for share, name in pairs)
+        yield f"Its confidence assumes these shares of the classes: {shares}."
     else:
-        yield "There were too few validation images to learn which images are unfamiliar."
-    if uses_other_images:
+        yield "Its confidence assumes that the classes are about equally common."
+    if model.uses_other_images:
         yield "An image's label depends on the others in its batch: give it one site at a time."
-    if problems := record.data.problems:
-        kinds = listing(sorted({problem.kind for problem in problems}), _MOST_NAMES)
-        yield f"The data had problems, listed in `config.json`: {inert(kinds)}."
-    yield from map(inert, outcome.notes)
+    yield from model.about.notes
+
+
+def _contents(model: Model) -> Iterator[str]:
+    yield "The model's weights and thresholds, and the names and counts of its sites and classes."
+    if model.statistics or model.rule.input_check:
+        yield "Averages and spreads of image features, each over at least five images."
+    if model.rule.calibration.validation is not None:
+        yield "A sorted list of scores with their classes, not linked to any image."
+    if model.trained_on is not None:
+        yield (
+            "A short hash of each training image. Someone who already has an image can tell "
+            "whether it was used."
+        )
+    yield "It holds no image, file name, path or patient id, and no single image's features."

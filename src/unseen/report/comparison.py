@@ -11,14 +11,17 @@ import pandas as pd
 from more_itertools import map_reduce
 
 from unseen.report.adapting import Adapting
+from unseen.report.contest import contest_of
 from unseen.report.options import ReportOptions
 from unseen.report.ranking import Ranking, rankings_of
+from unseen.report.referral import Referrals
 from unseen.report.scores import Cell
-from unseen.report.tables import grids_of
+from unseen.report.tables import class_grid, method_grids, metric_grid, site_grid, subgroup_grids
 from unseen.report.train_command import train_command
-from unseen.report.verdict import positive_of, verdict_of
+from unseen.report.verdict import advice_of, verdict_of
 from unseen.runs.stored import StoredRun, damage_in
-from unseen.stats.metrics import auroc, macro_f1
+from unseen.stats.metrics import ACCURACY, BALANCED_ACCURACY, auroc, macro_f1
+from unseen.stats.verdict import Verdict
 from unseen.support import notebook
 from unseen.support.errors import UserError, listing
 from unseen.support.tables import Grid, render, wrap
@@ -68,18 +71,23 @@ class Comparison:
         """The command that trains `best` on all domains."""
         return self.command_for(self.leading)
 
+    @property
+    def verdict(self) -> Verdict:
+        """Whether `best` works at a new site."""
+        return verdict_of(self.leading)
+
     @cached_property
     def leading(self) -> Ranking:
         """Of the tables on the first one's data and domains, that with the best result."""
         first = self.rankings[0]
+        metric = ACCURACY if first.follows_paper else BALANCED_ACCURACY
         task = attrgetter("record.data.fingerprint", "domains")
         alike = [table for table in self.rankings if task(table) == task(first)]
-        return max(alike, key=lambda table: table.mean(table.best, first.metric))
+        return max(alike, key=lambda table: table.mean(table.best, metric))
 
     def command_for(self, ranking: Ranking) -> str:
-        point = ranking.point
-        named = point and point.positive is not None and not point.rate
-        positive = {"positive": ranking.classes[point.positive_class]} if point and named else {}
+        named = ranking.options.positive is not None and not ranking.point.rate
+        positive = {"positive": ranking.options.positive} if named else {}
         return train_command(ranking.best.runs[0], more=positive)
 
     def cells(self) -> Iterator[tuple[Ranking, str, str, int, Cell]]:
@@ -91,7 +99,7 @@ class Comparison:
                     yield table, row.label + suffix, domain, seed, cell
 
     def grids(self) -> list[Grid]:
-        return [grid for table in self.rankings for grid in _all_grids(table)]
+        return [grid for table in self.rankings for grid in _grids_of(table, every=True)]
 
     def omissions(self) -> list[str]:
         """A sentence for each method left out, and for each cause of failure."""
@@ -101,32 +109,42 @@ class Comparison:
         ]
 
     def __str__(self) -> str:
-        parts = []
-        for table in self.rankings:
-            verdict = verdict_of(table)
-            sentences = [verdict.headline, *verdict.findings, *verdict.advice]
-            parts.append("\n".join(map(wrap, positive_of(table))))
-            parts += [render(_all_grids(table)), "\n".join(map(wrap, sentences))]
-        parts.append("\n".join(map(wrap, self.omissions())))
-        parts.append(f"Next, train {self.best} on all domains:\n  {self.next_command}")
-        return "\n\n".join(filter(None, parts))
+        grids = [grid for table in self.rankings for grid in _grids_of(table, every=False)]
+        parts = [render(grids), *("\n".join(map(wrap, lines)) for lines in self._ending())]
+        command = "" if self.verdict.is_weak else f"\n  {self.next_command}"
+        return "\n\n".join(filter(None, parts)) + command
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        parts: list[str | Grid] = []
-        for table in self.rankings:
-            verdict = verdict_of(table)
-            parts += [*positive_of(table), verdict.headline, *verdict.findings, *verdict.advice]
-            parts += grids_of(table)
-        parts += [*self.omissions(), f"Next, train {self.best} on all domains: {self.next_command}"]
-        page = [f"The whole report is {self.folder / 'report.html'}"] if self.folder else []
-        return notebook.fragment(*parts, *page)
+        grids = [grid for table in self.rankings for grid in _grids_of(table, every=False)]
+        lines = [line for paragraph in self._ending() for line in paragraph]
+        lines += [] if self.verdict.is_weak else [self.next_command]
+        lines += [f"The whole report is {self.folder / 'report.html'}"] if self.folder else []
+        return notebook.fragment(*grids, *lines)
+
+    def _ending(self) -> list[list[str]]:
+        """Paragraphs: what was left out, the method to use, its verdict, and the next step."""
+        ranking, verdict = self.leading, self.verdict
+        which = [f"The best table is that of {ranking.record.title}."] * (len(self.rankings) > 1)
+        step = [f"Next, train {self.best} on all sites:"]
+        if verdict.is_weak:
+            step = ["What to try:", *(f"- {advice}" for advice in advice_of(ranking))]
+        contest = [*which, *contest_of(ranking)[:1]]
+        return [self.omissions(), contest, [verdict.headline, *verdict.details], step]
 
 
-def _all_grids(ranking: Ranking) -> list[Grid]:
-    adapting = Adapting.shown_for(ranking)
-    return [*grids_of(ranking), *([adapting.grid()] if adapting else [])]
+def _grids_of(ranking: Ranking, every: bool) -> list[Grid]:
+    """Unless `every` table is wanted, those that add little are left to the report."""
+    optional = Referrals.of(ranking), Adapting.shown_for(ranking)
+    return [
+        *method_grids(ranking),
+        *([metric_grid(ranking)] if every or ranking.best.extras() else []),
+        site_grid(ranking),
+        *([class_grid(ranking)] if every or len(ranking.classes) > 2 else []),
+        *subgroup_grids(ranking),
+        *(each.grid() for each in optional if each),
+    ]
 
 
 def summarize(

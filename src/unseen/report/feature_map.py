@@ -1,16 +1,11 @@
 """Images as dots in a plane, near each other where their features are."""
 
-from collections import Counter
-from collections.abc import Iterator
-
 import numpy as np
 from pydantic import BaseModel
 
-from unseen.report.charts import MOST_LINES
-
 _FEWEST_IMAGES = 12
-_DIMENSIONS = 30
-_STEPS = 350
+_PERPLEXITY = 30
+_STEPS, _EARLY_STEPS = 300, 80
 
 
 class Colouring(BaseModel):
@@ -26,34 +21,18 @@ class FeatureMap(BaseModel):
     """In a box of 100 by 100."""
     colourings: dict[str, Colouring]
 
-    def dots(self, by: str) -> Iterator[tuple[str, list[tuple[float, float]]]]:
-        """The points of each name. Where colours run out, the rarest names share the last."""
-        names = self.colourings[by].names
-        counts = Counter(names)
-        own = {name for name, _ in counts.most_common(MOST_LINES - (len(counts) > MOST_LINES))}
-        named = list(zip(names, self.points, strict=True))
-        for name in sorted(own):
-            yield name, [point for each, point in named if each == name]
-        if rest := [point for each, point in named if each not in own]:
-            yield f"{len(counts) - len(own)} others", rest
-
 
 def feature_map(features: np.ndarray, sites: np.ndarray, labels: np.ndarray) -> FeatureMap | None:
     """t-SNE. None if the images are too few, or the model sees no difference between them."""
-    from sklearn.decomposition import PCA
-    from sklearn.manifold import TSNE
-    from sklearn.neighbors import NearestNeighbors
-    from sklearn.preprocessing import normalize
-
     count = len(features)
     if count < _FEWEST_IMAGES or features.shape[1] < 2 or not np.ptp(features, axis=0).any():
         return None
-    directions = normalize(features - features.mean(0))
-    reduced = PCA(min(_DIMENSIONS, *features.shape), random_state=0).fit_transform(directions)
-    tsne = TSNE(perplexity=min(30, count / 4), max_iter=_STEPS, method="exact", random_state=0)
-    points = tsne.fit_transform(reduced).astype(float)
+    centred = features - features.mean(0)
+    directions = centred / np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-12)
+    distances = 2 - 2 * (directions @ directions.T).astype(float)
+    np.fill_diagonal(distances, np.inf)
+    points, nearest = _tsne(distances).astype(float), distances.argmin(1)
     points = 3 + 94 * (points - points.min(0)) / np.ptp(points, axis=0).clip(1e-9)
-    nearest = NearestNeighbors(n_neighbors=1).fit(directions).kneighbors()[1][:, 0]
 
     def colouring(names: np.ndarray) -> Colouring:
         sizes = np.unique(names, return_counts=True)[1]
@@ -63,3 +42,31 @@ def feature_map(features: np.ndarray, sites: np.ndarray, labels: np.ndarray) -> 
 
     colourings = {"site": colouring(sites), "class": colouring(labels)}
     return FeatureMap(points=points.round(1).tolist(), colourings=colourings)
+
+
+def _tsne(distances: np.ndarray) -> np.ndarray:
+    """Exact t-SNE (van der Maaten and Hinton, 2008). scikit-learn's takes ten times as long here."""
+    count = len(distances)
+    beyond_nearest = (distances - distances.min(1, keepdims=True)).clip(max=1e6)
+    log_precision = np.full((count, 1), 3.0)
+    for step in 8 / 2 ** np.arange(1, 13):  # bisection, to give each image the same perplexity
+        scaled = beyond_nearest * np.exp(log_precision)
+        weights = np.exp(-scaled.clip(max=60))
+        total = weights.sum(1, keepdims=True)
+        entropy = np.log(total) + (weights * scaled).sum(1, keepdims=True) / total
+        log_precision += step * np.sign(entropy - np.log(min(_PERPLEXITY, count / 4)))
+    wanted = ((weights / total + (weights / total).T) / (2 * count)).astype(np.float32)
+
+    points = np.random.default_rng(0).normal(0, 1e-4, (count, 2)).astype(np.float32)
+    velocity = np.zeros_like(points)
+    for turn in range(_STEPS):
+        exaggeration, momentum = (4, 0.5) if turn < _EARLY_STEPS else (1, 0.8)
+        squares = (points**2).sum(1)
+        near = 1 / (1 + squares[:, None] + squares - 2 * points @ points.T)
+        np.fill_diagonal(near, 0)
+        pull = (exaggeration * wanted - near / near.sum()) * near
+        velocity = momentum * velocity + count / exaggeration * (
+            pull @ points - pull.sum(1)[:, None] * points
+        )
+        points += velocity
+    return points

@@ -2,13 +2,11 @@
 
 import base64
 import io
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from more_itertools import interleave_longest
 from PIL import Image
 
 from unseen.report.ranking import Ranking
@@ -25,8 +23,7 @@ _PICTURE_BYTES = 300_000
 
 @dataclass(frozen=True)
 class Mistake:
-    source: str
-    path: str
+    row: int
     domain: str
     label: str
     predicted: str
@@ -34,12 +31,11 @@ class Mistake:
 
 
 @dataclass(frozen=True)
-class Errors:
+class Confusions:
     matrices: dict[str, pd.DataFrame]
     """Counts by true class and answer: of all domains, then of the worst. None for many classes."""
     commonest: list[tuple[str, str, float]]
     """True class, answer, and the share of that class's images."""
-    mistakes: list[Mistake]
 
 
 @dataclass(frozen=True)
@@ -48,24 +44,17 @@ class Picture:
     source: str
 
 
-def errors_of(ranking: Ranking) -> Errors:
+def confusions_of(ranking: Ranking) -> Confusions:
     """Of the recommended method. Only its first seed counts, so that each image does once."""
-    row = ranking.best
-    mistakes: dict[str, list[Mistake]] = {}
-    scores, tables = row.scores(ranking.metric.measure), []
-    worst = sorted(row.cells, key=lambda domain: scores.get(domain, 1))
+    worst, classes, tables = ranking.worst_first(), np.array(ranking.classes), []
     for domain in worst:
-        cell, classes = row.first(domain), np.array(row.classes)
-        label, answer = classes[cell.answers.labels], classes[cell.answers.predicted]
+        said = ranking.best.first(domain).answers
+        label, answer = classes[said.labels], classes[said.predicted]
         tables.append(pd.DataFrame({"domain": domain, "label": label, "answer": answer}))
-    for run in dict.fromkeys(row.first(domain).run for domain in worst[:_MOST_MISTAKES]):
-        for mistake in _mistakes(run):
-            mistakes.setdefault(mistake.domain, []).append(mistake)
-
     answers = pd.concat(tables)
     names = sorted({*answers.label, *answers.answer})
-    parts = {"All held-out domains": answers} if len(worst) > 1 else {}
-    parts |= {name: answers[answers.domain == name] for name in worst[:_MOST_DOMAINS]}
+    parts = {"All sites together": answers} if len(worst) > 1 else {}
+    parts |= {f"At {name}": answers[answers.domain == name] for name in worst[:_MOST_DOMAINS]}
     matrices = {
         title: pd.crosstab(part.label, part.answer).reindex(names, columns=names, fill_value=0)
         for title, part in parts.items()
@@ -74,33 +63,27 @@ def errors_of(ranking: Ranking) -> Errors:
     pairs = answers.value_counts(["label", "answer"]).items()
     sizes = answers.label.value_counts()
     commonest = [(label, taken, n / sizes[label]) for (label, taken), n in pairs if label != taken]
-    in_turn = list(interleave_longest(*(mistakes.get(domain, []) for domain in worst)))
-    surest = sorted(in_turn[:_MOST_MISTAKES], key=lambda mistake: -mistake.confidence)
-    return Errors(matrices, commonest[:10], surest)
+    return Confusions(matrices, commonest[:10])
 
 
-def _mistakes(run: StoredRun) -> Iterator[Mistake]:
-    heldout = run.heldout()
-    assert heldout is not None
-    shown = zip(heldout.mistakes, heldout.mistake_paths, heldout.thumbnails, strict=True)
-    for at, path, jpeg in shown:
-        names = heldout.classes[[heldout.label[at], heldout.predicted[at]]]
-        yield Mistake(
-            source=f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}",
-            path=path,
-            domain=heldout.domains[heldout.domain[at]],
-            label=names[0],
-            predicted=names[1],
-            confidence=heldout.confidence[at],
-        )
+def most_confident_mistakes(row: Row) -> list[Mistake]:
+    """Of the first seed, at whichever site they were made. The most confident comes first."""
+    found = []
+    for domain in row.cells:
+        cell = row.first(domain)
+        wrong = np.flatnonzero(~cell.answers.correct)
+        for at in wrong[np.argsort(-cell.confidence[wrong], kind="stable")[:_MOST_MISTAKES]]:
+            names = row.classes[cell.answers.labels[at]], row.classes[cell.answers.predicted[at]]
+            found.append(Mistake(int(cell.rows[at]), domain, *names, float(cell.confidence[at])))
+    return sorted(found, key=lambda mistake: -mistake.confidence)[:_MOST_MISTAKES]
 
 
 def pictures_of(row: Row) -> list[Picture]:
     """Every PNG file of the row's run that has the most."""
-    run = max(row.runs, key=lambda run: len(_picture_files(run.folder)))
+    run = max(row.runs, key=lambda run: len(_picture_files(run)))
     where = f"{', '.join(run.record.holdout)} held out, seed {run.record.seed}"
     pictures = []
-    for path in _picture_files(run.folder):
+    for path in _picture_files(run):
         try:
             with Image.open(path) as stored:
                 image = stored.convert("RGBA")
@@ -117,8 +100,10 @@ def pictures_of(row: Row) -> list[Picture]:
     return pictures
 
 
-def _picture_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("[!.]*.png"))
+def _picture_files(run: StoredRun) -> list[Path]:
+    return sorted(
+        {path for folder in (run.folder, run.pictures) for path in folder.glob("[!.]*.png")}
+    )
 
 
 def _data_address(image: Image.Image, form: str) -> str:

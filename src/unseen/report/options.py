@@ -1,7 +1,5 @@
 """What the user asked of a comparison's report. None of it changes a run."""
 
-import json
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -13,7 +11,7 @@ from unseen.linear.operating_point import OperatingPoint
 from unseen.runs.stored import validated
 from unseen.stats.metrics import AUROC, metric_named
 from unseen.support.errors import UserError
-from unseen.support.files import read_versioned, write_text
+from unseen.support.files import read_versioned
 
 FORMAT = 1
 OPTIONS = "report.json"
@@ -53,18 +51,10 @@ class ReportOptions(BaseModel):
     def load(cls, folders: Sequence[Path]) -> "ReportOptions":
         """Those of the first folder that holds a comparison's."""
         for folder in folders:
-            if (path := folder / OPTIONS).is_file() and is_options_file(path):
+            if (path := folder / OPTIONS).is_file() and (folder / "runs").is_dir():
                 return validated(cls, read_versioned(path, FORMAT), path)
         return cls()
 
     def but(self, metric: str | None, positive: str | None) -> "ReportOptions":
         given = {"metric": metric, "positive": positive}
         return self.model_copy(update={k: v for k, v in given.items() if v is not None})
-
-    def save(self, folder: Path) -> None:
-        write_text(folder / OPTIONS, json.dumps(self.model_dump()) + "\n")
-
-
-def is_options_file(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(re.match(rb'\{"format": \d+, "metric": ', file.read(40)))

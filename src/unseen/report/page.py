@@ -1,105 +1,90 @@
-"""`report.html`, with no script and nothing to fetch."""
+"""`report.html`: what its template is given."""
 
 import inspect
 import shlex
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from unseen.learners.registry import method_class, method_names
+from unseen.report import figures, tables
 from unseen.report.adapting import Adapting
-from unseen.report.charts import MOST_LINES, Chart, reliability_chart, roc_chart, training_charts
 from unseen.report.comparison import Comparison
-from unseen.report.mistakes import Picture, errors_of, pictures_of
+from unseen.report.contest import contest_of
+from unseen.report.local_paths import local_folders, without_folders
+from unseen.report.mistakes import Picture, confusions_of, most_confident_mistakes, pictures_of
 from unseen.report.ranking import Ranking
+from unseen.report.referral import Referrals
 from unseen.report.suspects import suspects_of
-from unseen.report.tables import detail_grids, method_grids
-from unseen.report.verdict import positive_of, verdict_of
+from unseen.report.verdict import advice_of, verdict_of
 from unseen.report.views import views_of
-from unseen.stats.curves import reliability_curve, roc_curve
-from unseen.stats.metrics import ACCURACY
-from unseen.support.tables import counted, percent, points
-from unseen.support.version import __version__
+from unseen.support.pages import fill_page
 
 _PICTURE_BUDGET = 6_000_000
 
 
 def comparison_page(comparison: Comparison) -> str:
-    tables = sorted(comparison.rankings, key=lambda table: table is not comparison.leading)
-    return fill_page(
+    rankings = sorted(comparison.rankings, key=lambda table: table is not comparison.leading)
+    folders = local_folders(comparison)
+    page = fill_page(
+        "unseen.report",
         "comparison.html",
-        title=tables[0].record.data.name,
-        sections=[_section(comparison, table, _PICTURE_BUDGET // len(tables)) for table in tables],
+        title=f"{rankings[0].record.data.name}: will a model work at a new site?",
+        sections=[_section(comparison, ranking, folders) for ranking in rankings],
         omissions=comparison.omissions(),
     )
+    return without_folders(page, folders)
 
 
-def fill_page(template: str, **content: Any) -> str:
-    pages = Environment(
-        loader=PackageLoader("unseen.report"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    pages.filters.update(percent=percent, points=points, counted=counted)
-    return pages.get_template(template).render(version=__version__, **content)
-
-
-def _section(comparison: Comparison, ranking: Ranking, budget: int) -> dict[str, Any]:
-    pictures, unshown = _pictures(ranking, budget)
-    ends = [abs(end) for gain in ranking.gains.values() for end in (gain.here.low, gain.here.high)]
+def _section(comparison: Comparison, ranking: Ranking, folders: set[str]) -> dict[str, Any]:
+    colours, views = figures.site_colours(ranking), views_of(ranking)
+    pictures, unshown = _pictures(ranking, _PICTURE_BUDGET // len(comparison.rankings))
+    training = {row: list(figures.training_charts(row, colours)) for row in ranking.rows}
+    features = views and views.features
     return {
         "ranking": ranking,
-        "positive": positive_of(ranking),
+        "colours": colours,
         "verdict": verdict_of(ranking),
-        "constant": ranking.constant(ACCURACY, ranking.domains),
-        "accuracies": {row: ranking.mean(row, ACCURACY) for row in ranking.rows},
-        "command": comparison.command_for(ranking),
-        "method_grids": method_grids(ranking),
-        "detail_grids": detail_grids(ranking),
-        "methods": _methods(ranking),
-        "reach": max([*ends, 0.001]),
-        "curves": _curves(ranking),
+        "advice": advice_of(ranking),
+        "command": _shortened(comparison.command_for(ranking), folders),
+        "site_chart": figures.site_chart(ranking, colours),
+        "detail_grids": [
+            *(tables.site_grid(ranking), tables.class_grid(ranking)),
+            *tables.subgroup_grids(ranking),
+        ],
+        "threshold_charts": list(figures.threshold_charts(ranking, colours)),
+        "referrals": Referrals.of(ranking),
         "adapting": Adapting.shown_for(ranking),
-        "errors": errors_of(ranking),
-        "views": views_of(ranking),
-        "suspects": suspects_of(ranking.best),
-        "training": [(row, charts) for row in ranking.rows if (charts := training_charts(row))],
+        "confusions": confusions_of(ranking),
+        "mistakes": most_confident_mistakes(ranking.best),
+        "thumbnails": views.thumbnails if views else {},
+        "suspects": suspects_of(ranking.best, ranking.paths),
+        "views": views,
+        "maps": list(figures.map_charts(ranking, features, colours)) if features else [],
+        "contest": contest_of(ranking),
+        "method_grids": [*tables.method_grids(ranking), tables.metric_grid(ranking)],
+        "method_charts": list(figures.method_charts(ranking)),
+        "methods": _methods(ranking),
+        "training": {row: charts for row, charts in training.items() if charts},
         "pictures": pictures,
         "unshown": unshown,
         "analysis": _analysis_command(ranking),
     }
 
 
+def _shortened(command: str, folders: set[str]) -> str:
+    """Quoting can split a path, so a shell command is shortened word by word."""
+    if not command.startswith("unseen "):
+        return without_folders(command, folders)
+    return shlex.join(without_folders(word, folders) for word in shlex.split(command))
+
+
 def _methods(ranking: Ranking) -> dict[str, str]:
     """What each method does, in the first line of its own description."""
     described = {}
     for row in ranking.rows:
-        for name in (name for run in row.runs for name in run.record.methods):
-            if name in method_names():
-                title = name if name in row.method else f"{name}, which {row.method} chose"
-                described[title] = (inspect.getdoc(method_class(name)) or "").split("\n\n")[0]
-    return described
-
-
-def _curves(ranking: Ranking) -> list[Chart]:
-    """Of the recommended method's first seed: ROC by site for two classes, or else by class."""
-    best, point = ranking.best, ranking.point
-    _, answers = next(iter(best.together.values()))
-    if answers.probabilities is None:
-        return []
-    if point:
-        worst = sorted(scores := best.scores(ranking.metric.measure), key=scores.__getitem__)
-        positive = point.positive_class
-        curves = {d: roc_curve(best.first(d).answers, positive) for d in worst[:MOST_LINES]}
-        stated = reliability_chart(reliability_curve(answers, positive), ranking.classes[positive])
-    else:
-        weakest = list(best.recalls)[:MOST_LINES]
-        curves = {ranking.classes[code]: roc_curve(answers, code) for code in weakest}
-        stated = reliability_chart(reliability_curve(answers), None)
-    curves = {name: curve for name, curve in curves.items() if curve}
-    return [roc_chart(curves), stated] if curves else [stated]
+        for name in {name for run in row.runs for name in run.record.methods} & {*method_names()}:
+            title = name if name in row.method else f"{name}, which {row.method} chose"
+            described[title] = (inspect.getdoc(method_class(name)) or "").split("\n\n")[0]
+    return dict(sorted(described.items()))
 
 
 def _analysis_command(ranking: Ranking) -> str | None:
@@ -107,7 +92,7 @@ def _analysis_command(ranking: Ranking) -> str | None:
     runs = [run for row in ranking.rows for run in row.runs if "poem" in run.record.methods]
     if not runs or any((run.folder / "analysis.json").exists() for run in runs):
         return None
-    return shlex.join(["unseen", "analyze", str(runs[0].folder)])
+    return shlex.join(["unseen", "analyze", f"runs/{runs[0].folder.name}"])
 
 
 def _pictures(ranking: Ranking, budget: int) -> tuple[list[Picture], int]:

@@ -3,12 +3,14 @@
 `published.csv` holds them as printed in the two papers that `PAPERS` names, by table.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pandas as pd
 
 from unseen.data.benchmarks.catalogue import BENCHMARKS, canonical_name
+from unseen.learners.registry import is_built_in, method_class, method_names
 from unseen.presets import preset_named
 from unseen.runs.record import RunRecord
 from unseen.support.tables import EMPTY, Grid
@@ -24,6 +26,21 @@ _CAVEATS = {
     "DIR-GAN": "Rows other than DIR-GAN are quoted from earlier papers.",
 }
 _OUR_NAMES = {"i-mixup": "mixup", "da": "dann", "lg": "crossgrad", "d-sam": "dsam"}
+_MIXED_CASE = """ANDMask CausIRL-CORAL CausIRL-MMD CondCAD CrossGrad DIR-Color DIR-Linear DIR-Warp
+Fish Fishr GroupDRO JiGen MetaReg MixStyle Mixup SagNet SANDMask SelfReg Transfer VREx Anchored"""
+_NAMES = {name.lower(): name for name in _MIXED_CASE.split()}
+_NAMES |= {"dsam": "D-SAM", "erm-plus-plus": "ERM++"}
+"""The other built-in methods are known by their initials, in capitals."""
+
+
+def published_name(label: str) -> str:
+    """A row's label, with each built-in method spelled as the literature spells it."""
+
+    def spelled(name: str) -> str:
+        is_ours = name in method_names() and is_built_in(method_class(name))
+        return _NAMES.get(name, name.upper()) if is_ours else name
+
+    return re.sub(r"^[^ \[]+", lambda recipe: "+".join(map(spelled, recipe[0].split("+"))), label)
 
 
 def paper_of(record: RunRecord) -> str | None:

@@ -1,7 +1,7 @@
 """Methods that can be compared: the same data, preset and backbone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,26 +10,20 @@ from more_itertools import map_reduce
 from unseen.learners.registry import AUTO
 from unseen.linear.operating_point import OperatingPoint
 from unseen.presets import preset_named
+from unseen.report.cautions import leaks_of, weak_subgroup
 from unseen.report.options import ReportOptions
-from unseen.report.scores import Row, mean_over, rows_of
+from unseen.report.scores import Row, rows_of
 from unseen.runs.record import RunRecord
 from unseen.runs.stored import StoredRun
 from unseen.stats.intervals import Interval, at_a_new_site, at_these_sites
-from unseen.stats.metrics import (
-    ACCURACY,
-    AUROC,
-    BALANCED_ACCURACY,
-    Metric,
-    best_constant,
-    metric_named,
-)
+from unseen.stats.metrics import ACCURACY, BALANCED_ACCURACY, Metric, best_constant, metric_named
+from unseen.stats.site_scores import mean_over
 from unseen.stats.subgroups import subgroups_of
+from unseen.stats.verdict import DOES_NOT_WORK, Verdict, judge
 from unseen.support.errors import UserError
 
 LEVEL = 0.01
 """Methods that differ by less are level."""
-_LEAST_SKILL = 0.2
-"""The share of the way from a constant answer to a perfect score below which a model is no use."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +44,7 @@ class Gain:
 class Ranking:
     rows: list[Row]
     options: ReportOptions
+    _verdicts: dict[Row, Verdict] = field(default_factory=dict)
 
     @cached_property
     def record(self) -> RunRecord:
@@ -69,15 +64,10 @@ class Ranking:
     def classes(self) -> list[str]:
         return self.rows[0].classes
 
-    @cached_property
-    def point(self) -> OperatingPoint | None:
-        """With two classes: the positive one, and any rate that the recommended runs aimed at."""
-        if len(self.classes) != 2:
-            return None
-        settings = self.best.runs[0].record.settings
-        rates = settings.specificity, settings.sensitivity
-        trained = OperatingPoint.of(self.classes, settings.positive, *rates)
-        return trained.seen_from(OperatingPoint.of(self.classes, self.options.positive).positive)
+    @property
+    def point(self) -> OperatingPoint:
+        """The positive class, if there is one, and any rate that the recommended runs aimed at."""
+        return self._point_of(self.best)
 
     @cached_property
     def domains(self) -> list[str]:
@@ -91,19 +81,12 @@ class Ranking:
     @cached_property
     def counts(self) -> dict[str, np.ndarray]:
         """By held-out domain, the scored images of each class."""
-        cells = {domain: row.first(domain) for row in self.rows for domain in row.cells}
-        return {
-            domain: np.bincount(cells[domain].answers.labels, minlength=len(self.classes))
-            for domain in self.domains
-        }
+        counts = {d: each for row in self.rows for d, each in row.scores.counts.items()}
+        return {domain: counts[domain] for domain in self.domains}
 
     @cached_property
     def class_counts(self) -> np.ndarray:
         return np.sum(list(self.counts.values()), axis=0)
-
-    @cached_property
-    def one_class_domains(self) -> list[str]:
-        return [domain for domain, counts in self.counts.items() if np.count_nonzero(counts) == 1]
 
     @cached_property
     def paths(self) -> dict[int, str]:
@@ -111,10 +94,9 @@ class Ranking:
         if self.options.fingerprint == self.record.data.fingerprint:
             return dict(enumerate(self.options.paths))
         paths: dict[int, str] = {}
-        for heldout in filter(None, (run.heldout() for row in self.rows for run in row.runs)):
-            paths |= zip(heldout.row[heldout.mistakes].tolist(), heldout.mistake_paths, strict=True)
-            if heldout.paths is not None:
-                paths |= zip(heldout.row.tolist(), heldout.paths.tolist(), strict=True)
+        for cell in (row.first(domain) for row in self.rows for domain in row.cells):
+            if (known := cell.stored("paths")) is not None:
+                paths |= zip(cell.rows.tolist(), known.tolist(), strict=True)
         return paths
 
     @cached_property
@@ -122,7 +104,10 @@ class Ranking:
         """By column and then by name, the rows of the held-out images."""
         if self.options.fingerprint != self.record.data.fingerprint:
             return {}
-        rows = np.unique(np.concatenate([rows for rows, _ in self.best.together.values()]))
+        cells = [
+            cell for row in self.rows for seeds in row.cells.values() for cell in seeds.values()
+        ]
+        rows = np.unique(np.concatenate([cell.rows for cell in cells]))
         return {
             column: {k: rows[at] for k, at in subgroups_of([values[r] for r in rows]).items()}
             for column, values in self.options.columns.items()
@@ -130,41 +115,34 @@ class Ranking:
 
     def counted(self, metric: Metric | None = None) -> list[str]:
         """The domains that a mean is over. A constant answer is perfect at a site of one class."""
-        mixed = [domain for domain in self.domains if domain not in self.one_class_domains]
+        mixed = [domain for domain, counts in self.counts.items() if np.count_nonzero(counts) > 1]
         return mixed if mixed and (metric or self.metric).needs_two_classes else self.domains
 
     def score(self, row: Row, metric: Metric | None = None) -> Interval | None:
         """None for a row that lacks a domain."""
         metric = metric or self.metric
-        return row.interval(metric.measure, self.counted(metric)) if self.is_complete(row) else None
-
-    def scored(self, row: Row, metric: Metric | None = None) -> list[str]:
-        """The counted domains that this row has, or else all that it has."""
-        sites = row.sites((metric or self.metric).measure)
-        return [domain for domain in self.counted(metric) if domain in sites] or list(sites)
+        is_complete = self.is_complete(row)
+        return row.scores.interval(metric.measure, self.counted(metric)) if is_complete else None
 
     def mean(self, row: Row, metric: Metric | None = None) -> float:
-        sites = row.sites((metric or self.metric).measure)
-        return mean_over([sites[domain] for domain in self.scored(row, metric)])
+        sites = row.scores.sites((metric := metric or self.metric).measure)
+        return mean_over([sites[domain] for domain in row.scores.counted(metric)])
 
-    def constant(self, metric: Metric, domains: Sequence[str]) -> tuple[str, float]:
-        """The best answer to give for every image of these domains, and its mean score."""
-        code, score = best_constant(metric, np.array([self.counts[domain] for domain in domains]))
-        return self.classes[code], score
+    def guessing(self, metric: Metric) -> float:
+        """The mean score of the best answer that ignores the image."""
+        return best_constant(metric, np.array([self.counts[d] for d in self.counted(metric)]))[1]
 
-    def skill(self, row: Row) -> tuple[Metric, Interval, float]:
-        """The metric by which to judge whether classes are told apart, and a constant's score."""
-        settings = row.runs[0].record.settings
-        by_rank = self.metric is AUROC or settings.specificity or settings.sensitivity
-        metric = AUROC if by_rank and row.sites(AUROC.measure) else BALANCED_ACCURACY
-        domains = self.scored(row, metric)
-        score = row.interval(metric.measure, domains)
-        assert score is not None
-        return metric, score, self.constant(metric, domains)[1]
-
-    def transfers(self, row: Row) -> bool:
-        _, score, constant = self.skill(row)
-        return score.low > constant and is_of_use(score.mean, constant)
+    def verdict(self, row: Row) -> Verdict:
+        if row not in self._verdicts:
+            point, by_site = self._point_of(row), self.record.data.counts.values()
+            counts = np.array([[each.get(name, 0) for name in self.classes] for each in by_site])
+            more = [*leaks_of(row)]
+            for column, parts in self.subgroups.items():
+                more += weak_subgroup(row, column, parts)
+            rates = point.sensitivity, point.specificity
+            positive = point.positive if point.rate else None
+            self._verdicts[row] = judge(row.scores, positive, *rates, more, counts)
+        return self._verdicts[row]
 
     def is_complete(self, row: Row) -> bool:
         return len(row.cells) == len(self.domains)
@@ -218,18 +196,33 @@ class Ranking:
 
     @cached_property
     def best(self) -> Row:
-        """The highest of the winners and the default, unless that hardly beats a constant."""
-        best, whole = (
-            max([*self.winners, self.default], key=self.mean),
-            filter(self.is_complete, self.rows),
-        )
-        _, score, constant = self.skill(best)
-        if is_of_use(score.mean, constant, _LEAST_SKILL / 2):
+        """The highest of the winners and the default, unless that does not work and another does.
+
+        Another metric may recommend another method, but never one with another verdict.
+        """
+        best = max([*self.winners, self.default], key=self.mean)
+        if self.verdict(best).grade == DOES_NOT_WORK:
+            sound = [r for r in self.rows if self.is_complete(r) and not self.verdict(r).is_weak]
+            best = max(sound, key=self.mean, default=best)
+        if not self.options.metric:
             return best
-        return max(filter(self.transfers, whole), key=self.mean, default=best)
+        usual = Ranking(self.rows, self.options.model_copy(update={"metric": None})).best
+        return best if self.verdict(best).grade == self.verdict(usual).grade else usual
+
+    def worst_first(self) -> list[str]:
+        """The recommended method's sites by balanced accuracy. Those of one class come last."""
+        scores = self.best.scores
+        found, counted = scores.by_site(BALANCED_ACCURACY.measure), scores.counted()
+        return sorted(found, key=lambda site: (site not in counted, found[site]))
 
     def trails(self, row: Row) -> bool:
         return row in self.gains and self.gains[row].here.mean <= -LEVEL
+
+    def _point_of(self, row: Row) -> OperatingPoint:
+        settings = row.runs[0].record.settings
+        rates = settings.specificity, settings.sensitivity
+        trained = OperatingPoint.of(self.classes, settings.positive, *rates)
+        return trained.seen_from(OperatingPoint.of(self.classes, self.options.positive).positive)
 
     def _rival(self, row: Row) -> Row:
         """The baseline method with this row's settings, so that a gain is the method's own."""
@@ -242,10 +235,6 @@ class Ranking:
         return twins[0] if twins else self.baseline
 
 
-def is_of_use(score: float, constant: float, least: float = _LEAST_SKILL) -> bool:
-    return score > constant and round(score - constant - least * (1 - constant), 9) >= 0
-
-
 def rankings_of(runs: Sequence[StoredRun], options: ReportOptions) -> list[Ranking]:
     """One table for each data set, preset and backbone among these finished runs."""
     scored = [run for run in runs if run.record.holdout]
@@ -253,9 +242,9 @@ def rankings_of(runs: Sequence[StoredRun], options: ReportOptions) -> list[Ranki
     rankings = [Ranking(rows, options) for group in groups.values() if (rows := rows_of(group))]
     for ranking in rankings:
         OperatingPoint.of(ranking.classes, options.positive)
-        if not all(row.sites(ranking.metric.measure) for row in ranking.rows):
+        if not all(row.scores.sites(ranking.metric.measure) for row in ranking.rows):
             raise UserError(
                 "AUROC needs a held-out domain with two classes, and every class's probability, "
-                "which runs of 0.1.0 and very large ones do not keep. Choose another --metric."
+                "which the oldest and the largest runs lack. Choose another --metric."
             )
     return rankings

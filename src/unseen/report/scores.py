@@ -1,7 +1,7 @@
 """One way of training, and its scores on each held-out domain and seed."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import fmean
@@ -12,12 +12,9 @@ import numpy as np
 from unseen.learners.registry import AUTO
 from unseen.runs.record import DomainScore
 from unseen.runs.stored import Heldout, StoredRun
-from unseen.stats.estimates import Estimate
-from unseen.stats.intervals import ASSUMED_LUCK, Interval, Site, at_these_sites
-from unseen.stats.metrics import Answers, Measure, recall, units_of
-
-_LUCK_OF_A_HEAD = 0.01
-"""A closed-form head depends on the seed only through its split."""
+from unseen.stats.intervals import ASSUMED_LUCK, LUCK_OF_A_HEAD, Site
+from unseen.stats.metrics import Answers, Measure, units_of
+from unseen.stats.site_scores import SiteScores
 
 
 @dataclass(frozen=True)
@@ -26,10 +23,18 @@ class Cell:
 
     run: StoredRun
     score: DomainScore
+    heldout: Heldout
+    at: np.ndarray
+    """The images' positions in `heldout`."""
     rows: np.ndarray
     """The images' positions in the data set."""
     answers: Answers
     confidence: np.ndarray
+
+    def stored(self, name: str) -> np.ndarray | None:
+        """These images' part of an array of the run's `Heldout`, if it has that."""
+        values = getattr(self.heldout, name)
+        return None if values is None else values[self.at]
 
     def pairs_with(self, other: "Cell") -> bool:
         same_fold = other.run.record.holdout == self.run.record.holdout
@@ -46,7 +51,6 @@ class Row:
     classes: list[str]
     cells: dict[str, dict[int, Cell]] = field(default_factory=dict)
     """By held-out domain and seed."""
-    _measured: dict[Measure, dict[str, Site]] = field(default_factory=dict)
 
     @property
     def runs(self) -> list[StoredRun]:
@@ -56,65 +60,26 @@ class Row:
     def first(self, domain: str) -> Cell:
         return next(iter(self.cells[domain].values()))
 
-    def sites(self, measure: Measure) -> dict[str, Site]:
-        """The domains on which `measure` is defined."""
-        if measure not in self._measured:
-            found = {
-                domain: _whole({seed: measure(cell.answers) for seed, cell in seeds.items()})
-                for domain, seeds in self.cells.items()
-            }
-            self._measured[measure] = {domain: site for domain, site in found.items() if site}
-        return self._measured[measure]
-
-    def scores(self, measure: Measure) -> dict[str, float]:
-        """Each domain's mean over seeds."""
-        return {domain: mean_over([site]) for domain, site in self.sites(measure).items()}
-
-    def interval(self, measure: Measure, domains: Collection[str]) -> Interval | None:
-        """The mean over these domains, unless it is unknown on one of them."""
-        sites = self.sites(measure)
-        if not domains or any(domain not in sites for domain in domains):
-            return None
-        return self._interval([sites[domain] for domain in domains])
-
     @cached_property
-    def together(self) -> dict[int, tuple[np.ndarray, Answers]]:
-        """By seed, the rows and answers of all held-out images."""
-        seeds = sorted(set.intersection(*map(set, self.cells.values())))
-        by_seed = {seed: [cells[seed] for cells in self.cells.values()] for seed in seeds}
-        return {
-            seed: (
-                np.concatenate([c.rows for c in cells]),
-                Answers.joined([c.answers for c in cells]),
-            )
-            for seed, cells in (by_seed or {0: list(map(self.first, self.cells))}).items()
-        }
-
-    def pooled(self, measure: Measure, only: np.ndarray | None = None) -> Interval | None:
-        """Over all held-out images together, or those whose rows are in `only`."""
-        found = {}
-        for seed, (rows, answers) in self.together.items():
-            chosen = answers if only is None else answers[np.isin(rows, only)]
-            found[seed] = measure(chosen) if len(chosen) else None
-        return self._interval([site]) if (site := _whole(found)) else None
-
-    @cached_property
-    def recalls(self) -> dict[int, Interval]:
-        """Over all held-out images together, the weakest class first."""
-        found = {code: self.pooled(of_class(recall, code)) for code in range(len(self.classes))}
-        known = {code: interval for code, interval in found.items() if interval}
-        return dict(sorted(known.items(), key=lambda item: item[1].mean))
-
-    def luck(self, sites: Sequence[Site]) -> float:
-        """How much of its score may come from a seed. A model that hardly errs has little room."""
+    def scores(self) -> SiteScores:
+        answers = {d: {s: c.answers for s, c in seeds.items()} for d, seeds in self.cells.items()}
         is_head = all(run.record.closed_form for run in self.runs)
-        return min(_LUCK_OF_A_HEAD if is_head else ASSUMED_LUCK, (1 - mean_over(sites)) / 3)
+        return SiteScores(answers, self.classes, LUCK_OF_A_HEAD if is_head else ASSUMED_LUCK)
+
+    def scores_on(self, rows: np.ndarray) -> SiteScores:
+        """Of only these images of the data set."""
+        answers: dict[str, dict[int, Answers]] = {}
+        for domain, seeds in self.cells.items():
+            for seed, cell in seeds.items():
+                if (chosen := np.isin(cell.rows, rows)).any():
+                    answers.setdefault(domain, {})[seed] = cell.answers[chosen]
+        return SiteScores(answers, self.classes, self.scores.most_luck)
 
     def minus(
         self, other: "Row", measure: Measure, domains: Collection[str]
     ) -> tuple[list[Site], float]:
         """Differences from the runs of `other` with the same split and seed, and their luck."""
-        ours, theirs = self.sites(measure), other.sites(measure)
+        ours, theirs = self.scores.sites(measure), other.scores.sites(measure)
         shared = [domain for domain in domains if domain in ours and domain in theirs]
         differences: list[Site] = []
         for domain in shared:
@@ -123,8 +88,9 @@ class Row:
                 differences.append({s: ours[domain][s] - theirs[domain][s] for s in seeds})
         if not differences:
             return [], 0
-        lucks = (row.luck([row.sites(measure)[d] for d in shared]) for row in (self, other))
-        return differences, math.hypot(*lucks)
+        our_luck = self.scores.luck([ours[domain] for domain in shared])
+        their_luck = other.scores.luck([theirs[domain] for domain in shared])
+        return differences, math.hypot(our_luck, their_luck)
 
     def extras(self) -> dict[str, float]:
         """The mean over domains on each further test set that every run was scored on."""
@@ -138,17 +104,6 @@ class Row:
     def source_accuracy(self) -> float | None:
         known = [s for run in self.runs if (s := run.outcome.source_accuracy) is not None]
         return fmean(known) if known else None
-
-    def _interval(self, sites: Sequence[Site]) -> Interval:
-        return at_these_sites(sites, self.luck(sites)).within(0, 1)
-
-
-def mean_over(sites: Sequence[Site]) -> float:
-    return round(fmean(fmean(each.value for each in site.values()) for site in sites), 9)
-
-
-def of_class(measure: Callable[[Answers, int], Estimate | None], code: int) -> Measure:
-    return lambda answers: measure(answers, code)
 
 
 def rows_of(runs: Sequence[StoredRun]) -> list[Row]:
@@ -198,15 +153,7 @@ def _cell(run: StoredRun, heldout: Heldout, domain: str) -> Cell:
     at = np.flatnonzero(heldout.domains[heldout.domain] == domain)
     rows, predicted, confidence = heldout.row[at], heldout.predicted[at], heldout.confidence[at]
     probabilities = None if heldout.probabilities is None else heldout.probabilities[at]
-    if probabilities is None and len(heldout.classes) == 2:  # the confidence says it all
-        second = np.where(predicted == 1, confidence, 1 - confidence)
-        probabilities = np.stack([1 - second, second], axis=1)
     answers = Answers(
         heldout.label[at], predicted, units_of(heldout.group[at], rows), probabilities
     )
-    return Cell(run, run.outcome.domains[domain], rows, answers, confidence)
-
-
-def _whole(by_seed: Mapping[int, Estimate | None]) -> Site | None:
-    """Seeds may split a domain differently, and some then leave a measure undefined."""
-    return {seed: estimate for seed, estimate in by_seed.items() if estimate} or None
+    return Cell(run, run.outcome.domains[domain], heldout, at, rows, answers, confidence)

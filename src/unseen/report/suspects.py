@@ -1,14 +1,16 @@
 """Held-out images that deserve a look: likely label errors, and copies of training images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from unseen.report.scores import Cell, Row
+from unseen.report.scores import Row
+from unseen.stats.metrics import Answers
 
 MISLABELLED, COPY = "likely label error", "copy at another site"
-_RELIABLE = 0.75
+_RELIABLE = 0.9
+_FEWEST_RIGHT = 5
 
 
 @dataclass(frozen=True)
@@ -21,40 +23,40 @@ class Suspect:
     """The likelier label, or the path of the copy."""
 
 
-def suspects_of(row: Row) -> list[Suspect]:
-    """The label errors come first, and of them the surest."""
-    ranked = sorted(
-        (found for domain in row.cells for found in _mislabelled(row, domain)),
-        key=lambda found: -found[0],
-    )
-    return [suspect for _, suspect in ranked] + [s for d in row.cells for s in _copies(row, d)]
+def suspects_of(row: Row, paths: Mapping[int, str]) -> list[Suspect]:
+    errors = [suspect for domain in row.cells for suspect in _mislabelled(row, domain)]
+    return errors + [suspect for domain in row.cells for suspect in _copies(row, domain, paths)]
 
 
-def _mislabelled(row: Row, domain: str) -> Iterator[tuple[float, Suspect]]:
-    """Images to which every seed gives the same other class, as surely as its right answers.
+def likely_mislabelled(answers: Answers, confidence: np.ndarray) -> np.ndarray:
+    """Mistakes at one site that are surer than most right answers, between two reliable classes.
 
-    Where a site confuses two classes often, the model is the likelier culprit.
+    Under a looser rule most of them are the model's own: see benchmarks/suspects.py.
     """
+    correct, found = answers.correct, np.zeros(len(answers), bool)
+    recalls = np.bincount(answers.labels, correct) / np.bincount(answers.labels).clip(1)
+    for code in np.unique(answers.predicted[~correct]):
+        called = answers.predicted == code
+        if correct[called].mean() >= _RELIABLE and correct[called].sum() >= _FEWEST_RIGHT:
+            found |= called & ~correct & (confidence > np.median(confidence[called & correct]))
+    return found & (recalls[answers.labels] >= _RELIABLE)
+
+
+def _mislabelled(row: Row, domain: str) -> Iterator[Suspect]:
+    """Those on which every seed agrees."""
     first = row.first(domain)
-    cells: list[Cell] = [cell for cell in row.cells[domain].values() if cell.pairs_with(first)]
-    labels, answer, correct = first.answers.labels, first.answers.predicted, first.answers.correct
+    cells = [cell for cell in row.cells[domain].values() if cell.pairs_with(first)]
+    labels, answer = first.answers.labels, first.answers.predicted
     agreed = np.all([cell.answers.predicted == answer for cell in cells], axis=0)
     confidence = np.mean([cell.confidence for cell in cells], axis=0)
-    for code in np.unique(answer[correct]):
-        called = answer == code
-        if correct[called].mean() < _RELIABLE:
-            continue
-        sure = max(np.quantile(confidence[called & correct], 0.25), _RELIABLE)
-        for at in np.flatnonzero(called & ~correct & agreed & (confidence >= sure)):
-            if correct[labels == labels[at]].mean() >= _RELIABLE:
-                names = row.classes[labels[at]], row.classes[code]
-                yield confidence[at], Suspect(MISLABELLED, int(first.rows[at]), domain, *names)
+    for at in np.flatnonzero(agreed & likely_mislabelled(first.answers, confidence)):
+        names = row.classes[labels[at]], row.classes[answer[at]]
+        yield Suspect(MISLABELLED, int(first.rows[at]), domain, *names)
 
 
-def _copies(row: Row, domain: str) -> Iterator[Suspect]:
-    heldout = row.first(domain).run.heldout()
-    if heldout and heldout.copy_of is not None:
-        here = heldout.domains[heldout.domain] == domain
-        for at in np.flatnonzero(here & (heldout.copy_of != "")):
-            label = row.classes[heldout.label[at]]
-            yield Suspect(COPY, int(heldout.row[at]), domain, label, str(heldout.copy_of[at]))
+def _copies(row: Row, domain: str, paths: Mapping[int, str]) -> Iterator[Suspect]:
+    cell = row.first(domain)
+    originals = cell.stored("copy_row")
+    for at in np.flatnonzero(originals >= 0):
+        other = paths.get(originals[at], f"image {originals[at]}")
+        yield Suspect(COPY, int(cell.rows[at]), domain, row.classes[cell.answers.labels[at]], other)

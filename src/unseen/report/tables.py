@@ -6,12 +6,22 @@ from statistics import fmean
 
 from more_itertools import map_reduce
 
+from unseen.linear.operating_point import positive_statement
+from unseen.report.contest import at_a_new_site_in_words
 from unseen.report.published import paper_of, published_grids
 from unseen.report.ranking import Ranking
-from unseen.report.scores import Row, of_class
-from unseen.report.verdict import at_a_new_site_in_words
+from unseen.report.scores import Row
 from unseen.stats.intervals import ASSUMED_LUCK, ENOUGH_SEEDS, Interval
-from unseen.stats.metrics import ACCURACY, AUROC, METRICS, Measure, precision, recall
+from unseen.stats.metrics import (
+    ACCURACY,
+    AUROC,
+    BALANCED_ACCURACY,
+    METRICS,
+    Measure,
+    precision,
+    recall,
+)
+from unseen.stats.site_scores import of_class
 from unseen.support.errors import listing
 from unseen.support.tables import EMPTY, Grid, counted, percent, points, with_error, with_interval
 
@@ -19,12 +29,8 @@ MOST_CLASS_ROWS = 20
 _MOST_DOMAIN_COLUMNS = 8
 
 
-def grids_of(ranking: Ranking) -> list[Grid]:
-    return [*method_grids(ranking), *detail_grids(ranking)]
-
-
 def method_grids(ranking: Ranking) -> list[Grid]:
-    """The metric by domain, the gains, the other metrics, and any published figures."""
+    """The metric by site, the gains, and any published figures."""
     published = published_grids(
         ranking.record.data.benchmark,
         {paper_of(run.record) for row in ranking.rows for run in row.runs},
@@ -32,20 +38,14 @@ def method_grids(ranking: Ranking) -> list[Grid]:
         ranking.domains,
     )
     gains = [_gain_grid(ranking)] if len(ranking.rows) > 1 else []
-    return [_domain_grid(ranking), *gains, _metric_grid(ranking), *published]
+    return [main_grid(ranking), *gains, *published]
 
 
-def detail_grids(ranking: Ranking) -> list[Grid]:
-    """The recommended method by site, by class and by subgroup."""
-    subgroups = (_subgroup_grid(ranking, column) for column in ranking.subgroups)
-    return [_site_grid(ranking), _class_grid(ranking), *subgroups]
-
-
-def _shown(interval: Interval | None) -> str:
+def shown(interval: Interval | None) -> str:
     return with_interval(*astuple(interval)) if interval else EMPTY
 
 
-def _domain_grid(ranking: Ranking) -> Grid:
+def main_grid(ranking: Ranking) -> Grid:
     metric, error = ranking.metric, " ± standard error" * ranking.follows_paper
     notes = [note for row in ranking.rows if (note := _lacking_note(ranking, row))]
     if apart := [domain for domain in ranking.domains if domain not in ranking.counted()]:
@@ -54,23 +54,24 @@ def _domain_grid(ranking: Ranking) -> Grid:
             f"class: {listing(apart, 10)}."
         )
     grid = Grid(
-        f"{ranking.record.title}. {metric.heading} (%){error} on each held-out domain, "
+        f"{ranking.record.title}. {metric.heading} (%){error} on each held-out site, "
         f"{counted(len(ranking.seeds), 'seed')}",
         ["Method", *ranking.domains, "Mean", "Worst"],
         [[row.label, *_domain_cells(ranking, row)] for row in ranking.rows],
-        notes,
+        [*notes, *_choices(ranking), *_run_notes(ranking)],
         rivals="rows",
     )
     return grid.transposed("Held out") if len(ranking.domains) > _MOST_DOMAIN_COLUMNS else grid
 
 
 def _domain_cells(ranking: Ranking, row: Row) -> list[str]:
-    sites, scores = row.sites(ranking.metric.measure), row.scores(ranking.metric.measure)
-    overall = [ranking.mean(row), min(scores.values())] if ranking.is_complete(row) else [None] * 2
+    measure, is_complete = ranking.metric.measure, ranking.is_complete(row)
+    sites, scores = row.scores.sites(measure), row.scores.by_site(measure)
+    worst = min(scores[domain] for domain in row.scores.counted(ranking.metric))
+    overall = [ranking.mean(row), worst] if is_complete else [None, None]
     cells = [percent(score) for score in [*map(scores.get, ranking.domains), *overall]]
-    if not ranking.follows_paper or any(list(sites.get(d, ())) != ranking.seeds for d in row.cells):
-        return cells
-    if not ranking.is_complete(row):
+    has_every_seed = all(sorted(sites.get(d, ())) == ranking.seeds for d in ranking.domains)
+    if not (ranking.follows_paper and has_every_seed):
         return cells
     by_domain = [[each.value for each in sites[domain].values()] for domain in ranking.domains]
     by_seed = [fmean(sites[d][seed].value for d in ranking.counted()) for seed in ranking.seeds]
@@ -101,84 +102,93 @@ def _gain_cells(ranking: Ranking, row: Row) -> list[str]:
     here, sites = gain.here, len(gain.by_domain)
     verdict = "better" if here.low > 0 else "worse" if here.high < 0 else "within noise"
     if sites < len(ranking.counted()):
-        verdict += f" on {sites} of {len(ranking.counted())} domains"
+        verdict += f" on {sites} of {len(ranking.counted())} sites"
     if gain.over is not ranking.baseline:
         verdict += f", against {gain.over.label}"
     figures = points(here.mean), f"[{points(here.low)}, {points(here.high)}]"
     return [verdict, at_a_new_site_in_words(gain), *figures, f"{gain.ahead} of {sites}"]
 
 
-def _metric_grid(ranking: Ranking) -> Grid:
+def metric_grid(ranking: Ranking) -> Grid:
     metrics = dict.fromkeys([ranking.metric, *METRICS.values()])
     extras = {row: row.extras() for row in ranking.rows}
     names = sorted({name for scores in extras.values() for name in scores})
     lines = []
     for row in ranking.rows:
         plain = [row.source_accuracy(), *map(extras[row].get, names)]
-        shown = [percent(score if ranking.is_complete(row) else None) for score in plain]
-        lines.append([row.label, *(_shown(ranking.score(row, each)) for each in metrics), *shown])
-    constants = (ranking.constant(metric, ranking.counted(metric))[1] for metric in metrics)
-    lines.append(["(best constant answer)", *map(percent, constants), *[""] * (1 + len(names))])
+        cells = [percent(score if ranking.is_complete(row) else None) for score in plain]
+        lines.append([row.label, *(shown(ranking.score(row, each)) for each in metrics), *cells])
+    guesses = (percent(ranking.guessing(metric)) for metric in metrics)
+    lines.append(["(guessing)", *guesses, *[""] * (1 + len(names))])
     header = [metric.heading for metric in metrics] + ["Source", *map(str.capitalize, names)]
-    notes = ["Source: accuracy on validation images of the training domains."]
+    notes = [
+        "Guessing: the best answer that ignores the image.",
+        "Source: accuracy on validation images of the sites trained on.",
+    ]
+    if any(run.outcome.validation and run.outcome.validation.copies for run in ranking.best.runs):
+        notes.append("Source may be too high: some validation images nearly copy a training image.")
     notes += [f"{name.capitalize()}: accuracy on that further test set." for name in names]
-    title = "Means over the held-out domains (%), with 95% intervals"
-    return Grid(title, ["Method", *header], lines, notes + _notes(ranking))
+    title = "Means over the held-out sites (%), with 95% intervals"
+    return Grid(title, ["Method", *header], lines, notes)
 
 
 def _measures(ranking: Ranking) -> dict[str, Measure]:
-    """The ranking's metric, and what else a site or subgroup is judged by."""
-    measures: dict[str, Measure] = {ranking.metric.heading: ranking.metric.where_telling}
-    if point := ranking.point:
-        measures["Sensitivity"] = of_class(recall, point.positive_class)
-        measures["Specificity"] = of_class(recall, 1 - point.positive_class)
-    else:
-        measures.setdefault(ACCURACY.heading, ACCURACY.measure)
+    """What a site or subgroup is judged by."""
+    metrics = [BALANCED_ACCURACY, ranking.metric, *([ACCURACY] * (len(ranking.classes) != 2))]
+    measures: dict[str, Measure] = {metric.heading: metric.where_telling for metric in metrics}
+    if (positive := ranking.point.positive) is not None:
+        measures["Sensitivity"] = of_class(recall, positive)
+        measures["Specificity"] = of_class(recall, 1 - positive)
+    elif len(ranking.classes) == 2:
+        measures |= {f"Recall of {n}": of_class(recall, c) for c, n in enumerate(ranking.classes)}
     return measures | {AUROC.heading: AUROC.measure}
 
 
-def _site_grid(ranking: Ranking) -> Grid:
-    best, measures = ranking.best, _measures(ranking)
+def site_grid(ranking: Ranking) -> Grid:
+    best, measures, point = ranking.best, _measures(ranking), ranking.point
     lines = [
         [
-            domain,
-            str(best.first(domain).score.images),
-            *(_shown(best.interval(measure, [domain])) for measure in measures.values()),
+            site,
+            str(best.first(site).score.images),
+            *(shown(best.scores.interval(measure, [site])) for measure in measures.values()),
         ]
-        for domain in sorted(best.cells, key=ranking.domains.index)
+        for site in sorted(best.cells, key=ranking.domains.index)
     ]
-    point = ranking.point
-    notes = [f"Labels are at {point}, as set on source validation."] if point and point.rate else []
-    title = f"{best.label} at each held-out domain (%), with 95% intervals"
-    return Grid(title, ["Held out", "Images", *measures], lines, notes)
+    notes = [] if point.positive is None else [positive_statement(ranking.classes, point)]
+    notes += [f"The threshold was set for {point} at the sites trained on."] * bool(point.rate)
+    title = f"{best.label} at each held-out site (%), with 95% intervals"
+    return Grid(title, ["Site", "Images", *measures], lines, notes)
 
 
-def _class_grid(ranking: Ranking) -> Grid:
-    best, recalls = ranking.best, ranking.best.recalls
+def class_grid(ranking: Ranking) -> Grid:
+    scores = ranking.best.scores
     lines = [
         [
-            ranking.classes[code],
-            str(ranking.class_counts[code]),
-            _shown(found),
-            _shown(best.pooled(of_class(precision, code))),
+            *(ranking.classes[code], str(ranking.class_counts[code])),
+            *(shown(found), shown(scores.pooled(of_class(precision, code)))),
         ]
-        for code, found in list(recalls.items())[:MOST_CLASS_ROWS]
+        for code, found in list(scores.recalls.items())[:MOST_CLASS_ROWS]
     ]
-    notes = ["Recall: the share of a class that is found. Precision: of its calls, that is right."]
-    if len(recalls) > MOST_CLASS_ROWS:
-        notes.append(f"heldout.csv has the other {len(recalls) - MOST_CLASS_ROWS} classes.")
-    title = f"{best.label} on each class (%), all held-out images together, the weakest first"
+    notes = [
+        "Recall is the share of a class's images that get the right answer. Precision is how "
+        "often that answer is right."
+    ]
+    if len(scores.recalls) > MOST_CLASS_ROWS:
+        notes.append(f"heldout.csv has the other {len(scores.recalls) - MOST_CLASS_ROWS} classes.")
+    title = f"{ranking.best.label} on each class (%), all sites together, the weakest first"
     return Grid(title, ["Class", "Images", "Recall", "Precision"], lines, notes)
 
 
-def _subgroup_grid(ranking: Ranking, column: str) -> Grid:
-    best, measures = ranking.best, _measures(ranking)
-    lines = [
-        [name, str(len(rows)), *(_shown(best.pooled(each, rows)) for each in measures.values())]
-        for name, rows in ranking.subgroups[column].items()
-    ]
-    title = f"{best.label} by {column} (%), all held-out images together"
-    return Grid(title, [column, "Images", *measures], lines)
+def subgroup_grids(ranking: Ranking) -> list[Grid]:
+    best, measures, grids = ranking.best, _measures(ranking), []
+    for column, parts in ranking.subgroups.items():
+        lines = [
+            [name, str(len(rows)), *map(shown, map(best.scores_on(rows).pooled, measures.values()))]
+            for name, rows in parts.items()
+        ]
+        title = f"{best.label} by {column} (%), all sites together"
+        grids.append(Grid(title, [column, "Images", *measures], lines))
+    return grids
 
 
 def _lacking_note(ranking: Ranking, row: Row) -> str | None:
@@ -191,22 +201,6 @@ def _lacking_note(ranking: Ranking, row: Row) -> str | None:
     return f"{row.label} lacks {'; '.join(gaps)}." if gaps else None
 
 
-def _notes(ranking: Ranking) -> list[str]:
-    notes = []
-    if ranking.record.data.estimated_domains:
-        notes.append(
-            "The domains are estimated from the images' style. They are not real sites, "
-            "and a real new site may be harder."
-        )
-    validations = [run.outcome.validation for run in ranking.best.runs if run.outcome.validation]
-    if copies := {path for validation in validations for path in validation.copies}:
-        notes.append(
-            f"Source may be flattered by {counted(len(copies), 'near-duplicate')} of training "
-            "images among the validation images. The runs' result.json files list them."
-        )
-    return notes + _choices(ranking) + _run_notes(ranking)
-
-
 def _choices(ranking: Ranking) -> list[str]:
     notes = []
     for row in ranking.rows:
@@ -217,7 +211,7 @@ def _choices(ranking: Ranking) -> list[str]:
         elif picks:
             tally = (f'"{name}" in {counted(count, "run")}' for name, count in picks.most_common())
             tried = any(run.outcome.choice and run.outcome.choice.candidates for run in row.runs)
-            how = ", chosen without seeing the held-out domain" if tried else ""
+            how = ", chosen without seeing the held-out site" if tried else ""
             notes.append(f"{row.label} used {listing(tally)}{how}.")
     return notes
 

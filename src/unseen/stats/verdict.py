@@ -18,6 +18,10 @@ from unseen.support.tables import counted, ends, percent
 
 WORKS, WITH_EXCEPTIONS = "works", "works with exceptions"
 NOT_SHOWN, DOES_NOT_WORK = "not shown to work", "does not work"
+MEND_THE_DATA = (
+    "Mend the data first: keep each patient and each image at one site only, and collect every "
+    "class at every site."
+)
 _GOOD = 0.75
 """Below this balanced accuracy, the number of errors is itself an exception."""
 _GOOD_RANKING = 0.8
@@ -168,10 +172,7 @@ def _advice(scores: SiteScores, grade: str, found: list[Caution]) -> Iterator[st
     if grade not in (NOT_SHOWN, DOES_NOT_WORK):
         return
     if any(caution.is_fatal for caution in found):
-        yield (
-            "Mend the data first: keep each patient and each image at one site only, and collect "
-            "every class at every site."
-        )
+        yield MEND_THE_DATA
         if grade == NOT_SHOWN:
             return
     if scores.counted(AUROC) and (auroc := scores.mean(AUROC).mean) >= _GOOD_RANKING:

@@ -1,0 +1,122 @@
+"""A comparison's charts. Their figures come from the same calls as its tables'."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from unseen.report import charts
+from unseen.report.charts import GREY, INK, MOST_LINES, Chart, Colours, Line, Range, colours_of
+from unseen.report.feature_map import FeatureMap
+from unseen.report.ranking import Ranking
+from unseen.report.scores import Row
+from unseen.report.tables import shown
+from unseen.stats.curves import reliability_curve, roc_curve
+from unseen.stats.metrics import ACCURACY
+from unseen.support.tables import percent, points
+
+_MOST_POINTS = 60
+_LOGGED = {"source_accuracy": ("Validation accuracy (%)", 100), "loss": ("Training loss", 1)}
+_BETTER, _WORSE = "#17703a", "#b01820"
+
+
+def site_colours(ranking: Ranking) -> dict[str, str]:
+    """Where colours run out, the worst sites have them."""
+    sites = dict.fromkeys([*ranking.worst_first(), *ranking.record.data.counts])
+    return colours_of(sorted(list(sites)[:MOST_LINES]))
+
+
+def site_chart(ranking: Ranking, colours: Colours) -> Chart:
+    scores = ranking.best.scores
+    found = {site: scores.mean(names=[site]) for site in ranking.worst_first() if site in colours}
+    ranges = [
+        Range(site, score, shown(score), colours[site])
+        for site, score in found.items()
+        if site in scores.counted()
+    ]
+    note = "A bar is a 95% interval. The dashed line is guessing."
+    if len(ranges) < len(scores.counted()):
+        note += f" These are the worst of {len(scores.counted())} sites."
+    title, axis = "Each site, scored by a model that never saw it", "Balanced accuracy (%)"
+    return charts.interval_chart(title, ranges, axis, scores.guessing(), note, xlim=(0, 100))
+
+
+def method_charts(ranking: Ranking) -> Iterator[Chart]:
+    if gains := [(row.label, gain.here) for row, gain in ranking.gains.items()]:
+        ranges = [
+            Range(
+                name,
+                gain,
+                points(gain.mean),
+                _BETTER if gain.low > 0 else _WORSE if gain.high < 0 else GREY,
+            )
+            for name, gain in gains
+        ]
+        note = "A bar that crosses the dashed line is within noise."
+        axis = f"Points of {ranking.metric.words}"
+        yield charts.interval_chart(f"Gain over {ranking.baseline.method}", ranges, axis, 0, note)
+    drops = [
+        Range(row.label, score, f"{percent(source)} → {percent(score.mean)}", INK, source)
+        for row in ranking.rows
+        if (score := ranking.score(row, ACCURACY)) and (source := row.source_accuracy()) is not None
+    ]
+    if drops:
+        note = "A ring is the sites trained on, and a dot the held-out ones. The line is guessing."
+        title, guessing = "From known sites to a new one", ranking.guessing(ACCURACY)
+        yield charts.interval_chart(title, drops, "Accuracy (%)", guessing, note, xlim=(0, 100))
+
+
+def threshold_charts(ranking: Ranking, colours: Colours) -> Iterator[Chart]:
+    """Of the recommended method's first seed: ROC by site for two classes, or else by class."""
+    best, positive = ranking.best, ranking.point.positive
+    answers = next(iter(best.scores.together.values()))
+    if answers.probabilities is None:
+        return
+    if len(ranking.classes) == 2:
+        code = int(ranking.class_counts.argmin()) if positive is None else positive
+        curves = {d: roc_curve(best.first(d).answers, code) for d in best.cells if d in colours}
+        title = f"ROC curves for finding {ranking.classes[code]}, by site"
+    else:
+        weakest = list(best.scores.recalls)[:MOST_LINES]
+        curves = {ranking.classes[code]: roc_curve(answers, code) for code in weakest}
+        title, colours = "ROC curves, each class against the rest", class_colours(ranking)
+    if curves := {name: curve for name, curve in curves.items() if curve}:
+        yield replace(charts.roc_chart(curves, colours), title=title)
+    name = None if positive is None else ranking.classes[positive]
+    yield charts.reliability_chart(reliability_curve(answers, positive), name)
+
+
+def class_colours(ranking: Ranking) -> dict[str, str]:
+    return colours_of(ranking.classes[code] for code in ranking.best.scores.recalls)
+
+
+def map_charts(ranking: Ranking, features: FeatureMap, colours: Colours) -> Iterator[Chart]:
+    for by, colouring in features.colourings.items():
+        note = (
+            f"For {percent(colouring.alike)}% of the images, the most similar one is of the same "
+            f"{by}. Chance would give {percent(colouring.by_chance)}%."
+        )
+        used = colours if by == "site" else class_colours(ranking)
+        yield charts.scatter_chart(f"By {by}", features.points, colouring.names, used, note)
+
+
+def training_charts(row: Row, colours: Colours) -> Iterator[Chart]:
+    """A line for each run, in the colour of a site that it held out."""
+    logs = [
+        (site, pd.DataFrame(run.metrics()))
+        for run in row.runs
+        if not run.record.closed_form
+        for site in [site for site in run.record.holdout if site in colours][:1]
+    ]
+    for key, (title, scale) in _LOGGED.items():
+        series = [(site, _logged(log, key) * (1, scale)) for site, log in logs]
+        if lines := [Line(site, *values.T) for site, values in series if len(values) > 1]:
+            yield charts.line_chart(f"{title}, by held-out site", lines, "Step", title, colours)
+
+
+def _logged(log: pd.DataFrame, key: str) -> np.ndarray:
+    values = log.reindex(columns=["step", key]).to_numpy(float)
+    values = values[np.isfinite(values[:, 1])]
+    kept = np.linspace(0, len(values) - 1, min(len(values), _MOST_POINTS))
+    return values[kept.round().astype(int)]
