@@ -37,7 +37,7 @@ class Findings:
     rules: list[str]
 
     def render(self, form: str = "text", one_table: bool = False) -> str:
-        """`one_table` gives only the methods' scores: by site, or by benchmark if there are many."""
+        """`one_table` gives only the methods' scores: by site, or else by benchmark."""
         grids = self._sweep_grids()
         if one_table:
             rankings = self.comparison.rankings if self.comparison else []

@@ -45,7 +45,7 @@ def feature_map(features: np.ndarray, sites: np.ndarray, labels: np.ndarray) -> 
 
 
 def _tsne(distances: np.ndarray) -> np.ndarray:
-    """Exact t-SNE (van der Maaten and Hinton, 2008). scikit-learn's takes ten times as long here."""
+    """Exact t-SNE (van der Maaten and Hinton, 2008). scikit-learn's is too slow for a report."""
     count = len(distances)
     beyond_nearest = (distances - distances.min(1, keepdims=True)).clip(max=1e6)
     log_precision = np.full((count, 1), 3.0)

@@ -51,7 +51,7 @@ def paper_of(record: RunRecord) -> str | None:
     counts = {domain: sum(found.values()) for domain, found in record.data.counts.items()}
     if benchmark in BENCHMARKS and not BENCHMARKS[benchmark].is_whole(counts):
         return None
-    preset = preset_named(settings.preset, settings.edition)
+    preset = preset_named(settings.preset)
     theirs = preset.defaults(benchmark, record.methods)
     same = all(getattr(settings, key) == theirs[key] for key in _DEFINING if key in theirs)
     return preset.paper if same else None
