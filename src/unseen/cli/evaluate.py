@@ -4,7 +4,19 @@ from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import By, Data, DataFlags, Device, Json, Metric, ModelFolder, PointFlags
+from unseen.cli.flags import (
+    By,
+    Data,
+    DataFlags,
+    Device,
+    Json,
+    MaxError,
+    Metric,
+    ModelFolder,
+    PointFlags,
+)
+
+_NOT_ACCEPTED = 3
 
 
 def evaluate(
@@ -12,10 +24,20 @@ def evaluate(
     data: Data,
     data_flags: DataFlags,
     point_flags: PointFlags,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="METRIC=X",
+            help="An acceptance test, such as accuracy=0.9. Also balanced_accuracy, sensitivity, "
+            "specificity, recall:CLASS and error_among_answers. Repeatable. The exit status is 3 "
+            "unless all pass.",
+        ),
+    ] = None,
     domain: Annotated[
         list[str] | None, typer.Option(help="Score only this domain. Repeatable.")
     ] = None,
     metric: Metric = None,
+    max_error: MaxError = None,
     by: By = None,
     page: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write a page, with the curves.")
@@ -23,11 +45,21 @@ def evaluate(
     as_json: Json = False,
     device: Device = "auto",
 ) -> None:
-    """Score a model on labelled images: overall, for each domain and for the worst."""
+    """Score a model on labelled images, and test it against your requirements."""
     import unseen
 
-    arguments = vars(point_flags) | data_flags.arguments()
     scores = unseen.evaluate(
-        model, data, domain=domain, metric=metric, by=by, page=page, device=device, **arguments
+        model,
+        data,
+        require=require,
+        domain=domain,
+        metric=metric,
+        max_error=max_error,
+        by=by,
+        page=page,
+        device=device,
+        **vars(point_flags) | data_flags.arguments(),
     )
-    print(json.dumps(scores, indent=2) if as_json else scores)
+    print(json.dumps(scores, indent=2) if as_json else scores, flush=True)
+    if require and scores["decision"] != "pass":
+        raise typer.Exit(_NOT_ACCEPTED)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from unseen.stats import metrics
-from unseen.stats.estimates import Estimate, total
+from unseen.stats.estimates import Estimate, mean_of, total
 from unseen.stats.intervals import interval_of
 from unseen.stats.metrics import METRICS, Answers
 
@@ -42,8 +42,8 @@ class _RunningMean:
 def score(answers: Answers, names: Sequence[str], positive: int | None = None) -> dict[str, Any]:
     """The labels index `names`: the model's classes, then any that it does not know.
 
-    With two classes, sensitivity and specificity are those of class `positive`. Otherwise they
-    are means over the classes present.
+    With two classes, sensitivity and specificity are those of class `positive`, and None without
+    one. With more, they are means over the classes present.
     """
     assert answers.probabilities is not None
     confusion = np.zeros((len(names), answers.probabilities.shape[1]), int)
@@ -52,6 +52,7 @@ def score(answers: Answers, names: Sequence[str], positive: int | None = None) -
     means = {key: _RunningMean() for key in ("sensitivity", "specificity", "auroc")}
     for code in np.unique(answers.labels):
         found = {key: measure(answers, code) for key, measure in _OF_A_CLASS.items()}
+        found["recall"] = found["sensitivity"]
         classes[names[code]] = {"images": int(confusion[code].sum()), **_with_intervals(found)}
         for key, mean in means.items():
             mean.add(found[key])
@@ -62,7 +63,7 @@ def score(answers: Answers, names: Sequence[str], positive: int | None = None) -
     }
     for key in ("sensitivity", "specificity"):
         if positive is None:
-            estimates[key] = means[key].result()
+            estimates[key] = means[key].result() if has_many else None
         else:
             estimates[key] = _OF_A_CLASS[key](answers, positive)
     return {
@@ -77,6 +78,13 @@ def score(answers: Answers, names: Sequence[str], positive: int | None = None) -
 def rates(answers: Answers, positive: int) -> dict[str, Any]:
     keys = ("sensitivity", "specificity")
     return _with_intervals({key: _OF_A_CLASS[key](answers, positive) for key in keys})
+
+
+def referral_scores(answers: Answers, refer: np.ndarray) -> dict[str, Any]:
+    answered = answers[~refer]
+    error = mean_of(~answered.correct, answered.groups) if len(answered) else None
+    referred = mean_of(refer, answers.groups)
+    return _with_intervals({"referred": referred, "error_among_answers": error})
 
 
 def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:

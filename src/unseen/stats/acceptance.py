@@ -14,7 +14,6 @@ from scipy.optimize import brentq
 from scipy.special import logsumexp
 
 RISK = 0.05
-PASS, FAIL, UNDECIDED = "pass", "fail", "undecided"
 _STAKES = (np.arange(400) + 0.5) / 400
 """The shares of the wealth to bet. Averaging over them leaves nothing to tune."""
 _TINY = 1e-9
@@ -61,19 +60,17 @@ class Tally:
     def upper_bound(self) -> float:
         return 1 - self.opposite().lower_bound()
 
-    def decision(self, target: float) -> str:
-        if self.surplus(target) >= 0:
-            return PASS
-        return FAIL if self.opposite().surplus(1 - target) > 0 else UNDECIDED
-
     def growth_needed(self, target: float) -> float:
         """How many times as many groups, with results like these, would give a decision."""
         if self.rate < target:
-            return self.opposite().growth_needed(min(1 - target, self.opposite().rate))
+            return self.opposite()._growth_to_exceed(1 - target)
+        return self._growth_to_exceed(target)
+
+    def _growth_to_exceed(self, target: float) -> float:
         # A rate exactly on the target would never be decided, but the true one will lie off it.
         distances = self.right - self.rate * self.size
         error = math.sqrt(self.repeats @ np.square(distances)) / (self.repeats @ self.size)
-        target = float(np.clip(self.rate - error / 2, _TINY, min(target, 1 - _TINY)))
+        target = min(target, self.rate - error / 2)
         times = 1.0
         while self.surplus(target, times) < 0 and times < 1e6:
             times *= 1.02
