@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from unseen.data.images import decode
-from unseen.data.images.bit_depth import to_eight_bits
-from unseen.data.images.decode import Unreadable, Unused, as_image, read_file, read_image, resize
+from unseen.data.images.decode import Unreadable, as_image, read_file, read_image, resize
+from unseen.data.images.pictures import Unused
 from unseen.support.errors import UnseenError, UserError
 
 RAMP = np.arange(32 * 40).reshape(32, 40) * 255 // (32 * 40 - 1)
@@ -101,7 +101,7 @@ def test_deep_images_keep_their_contrast(values):
 def test_a_hot_pixel_or_nan_does_not_flatten_the_picture():
     values = (RAMP * 4).astype(np.float32)
     values[0, :2] = 65535, np.nan
-    assert abs(to_eight_bits(values)[1:] - RAMP[1:]).max() <= 2
+    assert abs(decoded(values)[1:, :, 0] - RAMP[1:]).max() <= 2
 
 
 @pytest.mark.parametrize("gain", [16, 257])
@@ -215,7 +215,7 @@ def test_running_out_of_memory_is_not_called_damage(monkeypatch):
     def exhausted(_):
         raise MemoryError
 
-    monkeypatch.setattr(decode, "_rgb", exhausted)
+    monkeypatch.setattr(decode, "from_pillow", exhausted)
     with pytest.raises(UnseenError, match="Memory ran out") as caught:
         as_image(encoded(Image.fromarray(COLOURS), "PNG"))
     assert not isinstance(caught.value, Unreadable)

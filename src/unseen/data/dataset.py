@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from unseen.data.images.digests import pixel_keys_of
+from unseen.data.images.intensity import IntensityRule
 from unseen.data.images.sequences import Images, chosen
 from unseen.data.names import header_key
 from unseen.support.errors import listing, unknown_name
@@ -90,6 +92,10 @@ class Dataset:
     """The images of a `test` folder or split. Nothing trains or validates on them."""
     class_renames: dict[str, str] = field(default_factory=dict)
     """The user's `rename` as far as it concerns classes. A model remembers it."""
+    deep: np.ndarray | None = None
+    """A `DEEP` record for each image, if any has more than 8 bits."""
+    rule: IntensityRule | None = None
+    """How `images` scales those. With none, each is scaled as `read_image` does."""
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -132,6 +138,7 @@ class Dataset:
             paths=tuple(self.paths[row] for row in rows),
             digests=self.digests[rows],
             sizes=self.sizes[rows],
+            deep=None if self.deep is None else self.deep[rows],
             label=self.label.subset(rows),
             domain=self.domain.subset(rows),
             group=self.group and self.group.subset(rows),
@@ -147,6 +154,13 @@ class Dataset:
         counts = np.zeros((len(self.domains), len(self.classes)), np.int64)
         np.add.at(counts, (self.domain.codes, self.label.codes), 1)
         return counts
+
+    @cached_property
+    def pixel_keys(self) -> np.ndarray:
+        """What names each picture of `images` in caches. For an 8-bit image, its digest."""
+        if self.deep is None:
+            return self.digests
+        return pixel_keys_of(self.digests, self.deep, self.rule)
 
     @cached_property
     def fingerprint(self) -> str:

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from unseen.data.dataset import Dataset, Images, Problem, column_of
-from unseen.data.images.decode import Unused
-from unseen.data.images.digests import Scan, scan_files, scan_memory
-from unseen.data.images.sequences import MISSING, FileImages, chosen, file_stamp
+from unseen.data.images.pictures import Unused
+from unseen.data.images.scan import Scan, scan_files, scan_memory
+from unseen.data.images.sequences import MISSING, chosen, file_stamp
 from unseen.data.readers.listing import Listing
 from unseen.support.errors import listing
 
@@ -39,16 +39,13 @@ class Survey:
 
 def build(found: Listing, source: str, accept_truncated: bool) -> Survey:
     """Decode what was listed. `source` names the scan in the cache."""
-    stamps = np.zeros((0, 2), np.int64)
     images: Images | None = found.images
     if images is None:
-        stamps = np.fromiter(map(file_stamp, found.paths), np.dtype((np.int64, 2)))
-        images = FileImages(found.paths, stamps, accept_truncated)
-        scan = scan_files(images, source)
+        images, scan = scan_files(found.paths, source, accept_truncated)
     else:
         scan = scan_memory(images)
 
-    bad = _bad_rows(found, scan, stamps)
+    bad = _bad_rows(found, scan)
     kept = [row for row in range(len(found.paths)) if row not in bad]
     if found.images is None and not found.keeps_order:
         # torchvision's ImageFolder order, on which DomainBed's splits depend.
@@ -60,6 +57,7 @@ def build(found: Listing, source: str, accept_truncated: bool) -> Survey:
     rows = np.array(kept, np.int64)
 
     paths = [found.paths[row] for row in kept]
+    names = [(found.typed_paths or found.paths)[row] for row in kept]
     group = None
     if found.groups is not None:
         # An image with no group stands alone, under a name that does not depend on its place.
@@ -70,6 +68,7 @@ def build(found: Listing, source: str, accept_truncated: bool) -> Survey:
         paths=tuple(paths),
         digests=scan.digests[rows],
         sizes=scan.sizes[rows],
+        deep=scan.deep[rows] if (scan.deep["hash"] != b"").any() else None,
         label=column_of([found.labels[row] for row in kept]),
         domain=column_of([found.domains[row] for row in kept]),
         group=group,
@@ -77,8 +76,13 @@ def build(found: Listing, source: str, accept_truncated: bool) -> Survey:
             name: column_of([values[row] or "(unknown)" for row in kept])
             for name, values in found.factors.items()
         },
-        problems=(*bad.values(), *found.problems, *_partly_used(paths, scan.unused[rows])),
-        typed_paths=tuple(found.typed_paths[row] for row in kept) if found.typed_paths else None,
+        problems=(
+            *bad.values(),
+            *found.problems,
+            *_partly_used(names, scan.unused[rows]),
+            *_blank([names[row] for row in np.flatnonzero(scan.is_blank[rows])]),
+        ),
+        typed_paths=tuple(names) if found.typed_paths else None,
         columns={
             title: column_of([values[row] for row in kept])
             for title, values in _other_columns(found).items()
@@ -104,10 +108,20 @@ def _partly_used(paths: list[str], unused: np.ndarray) -> Iterator[Problem]:
             )
 
 
-def _bad_rows(found: Listing, scan: Scan, stamps: np.ndarray) -> dict[int, Problem]:
+def _blank(files: list[str]) -> Iterator[Problem]:
+    for file in files:
+        yield Problem(
+            "blank",
+            file,
+            f"{file} decodes to a blank: the whole picture has one colour. If it should show "
+            "something, export it again. If not, remove it.",
+        )
+
+
+def _bad_rows(found: Listing, scan: Scan) -> dict[int, Problem]:
     bad = {}
     for row, path in enumerate(found.paths):
-        if row in scan.failures and found.images is None and tuple(stamps[row]) == MISSING:
+        if row in scan.failures and found.images is None and file_stamp(path) == MISSING:
             kind, cause = "missing_file", "no such file" if path else "the path is empty"
         elif row in scan.failures:
             kind, cause = "unreadable", scan.failures[row]

@@ -19,7 +19,7 @@ from unseen.data.benchmarks.catalogue import (
     MNIST_FILES,
 )
 from unseen.data.dataset import Dataset, column_of
-from unseen.data.images.digests import scan_memory
+from unseen.data.images.scan import scan_memory
 from unseen.data.images.sequences import MemoryImages
 from unseen.support.errors import UserError
 

@@ -3,55 +3,57 @@
 import io
 import logging
 import os
+import re
 import threading
 import warnings
-from contextlib import suppress
-from enum import IntFlag, auto
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
-from unseen.data.images import bit_depth as depth
-from unseen.data.images.dicom import dicom_picture, is_dicom, read_tags
+from unseen.data.images import deep_formats, tiff
+from unseen.data.images.bit_depth import deep_image_of
+from unseen.data.images.dicom import dicom_picture, is_dicom
+from unseen.data.images.intensity import IntensityRule
+from unseen.data.images.pictures import (
+    TOO_LARGE,
+    Unused,
+    from_bands,
+    from_pillow,
+    noting,
+    room_for,
+)
 from unseen.data.other_formats import format_advice
 from unseen.support.errors import UnseenError, UserError, import_extra
 
-MAX_PIXELS = 175_000_000
-
 DECODER: dict[str, Any] = {
-    "version": 1,
+    "version": 2,
     "orientation": "exif",
     "background": "white",
     "frame": 0,
-    "full_scales": list(depth.FULL_SCALES),
-    "least_spread": depth.LEAST_SPREAD,
-    "stretch_percentiles": list(depth.STRETCH_PERCENTILES),
     "resize": "bilinear",
 }
-"""What decides a decoded picture. It is saved with each model and keys the caches."""
+"""What decides a decoded picture, besides a model's `IntensityRule`. It keys the scans."""
 
 # Not all that Pillow knows: some of its readers start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-_TIFF_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_DEEP_PNG = (b"IHDR\x10\x02", b"IHDR\x10\x06")
-_TAG, _WHITE_IS_ZERO = ExifTags.Base, 0
+_END_OF_JPEG = b"\xff\xd9"
+_NO_MEMORY = re.compile(
+    r"(out of|insufficient|not enough) memory|(cannot|unable to) allocate|failed to map segment",
+    re.IGNORECASE,
+)
+_VERY_TALL = 1 << 16
 _TRUNCATION_SWITCH = threading.Lock()
 
-# MAX_PIXELS takes the place of this warning.
+# `room_for` takes the place of this warning, and `Unreadable` that of the libraries' logs.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-logging.getLogger("PIL.TiffImagePlugin").addHandler(logging.NullHandler())  # it logs many bands
-
-
-class Unused(IntFlag):
-    """What a file holds beyond its picture. A decoded picture has this as `info["unused"]`."""
-
-    FRAMES = auto()
-    BANDS = auto()
-    ALPHA = auto()
+for _library in ("PIL.TiffImagePlugin", "tifffile", "imagecodecs"):
+    logging.getLogger(_library).addHandler(logging.NullHandler())
 
 
 class Unreadable(UserError):
@@ -74,8 +76,8 @@ def read_file(path: str, accept_truncated: bool = False) -> Image.Image:
     try:
         if not Path(path).is_file():
             raise Unreadable(path, "it is not a file" if Path(path).exists() else "no such file")
-        with Path(path).open("rb") as stream:
-            return _decode_or_name(stream, path, accept_truncated)
+        with Path(path).open("rb") as stream, _naming(path):
+            return _decode(stream, accept_truncated)
     except OSError as error:
         raise Unreadable(path, str(error.strerror).lower()) from error
 
@@ -85,17 +87,17 @@ def as_image(source: Any) -> Image.Image:
     if isinstance(source, str | os.PathLike):
         return read_image(source)
     if hasattr(source, "read"):
-        name = str(getattr(source, "name", "the open file"))
-        return _decode_or_name(io.BytesIO(contents_of(source)), name, False)
+        content = contents_of(source)
+        with _naming(str(getattr(source, "name", "the open file"))):
+            return _decode(io.BytesIO(content), False)
     if isinstance(source, bytes | bytearray | memoryview):
-        return _decode_or_name(io.BytesIO(source), "the bytes given", False)
+        with _naming("the bytes given"):
+            return _decode(io.BytesIO(source), False)
     if isinstance(source, dict) and source.keys() >= {"bytes", "path"}:  # Hugging Face's form
         return as_image(source["bytes"] or source["path"])
     if isinstance(source, Image.Image):
-        try:
-            return _upright_rgb(source.copy())
-        except (OSError, ValueError) as error:
-            raise Unreadable("the PIL image given", str(error)) from error
+        with _naming("the PIL image given"):
+            return _from_image(source)
     if hasattr(source, "detach"):
         tensor = source.detach().cpu()
         values = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
@@ -114,25 +116,31 @@ def contents_of(file: Any) -> bytes:
 
 def resize(image: Image.Image, size: int) -> np.ndarray:
     """uint8 3×size×size, resized straight to the square with no crop."""
+    if image.height > _VERY_TALL:  # Widening a thin image first could take gigabytes.
+        image = image.resize((image.width, size), Image.Resampling.BILINEAR)
     square = image.resize((size, size), Image.Resampling.BILINEAR)
     return np.asarray(square).transpose(2, 0, 1).copy()
 
 
-def _decode_or_name(stream: BinaryIO, name: str, accept_truncated: bool) -> Image.Image:
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
     try:
-        return _decode(stream, accept_truncated)
+        yield
     except UserError as error:
         raise Unreadable(name, str(error).rstrip(".")) from error
     except UnidentifiedImageError as error:
         advice = f". {format_advice([name])}".rstrip(". ")
         raise Unreadable(name, f"it is not an image, or not in a known format{advice}") from error
-    except MemoryError as error:  # The file may be sound, so --skip-bad must not drop it.
-        raise UnseenError(
-            f"Memory ran out while decoding {name}. Free some, or scale that image down."
-        ) from error
     except Image.DecompressionBombError as error:
-        raise Unreadable(name, str(_too_large())) from error
+        raise Unreadable(name, TOO_LARGE) from error
     except Exception as error:  # On damaged files, decoders raise errors of every type.
+        if isinstance(error, MemoryError) or _NO_MEMORY.search(str(error)):
+            # The file may be sound, so --skip-bad must not drop it.
+            raise UnseenError(
+                f"Memory ran out while decoding {name}. Free some, or scale that image down."
+            ) from error
+        if isinstance(error, ImportError):
+            raise UnseenError(f"Reading {name} needs {error.name}. Install it with pip.") from error
         raise Unreadable(name, f"it is damaged or cut short ({error})") from error
 
 
@@ -143,57 +151,59 @@ def _decode(stream: BinaryIO, accept_truncated: bool) -> Image.Image:
     if head.startswith(b"version https://git-lfs"):
         raise UserError("it is a Git LFS pointer; fetch the images with `git lfs pull`")
     if is_dicom(head):
-        tags = read_tags(stream)
-        _require_size((int(tags.get("Columns") or 0), int(tags.get("Rows") or 0)))
-        picture = dicom_picture(read_tags(stream, pixels=True)).convert("RGB")
-        return _noting(picture, Unused.FRAMES, int(tags.get("NumberOfFrames") or 1) > 1)
+        return dicom_picture(stream)
     formats: tuple[str, ...] = _FORMATS
     if head[4:8] == b"ftyp" and head[8:12] in _HEIC_BRANDS and b"avif" not in head[:40]:
         _register_heic()
         formats = ("HEIF",)
+    other_reader = tiff.tiff_picture if tiff.is_tiff(head) else deep_formats.reader_for(head)
     try:
-        image: Any = Image.open(stream, formats=formats)
-    except UnidentifiedImageError:
-        if not head.startswith(_TIFF_MARKS):
+        image = Image.open(stream, formats=formats)
+        if not (tiff.is_unusual(image) or deep_formats.is_deep(image, stream)):
+            return _by_pillow(image, stream, accept_truncated)
+    except (OSError, ValueError, SyntaxError) as error:
+        # Pillow refuses some sound files, such as a 12-bit JPEG or a PNG with a long comment.
+        if other_reader is None or isinstance(error, UserError) or "truncated" in str(error):
             raise
-        return _unusual_tiff(stream)
-    _require_size(image.size)
-    tags = dict(image.tag_v2) if image.format == "TIFF" else {}
-    is_deep = 16 in tags.get(_TAG.BitsPerSample, ()) or head[12:16] + head[24:26] in _DEEP_PNG
-    if is_deep and image.mode in ("RGB", "RGBA"):
-        picture = _deep_colour(image, stream)
-    else:
-        picture = _loaded(image, stream, accept_truncated)
-    # Pillow inverts only where the pixels have up to 8 bits.
-    if tags.get(_TAG.PhotometricInterpretation) == _WHITE_IS_ZERO and image.mode[0] in "IF":
-        picture = ImageOps.invert(picture)
-    _noting(
-        picture, Unused.BANDS, tags.get(_TAG.SamplesPerPixel, 1) > len({*image.getbands()} - {"X"})
-    )
+    assert other_reader
+    return other_reader(stream)
+
+
+def _by_pillow(image: Image.Image, stream: BinaryIO, accept_truncated: bool) -> Image.Image:
+    with room_for(*image.size):
+        try:
+            picture = from_pillow(image)
+        except OSError as error:
+            if "truncated" not in str(error).lower():
+                raise
+            whole = _as_far_as_it_goes(stream) if accept_truncated else _closed_jpeg(image, stream)
+            if whole is None:
+                raise
+            picture = whole
     with suppress(Exception):  # A damaged second frame does not harm the first.
-        _noting(picture, Unused.FRAMES, getattr(image, "is_animated", False))
+        noting(picture, Unused.FRAMES, getattr(image, "is_animated", False))
     return picture
 
 
-def _noting(picture: Image.Image, unused: Unused, applies: bool) -> Image.Image:
-    if applies:
-        picture.info["unused"] = picture.info.get("unused", 0) | unused.value
-    return picture
+def _as_far_as_it_goes(stream: BinaryIO) -> Image.Image:
+    with _TRUNCATION_SWITCH:  # It is global, so it is on only for a file that needs it.
+        before, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, True
+        try:
+            return from_pillow(Image.open(stream, formats=_FORMATS))
+        finally:
+            ImageFile.LOAD_TRUNCATED_IMAGES = before
 
 
-def _loaded(image: Image.Image, stream: BinaryIO, accept_truncated: bool) -> Image.Image:
-    try:
-        image.load()
-    except OSError as error:
-        if not (accept_truncated and "truncated" in str(error).lower()):
-            raise
-        with _TRUNCATION_SWITCH:  # It is global, so it is on only for a file that needs it.
-            before, ImageFile.LOAD_TRUNCATED_IMAGES = ImageFile.LOAD_TRUNCATED_IMAGES, True
-            try:
-                return _upright_rgb(Image.open(stream, formats=_FORMATS))
-            finally:
-                ImageFile.LOAD_TRUNCATED_IMAGES = before
-    return _upright_rgb(image)
+def _closed_jpeg(image: Image.Image, stream: BinaryIO) -> Image.Image | None:
+    """A JPEG that lacks only its end marker. Then more bytes before the marker change nothing."""
+    if image.format not in ("JPEG", "MPO"):
+        return None
+    content = contents_of(stream).removesuffix(b"\xff")
+    closed, padded = (
+        from_pillow(Image.open(io.BytesIO(content + more + _END_OF_JPEG), formats=["JPEG"]))
+        for more in (b"", bytes(range(255)) * 4)
+    )
+    return closed if closed.tobytes() == padded.tobytes() else None
 
 
 @cache
@@ -201,106 +211,28 @@ def _register_heic() -> None:
     import_extra("pillow_heif", "heic", "Reading HEIC").register_heif_opener()
 
 
-def _too_large() -> UserError:
-    return UserError(f"it is over the limit of {MAX_PIXELS // 10**6} megapixels; scale it down")
-
-
-def _require_size(size: tuple[int, int]) -> None:
-    if size[0] * size[1] > MAX_PIXELS:
-        raise _too_large()
-
-
-def _deep_colour(image: Any, stream: BinaryIO) -> Image.Image:
-    """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data nearly black."""
-    import imagecodecs
-
-    if image.format == "TIFF":
-        return _unusual_tiff(stream)
-    stream.seek(0)
-    values = imagecodecs.png_decode(stream.read())
-    # Asking for the EXIF block of a PNG that has none so far makes Pillow decode it all.
-    turn = Image.Image.getexif(image).get(_TAG.Orientation, 1)
-    return _from_deep(values, image.has_transparency_data, turn)
-
-
-def _unusual_tiff(stream: BinaryIO) -> Image.Image:
-    """Colour of 16 bits or more, and grey in several bands."""
-    from tifffile import EXTRASAMPLE, TiffFile
-
-    stream.seek(0)
-    with TiffFile(stream, name="image") as tiff:
-        page: Any = tiff.pages.first
-        _require_size((page.imagewidth, page.imagelength * page.imagedepth))
-        if (bands := page.samplesperpixel) > 4 or bands == 2:
-            raise UserError(
-                f"it is a TIFF with {bands} bands, and a model takes one or three; save the "
-                "bands that you want as grey or RGB"
-            )
-        values = page.asarray(squeeze=False)[:, 0].transpose(1, 2, 0, 3)
-        values = values.reshape(page.imagelength, page.imagewidth, bands)
-        has_alpha = bands == 4 and EXTRASAMPLE.UNSPECIFIED not in page.extrasamples
-        picture = _from_deep(values, has_alpha, int(page.tags.valueof(_TAG.Orientation, 1)))
-        _noting(picture, Unused.BANDS, bands == 4 and not has_alpha)
-        return _noting(picture, Unused.FRAMES, tiff.pages.is_multipage)
-
-
-def _from_deep(values: np.ndarray, has_alpha: bool, orientation: int) -> Image.Image:
-    colour = values[..., :3] if values.shape[2] > 1 else values[..., 0]
-    picture = Image.fromarray(colour if colour.dtype == np.uint8 else depth.to_eight_bits(colour))
-    if has_alpha:
-        alpha = (
-            values[..., 3] >> 8
-            if values.dtype == np.uint16
-            else depth.to_eight_bits(values[..., 3])
-        )
-        picture.putalpha(Image.fromarray(alpha.astype(np.uint8)))
-    picture.getexif()[_TAG.Orientation] = orientation
-    return _upright_rgb(picture)
-
-
-def _upright_rgb(image: Image.Image) -> Image.Image:
-    image.load()
-    with suppress(Exception):  # Viewers show a picture whose EXIF block is damaged.
-        ImageOps.exif_transpose(image, in_place=True)
-    rgb = _rgb(image)
-    rgb.info = {}  # or a damaged block's orientation would be applied again when it is passed in
-    # Real transparency is nearly all clear or opaque.
-    partial = sum(image.getchannel("A").histogram()[1:240]) if image.mode.endswith("A") else 0
-    return _noting(rgb, Unused.ALPHA, 2 * partial > image.width * image.height)
-
-
-def _rgb(image: Image.Image) -> Image.Image:
-    if image.mode == "F" or image.mode.startswith("I"):
-        values = np.asarray(image)
-        grey = depth.to_eight_bits(values)
-        if "transparency" in image.info:
-            grey[values == image.info["transparency"]] = 255
-        return Image.fromarray(grey).convert("RGB")
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
-    return image.convert("RGB")
+def _from_image(image: Image.Image) -> Image.Image:
+    # Pillow hands `info` on to edited copies, to which the deep values no longer belong.
+    if deep := deep_image_of(image):
+        own = deep.picture(deep.window) if deep.window else IntensityRule.per_image().apply(image)
+        if (own.size, own.tobytes()) == (image.size, image.tobytes()):
+            return deep.picture()
+    # An image that is opened but not yet loaded can still be saved from Pillow's misreading.
+    file = getattr(image, "fp", None) if getattr(image, "tile", None) and not image.tell() else None
+    if file and (tiff.is_unusual(image) or deep_formats.is_deep(image, file)):
+        return _decode(io.BytesIO(contents_of(file)), False)
+    return from_pillow(image.copy())
 
 
 def _from_array(values: np.ndarray, channels_first: bool) -> Image.Image:
     shape = values.shape
     if values.ndim == 3 and shape[0] <= 4 and (shape[2] > 4 or channels_first):
         values = values.transpose(1, 2, 0)
-    if values.ndim == 3 and values.shape[2] == 1:
-        values = values[..., 0]
     is_picture = values.ndim == 2 or (values.ndim == 3 and values.shape[2] <= 4)
     if not is_picture or not values.size or values.dtype.kind not in "buif":
         raise Unreadable(
             f"an array of {values.dtype} with shape {shape}",
             "an image is numbers of shape H×W, H×W×C or C×H×W, with up to 4 channels",
         )
-    if values.dtype != np.uint8:
-        least, most = values.min(), values.max()
-        # Interpolation leaves values a little outside 0-1.
-        if values.dtype.kind in "bf" and least >= -0.25 and most <= 1.25:
-            values = depth.between(values, 0, 1)
-        elif least >= 0 and most <= 255:
-            values = depth.between(values, 0, 255)
-        else:
-            values = depth.to_eight_bits(values)
-    return _rgb(Image.fromarray(values))
+    # The picture keeps its values, and the caller may use the same array for the next image.
+    return from_bands(values if values.dtype == np.uint8 else values.copy(), is_array=True)

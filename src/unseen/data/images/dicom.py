@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image
 
-from unseen.data.images.bit_depth import between, to_eight_bits
+from unseen.data.images.bit_depth import DeepImage, between, full_scale
+from unseen.data.images.pictures import Unused, from_bands, noting, room_for
 from unseen.support.errors import UserError, import_extra
 
 _FUNCTIONAL_GROUPS = ("SharedFunctionalGroupsSequence", "PerFrameFunctionalGroupsSequence")
@@ -41,27 +42,92 @@ def tag_text(path: str, keyword: str) -> str | None:
     return None
 
 
-def dicom_picture(tags: Any) -> Image.Image:
+def dicom_picture(stream: BinaryIO) -> Image.Image:
     """The first frame: rescaled, windowed, and inverted if it is MONOCHROME1."""
+    header = read_tags(stream)
+    with room_for(int(header.get("Columns") or 0), int(header.get("Rows") or 0)):
+        picture = _shown(read_tags(stream, pixels=True))
+    return noting(picture, Unused.FRAMES, int(header.get("NumberOfFrames") or 1) > 1)
+
+
+def _shown(tags: Any) -> Image.Image:
     from pydicom import pixels
 
     frame = _first_frame(tags)
     if tags.PhotometricInterpretation == "PALETTE COLOR":
         frame = pixels.apply_color_lut(frame, tags)
     if frame.ndim == 3:
-        return Image.fromarray(frame if frame.dtype == np.uint8 else to_eight_bits(frame))
+        return from_bands(frame)
+    if tags.get("BitsStored") == 1:
+        frame = frame * np.uint8(255)
 
+    # Either tag asks for one inversion, and a file that has both still means one.
+    inverted = (
+        tags.PhotometricInterpretation == "MONOCHROME1"
+        or tags.get("PresentationLUTShape") == "INVERSE"
+    )
+    padding = _padding(frame, tags)
     values = pixels.apply_modality_lut(frame, tags)
+    grey = _windowed(values, tags)
+    if grey is None and values.dtype != np.uint8:
+        return DeepImage(values, missing=padding, inverted=inverted).picture()
+    grey = values if grey is None else grey
+    grey = 255 - grey if inverted else grey
+    return from_bands(grey if padding is None else np.where(padding, np.uint8(0), grey))
+
+
+def _padding(frame: np.ndarray, tags: Any) -> np.ndarray | None:
+    """The pixels outside the scanned field, such as the corners of a CT slice."""
+    prefix = {"f4": "Float", "f8": "DoubleFloat"}.get(frame.dtype.str[1:], "")
+    ends = [tags.get(f"{prefix}PixelPadding{name}") for name in ("Value", "RangeLimit")]
+    if ends[0] is None:
+        return None
+    ends = [end for end in ends if end is not None]
+    if not prefix:  # Writers often give the value the wrong sign, or no type at all.
+        whole = [int.from_bytes(end, "little") if isinstance(end, bytes) else end for end in ends]
+        ends = np.array(whole).astype(f"{frame.dtype.kind}{max(frame.itemsize, 2)}").tolist()
+    return (frame >= min(ends)) & (frame <= max(ends))
+
+
+def _windowed(values: np.ndarray, tags: Any) -> np.ndarray | None:
+    """8 bits by the first VOI table or window, if there is one. The formulas are PS3.3 C.11.2's.
+
+    pydicom's own functions wrap the index of an 8-bit table, and undo a negative slope.
+    """
     if tags.get("VOILUTSequence"):
-        bits = tags.VOILUTSequence[0].LUTDescriptor[2]
-        grey = between(pixels.apply_voi(np.rint(values).astype(np.int64), tags), 0, 2**bits - 1)
-    elif tags.get("WindowCenter") is not None and np.all(tags.get("WindowWidth")):
-        # The window's output range depends on other tags, so find it from two extreme inputs.
-        black, white = sorted(pixels.apply_windowing(np.array([-1e12, 1e12]), tags))
-        grey = between(pixels.apply_windowing(values, tags), black, white)
-    else:
-        grey = values if values.dtype == np.uint8 else to_eight_bits(values)
-    return Image.fromarray(255 - grey if tags.PhotometricInterpretation == "MONOCHROME1" else grey)
+        first, table = _voi_table(tags)
+        return table[np.nan_to_num(np.rint(values) - first).clip(0, len(table) - 1).astype(int)]
+    if tags.get("WindowCenter") is None or tags.get("WindowWidth") is None:
+        return None
+    centre, width = (float(np.ravel(value)[0]) for value in (tags.WindowCenter, tags.WindowWidth))
+    if not width > 0:
+        return None
+    function = str(tags.get("VOILUTFunction", "LINEAR")).upper()
+    if function == "SIGMOID":
+        return between(np.tanh(2 * (values - centre) / width), -1, 1)
+    # LINEAR is defined for whole numbers, and would turn floats in 0-1 into black and white.
+    is_exact = function == "LINEAR_EXACT" or (width <= 2 and bool(np.any(values % 1)))
+    black = centre - width / 2
+    return between(values, black, black + (width if is_exact or width < 1 else width - 1))
+
+
+def _voi_table(tags: Any) -> tuple[int, np.ndarray]:
+    """The first value that the table maps, and its entries as 8 bits."""
+    item = tags.VOILUTSequence[0]
+    count, first, bits = item.LUTDescriptor
+    count = count % 2**16 or 2**16
+    may_be_negative = tags.get("PixelRepresentation") == 1 or tags.get("RescaleIntercept", 0) < 0
+    if may_be_negative and first >= 2**15:
+        first -= 2**16
+    entries = item.LUTData
+    if isinstance(entries, bytes):
+        word = "<u2" if tags.file_meta.TransferSyntaxUID.is_little_endian else ">u2"
+        entries = np.frombuffer(entries, word if len(entries) >= 2 * count else "u1")
+    entries = np.ravel(entries)[:count].astype(np.uint16)
+    # Some tables declare 16 bits and use 12, or declare 8 and use 16.
+    most = int(entries.max())
+    is_misdeclared = not 2**bits / 16 < most < 2**bits
+    return first, between(entries, 0, full_scale(most) if is_misdeclared else 2**bits - 1)
 
 
 def _first_frame(tags: Any) -> np.ndarray:

@@ -1,76 +1,82 @@
-"""Decoding every image once, to learn its size, a hash of its pixels, and whether it reads."""
+"""Hashes of pictures: one that tells images apart, and one that keys caches."""
 
 import hashlib
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
 
-from unseen.data.dataset import Images
-from unseen.data.images.decode import DECODER, Unreadable
-from unseen.data.images.sequences import FileImages, map_images
-from unseen.support.cache import cache_folder
-from unseen.support.files import fingerprint
-from unseen.support.progress import progress
-from unseen.support.row_store import ABSENT, RowStore
+from unseen.data.images.bit_depth import DeepImage, Levels, deep_image_of, own_window, strips
+from unseen.data.images.intensity import IntensityRule
 
-FORMAT = 3
-_RECORD = np.dtype([("digest", "S32"), ("size", np.int32, 2), ("unused", np.uint8)])
+DEEP = np.dtype([("hash", "S32"), ("levels", np.float64, len(Levels._fields))])
+"""What a scan keeps of an image of more than 8 bits. For any other, the hash is empty."""
+_MANY_SHADES = 16
 
 
-@dataclass(frozen=True)
-class Scan:
-    digests: np.ndarray
-    sizes: np.ndarray
-    unused: np.ndarray
-    """What each file holds beyond its picture, as `Unused` flags."""
-    failures: dict[int, str]
-    """Why each unreadable row is so."""
+def digest_of(picture: Image.Image) -> str:
+    """The same for copies of an image, in any format and under any intensity rule."""
+    deep = deep_image_of(picture)
+    if deep is None:
+        return hash_of_pixels(picture)
+    # Where 8 bits keep the level, they identify the image, and also its 8-bit copy.
+    window, is_full_scale = deep.per_image_window()
+    if is_full_scale:
+        if deep.window != window or deep.missing is not None:
+            picture = replace(deep, missing=None).picture(window)
+        shades = np.count_nonzero(np.reshape(picture.histogram(), (3, -1)).any(axis=0))
+        if shades > _MANY_SHADES or _has_eight_bits(deep, window[1]):
+            return hash_of_pixels(picture)
+    return hash_of_values(deep)
 
 
-def digest_of(image: Image.Image) -> str:
-    digest = hashlib.sha256(repr(image.size).encode())
-    digest.update(image.tobytes())
+def pixel_key_of(picture: Image.Image, rule: IntensityRule | None) -> str:
+    """The same for images that `rule` turns into the same picture."""
+    deep = deep_image_of(picture)
+    if deep is None:
+        return hash_of_pixels(picture)
+    return _pixel_key(hash_of_values(deep), deep.levels, rule)
+
+
+def pixel_keys_of(digests: np.ndarray, deep: np.ndarray, rule: IntensityRule | None) -> np.ndarray:
+    """`pixel_key_of` each scanned image, without decoding it again."""
+    keys = digests.copy()
+    for row in np.flatnonzero(deep["hash"] != b""):
+        levels = Levels(*deep["levels"][row].tolist())
+        keys[row] = _pixel_key(deep["hash"][row].decode(), levels, rule)
+    return keys
+
+
+def hash_of_pixels(picture: Image.Image) -> str:
+    digest = hashlib.sha256(repr(picture.size).encode())
+    for rows in strips(picture.height, picture.width):
+        digest.update(picture.crop((0, rows.start, picture.width, rows.stop)).tobytes())
     return digest.hexdigest()[:32]
 
 
-def scan_memory(images: Images) -> Scan:
-    return _scan(images, np.zeros(len(images), _RECORD))
+def hash_of_values(deep: DeepImage) -> str:
+    """It depends on the numbers, and not on their type or byte order."""
+    digest = hashlib.sha256(repr((deep.values.shape, deep.inverted)).encode())
+    for plane, kind in ((deep.values, "<f8"), (deep.missing, "u1"), (deep.alpha, "u1")):
+        digest.update(b"|")
+        if plane is not None:
+            for rows in strips(len(plane), plane[0].size):
+                digest.update(plane[rows].astype(kind).tobytes())
+    return digest.hexdigest()[:32]
 
 
-def scan_files(images: FileImages, source: str) -> Scan:
-    """Scan the files that no earlier scan of `source` saw with this size and time."""
-    key = fingerprint(FORMAT, DECODER, source, images.accept_truncated)
-    store = RowStore(cache_folder("scans") / key, (_RECORD.itemsize,), np.uint8)
-    identities = zip(images.paths, images.stamps.tolist(), strict=True)
-    files = np.array([fingerprint(*identity) for identity in identities], "S32")
-    rows = np.zeros((len(images), _RECORD.itemsize), np.uint8)
-    found = store.find(files)
-    known = found.positions != ABSENT
-    rows[known] = found.read(found.positions[known])
-    try:
-        return _scan(images, rows.view(_RECORD)[:, 0])
-    finally:  # An interrupted scan keeps what it has learned.
-        learned = ~known & (rows[:, 0] != 0)
-        with suppress(OSError):  # On a full disk the next load is merely slower.
-            store.add(files[learned], rows[learned])
+def _pixel_key(values_hash: str, levels: Levels, rule: IntensityRule | None) -> str:
+    # By the window, and not the whole rule, so that folds share their cached features.
+    if rule and rule.by_extremes:
+        scaling = ["by extremes", float(levels.is_float), float(levels.array_scale)]
+    else:
+        scaling = list(map(float, rule.window_for(levels) if rule else own_window(levels)))
+    return hashlib.sha256(repr((values_hash, scaling)).encode()).hexdigest()[:32]
 
 
-def _scan(images: Images, records: np.ndarray) -> Scan:
-    """Fill in the records that have no digest yet."""
-    failures = {}
-
-    def describe(row: int) -> None:
-        try:
-            image = images[row]
-            records[row] = digest_of(image), image.size, image.info.get("unused", 0)
-        except Unreadable as error:
-            failures[row] = error.reason
-
-    pending = np.flatnonzero(records["digest"] == b"").tolist()
-    with progress("Checking images", len(pending)) as advance:
-        for _ in map_images(images, describe, pending):
-            advance(1)
-    sizes = records["size"].astype(np.int64)
-    return Scan(records["digest"].copy(), sizes, records["unused"], failures)
+def _has_eight_bits(deep: DeepImage, scale: float) -> bool:
+    """Whether these are 8-bit values in a wider type, as in most tensors."""
+    if scale > 255:
+        return False
+    pieces = (deep.values[rows] * (255 / scale) for rows in strips(*deep.values.shape[:2]))
+    return all(np.allclose(piece, np.rint(piece), rtol=0, atol=1e-4) for piece in pieces)

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from unseen.data.dataset import Dataset, Images
-from unseen.data.images.decode import DECODER, resize
+from unseen.data.images.decode import resize
 from unseen.data.images.sequences import FileImages, map_images
 from unseen.support.cache import cache_folder
 from unseen.support.errors import UserError
@@ -16,7 +16,7 @@ from unseen.support.files import fingerprint
 from unseen.support.progress import log
 from unseen.support.row_store import ABSENT, RowStore
 
-FORMAT = 2
+FORMAT = 3
 DEFAULT_CAP_GB = 20.0
 MOST_BYTES_IN_MEMORY = 64 * 2**20
 _FEW_FILES = 256
@@ -41,7 +41,7 @@ def pixel_rows(data: Dataset, size: int) -> PixelRows:
         if size not in by_size:
             by_size[size] = _RowsInMemory(data.images, size)
         return by_size[size]
-    return _RowsOnDisk(data.images, data.digests, size)
+    return _RowsOnDisk(data.images, data.pixel_keys, size)
 
 
 def _decode_into(pixels: np.ndarray, at: np.ndarray, images: Images, rows: np.ndarray) -> None:
@@ -71,20 +71,18 @@ class _RowsInMemory:
 class _RowsOnDisk:
     """Rows are stored as they are first asked for. Those that do not fit are decoded each time."""
 
-    def __init__(self, images: Images, digests: np.ndarray, size: int) -> None:
-        self._images, self._digests = images, digests
-        key = fingerprint(FORMAT, DECODER, size, hashlib.sha256(digests.tobytes()).hexdigest())
+    def __init__(self, images: Images, keys: np.ndarray, size: int) -> None:
+        self._images, self._keys = images, keys
+        key = fingerprint(FORMAT, size, hashlib.sha256(keys.tobytes()).hexdigest())
         self._store = RowStore(cache_folder("pixels") / key, (3, size, size), np.uint8)
         self._cap = _cap_bytes()
-        for entry in self._store.folder.parent.glob("*.rows"):  # format 1, which no cap now counts
-            entry.unlink(missing_ok=True)
 
     def __len__(self) -> int:
         return len(self._images)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         rows = np.asarray(rows, np.int64)
-        found = self._store.find(self._digests[rows])
+        found = self._store.find(self._keys[rows])
         present = found.positions != ABSENT
         pixels = np.empty((len(rows), *self._store.shape), np.uint8)
         pixels[present] = found.read(found.positions[present])
@@ -93,7 +91,7 @@ class _RowsOnDisk:
         if absent.size and self._cap:
             try:
                 fitting = absent[: self._store.make_room(len(absent), self._cap)]
-                self._store.add(self._digests[rows[fitting]], pixels[fitting])
+                self._store.add(self._keys[rows[fitting]], pixels[fitting])
             except OSError as error:
                 self._cap = 0
                 log.warning("Cannot cache images (%s), so each use decodes them again.", error)

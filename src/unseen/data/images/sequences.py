@@ -1,19 +1,23 @@
 """Where a data set's pictures come from (files, or objects in memory), and reading many."""
 
+import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from PIL import Image
 
 from unseen.data.images.decode import Unreadable, as_image, read_file
+from unseen.data.images.intensity import IntensityRule
 
 Result = TypeVar("Result")
 
-MISSING = (-1, -1)
+MISSING = (-1, -1, -1, -1)
 _MOST_THREADS = 8
 _PENDING = 256
 
@@ -28,20 +32,32 @@ class Images(Protocol):
         ...
 
 
-def file_stamp(path: str) -> tuple[int, int]:
-    """A file's size and time of change, or `MISSING`."""
+def file_stamp(path: str) -> tuple[int, int, int, int]:
+    """A file's size, times of modification and of change, and inode; or `MISSING`.
+
+    Archives and copying tools set the first time, so different files often share it.
+    """
     try:
         status = os.stat(path)  # noqa: PTH116 (called for every read; Path costs more than stat)
     except (OSError, ValueError):
         return MISSING
-    return status.st_size, status.st_mtime_ns
+    return status.st_size, status.st_mtime_ns % 2**63, status.st_ctime_ns, status.st_ino % 2**63
+
+
+def file_checksum(path: str) -> bytes:
+    """Empty for a file that cannot be read."""
+    with suppress(OSError), Path(path).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:16].encode()
+    return b""
 
 
 @dataclass(frozen=True, eq=False)
 class FileImages:
     paths: Sequence[str]
     stamps: np.ndarray
+    checksums: np.ndarray
     accept_truncated: bool = False
+    rule: IntensityRule | None = None
 
     def __len__(self) -> int:
         return len(self.paths)
@@ -50,9 +66,10 @@ class FileImages:
         path = self.paths[index]
         image = read_file(path, self.accept_truncated)
         # Caches are keyed by the pixels seen at loading, and must never be filled with others.
-        if file_stamp(path) != tuple(self.stamps[index]):
+        is_touched = file_stamp(path) != tuple(self.stamps[index])
+        if is_touched and file_checksum(path) != self.checksums[index]:
             raise Unreadable(path, "it changed after the data was loaded; run the command again")
-        return image
+        return self.rule.apply(image) if self.rule else image
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,19 +94,31 @@ class MemoryImages:
 class ChosenImages:
     images: Images
     rows: np.ndarray
+    rule: IntensityRule | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: int) -> Image.Image:
-        return self.images[int(self.rows[index])]
+        image = self.images[int(self.rows[index])]
+        return self.rule.apply(image) if self.rule else image
 
 
 def chosen(images: Images, rows: np.ndarray) -> Images:
     if isinstance(images, FileImages):
         paths = tuple(images.paths[row] for row in rows.tolist())
-        return FileImages(paths, images.stamps[rows], images.accept_truncated)
+        return replace(
+            images, paths=paths, stamps=images.stamps[rows], checksums=images.checksums[rows]
+        )
+    if isinstance(images, ChosenImages):
+        return replace(images, rows=images.rows[rows])
     return images if np.array_equal(rows, range(len(images))) else ChosenImages(images, rows)
+
+
+def with_rule(images: Images, rule: IntensityRule) -> Images:
+    if isinstance(images, FileImages | ChosenImages):
+        return replace(images, rule=rule)
+    return ChosenImages(images, np.arange(len(images)), rule)
 
 
 def map_images(
