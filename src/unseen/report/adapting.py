@@ -5,7 +5,7 @@ from statistics import fmean
 
 import numpy as np
 
-from unseen.report.charts import MOST_LINES, Chart, Line, svg_points
+from unseen.report.charts import MOST_LINES, Chart, Colours, Line, line_chart
 from unseen.report.ranking import LEVEL, Ranking
 from unseen.report.scores import Row
 from unseen.runs.adapted_scores import AdaptedScores, Draws
@@ -46,17 +46,25 @@ class Adapting:
         """The recommended method's, unless it was another that was rehearsed."""
         return next(filter(None, (cls.of(ranking, r) for r in (ranking.best, *ranking.rows))), None)
 
+    def draws(self, count: int, domain: str) -> np.ndarray:
+        """The whole site's score without adapting, plus each draw's gain on its scored images."""
+        stored, name = self.by_count[count][domain], self.metric.name
+        gains = np.subtract(stored.after[name], stored.before[name])
+        return self.unadapted[domain] + gains
+
     def after(self, count: int) -> dict[str, float]:
-        return {
-            d: fmean(draws.after[self.metric.name]) for d, draws in self.by_count[count].items()
-        }
+        return {d: float(self.draws(count, d).mean().clip(0, 1)) for d in self.by_count[count]}
+
+    def usual_range(self, count: int, domain: str) -> np.ndarray:
+        return np.quantile(self.draws(count, domain), _USUAL_DRAWS).clip(0, 1)
 
     def mean(self, count: int) -> float:
         return fmean(self.after(count).values())
 
     def gain(self, count: int) -> float:
-        sites = self.by_count[count].values()
-        return self.mean(count) - fmean(fmean(each.before[self.metric.name]) for each in sites)
+        """The difference of the two means, as they are shown."""
+        before = fmean(self.unadapted[domain] for domain in self.by_count[count])
+        return (float(percent(self.mean(count))) - float(percent(before))) / 100
 
     @property
     def telling_count(self) -> int | None:
@@ -70,24 +78,20 @@ class Adapting:
         return found or ["No held-out site has enough images to rehearse adapting on."]
 
     def grid(self) -> Grid:
-        def cell(draws: Draws | None) -> str:
-            scores = draws and draws.after[self.metric.name]
-            return (
-                with_interval(fmean(scores), *np.quantile(scores, _USUAL_DRAWS))
-                if scores
-                else EMPTY
-            )
+        after = {count: self.after(count) for count in self.by_count}
 
-        columns = self.by_count.items()
+        def cell(count: int, domain: str) -> str:
+            if domain not in after[count]:
+                return EMPTY
+            return with_interval(after[count][domain], *self.usual_range(count, domain))
+
         rows = [
-            [domain, percent(score), *(cell(sites.get(domain)) for _, sites in columns)]
+            [domain, percent(score), *(cell(count, domain) for count in after)]
             for domain, score in self.unadapted.items()
         ]
-        whole = [percent(self.mean(n)) if self._is_whole(n) else EMPTY for n in self.by_count]
-        rows.append(["Mean", percent(fmean(self.unadapted.values())), *whole])
-        rows.append(
-            ["Gain", "", *(points(self.gain(n)) if sites else EMPTY for n, sites in columns)]
-        )
+        means = [percent(self.mean(n)) if self._is_whole(n) else EMPTY for n in after]
+        gains = [points(self.gain(n)) if self._is_whole(n) else EMPTY for n in after]
+        rows += [["Mean", percent(fmean(self.unadapted.values())), *means], ["Gain", "", *gains]]
         return Grid(
             f"{self.label}, adapted with images of the site itself: {self.metric.words} (%)",
             ["Site", "Not adapted", *(f"{n} labels" if n else "Unlabelled" for n in self.by_count)],
@@ -95,37 +99,22 @@ class Adapting:
             self._notes(),
         )
 
-    def chart(self) -> Chart | None:
-        """A site's line starts from its score with no adapting."""
+    def chart(self, colours: Colours | None = None) -> Chart | None:
+        """The table's figures for the worst sites, starting from those without adapting."""
         if not (counts := [count for count, sites in self.by_count.items() if count and sites]):
             return None
-
-        def line(name: str, curve: dict[int, float], band: list[tuple[int, float]]) -> Line:
-            drawn, shade = (
-                svg_points([(n / counts[-1], (score - floor) / (1 - floor)) for n, score in part])
-                for part in (curve.items(), band)
-            )
-            return Line(name, [drawn], shade, dots=drawn)
-
-        ranges = {
-            (d, n): np.quantile(draws.after[self.metric.name], _USUAL_DRAWS)
-            for n in counts
-            for d, draws in self.by_count[n].items()
-        }
-        lowest = min(*self.unadapted.values(), *(low for low, _ in ranges.values()))
-        floor, lines = min(np.floor(10 * lowest) / 10, 0.9), []
+        lines = []
         if len(self.unadapted) > 1:
-            means = {n: self.mean(n) for n in counts if self._is_whole(n)}
-            lines.append(line("Mean", {0: fmean(self.unadapted.values())} | means, []))
+            means = {0: fmean(self.unadapted.values())}
+            means |= {n: self.mean(n) for n in counts if self._is_whole(n)}
+            lines.append(Line("Mean", list(means), 100 * np.array([*means.values()]), dots=True))
         for domain in sorted(self.unadapted, key=self.unadapted.__getitem__)[: MOST_LINES - 1]:
-            own, start = [n for n in counts if (domain, n) in ranges], self.unadapted[domain]
-            low, high = ([(n, ranges[domain, n][end]) for n in own] for end in (0, 1))
-            band = [(0, start), *low, *high[::-1]] if len(self.unadapted) <= 3 else []
-            lines.append(line(domain, {0: start} | {n: self.after(n)[domain] for n in own}, band))
-        across = ("0", "labelled images from the site", str(counts[-1]))
-        return Chart(
-            f"{self.metric.heading} (%)", lines, across, (f"{100 * floor:.0f}", "100"), False
-        )
+            own = [n for n in counts if domain in self.by_count[n]]
+            scores = [(self.after(n)[domain], *self.usual_range(n, domain)) for n in own]
+            score, low, high = 100 * np.transpose([[self.unadapted[domain]] * 3, *scores])
+            lines.append(Line(domain, [0, *own], score, low, high, dots=True))
+        axes = "Labelled images from the site", f"{self.metric.heading} (%)"
+        return line_chart("After adapting to the site", lines, *axes, colours)
 
     def _is_whole(self, count: int) -> bool:
         return len(self.by_count[count]) == len(self.unadapted)
@@ -149,9 +138,9 @@ class Adapting:
 
     def _notes(self) -> list[str]:
         notes = [
-            "These are not unseen-site scores. Each is the mean over random draws of the images to "
-            "give, scored on the site's other images and groups; eight draws in ten lie within the "
-            "brackets. The gain is over the first seed's model on those same images."
+            "These are not unseen-site scores. Each is the site's score without adapting, plus the "
+            "mean gain over random draws of the images to give. A draw's gain is measured on the "
+            "site's other images and groups. Eight draws in ten lie within the brackets."
         ]
         if 0 in self.by_count:
             notes.append(

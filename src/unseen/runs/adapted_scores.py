@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict
 from unseen.support.files import write_json
 from unseen.support.records import read_validated
 
-FORMAT = 1
+FORMAT = 2
+"""It also rises when `adapt` changes, so that a new rehearsal keeps no earlier score."""
 ADAPTED = "adapted.json"
 
 

@@ -4,31 +4,29 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from more_itertools import map_reduce
 
 from unseen.data.dataset import Dataset
-from unseen.deep.training.examples import recode
-from unseen.deep.training.rebuild import reopen
-from unseen.deep.training.source_statistics import features_and_logits, source_statistics
-from unseen.linear.calibration import Calibration
-from unseen.linear.operating_point import OperatingPoint
-from unseen.model.adaptation.refit import (
+from unseen.linear.adapting.decision import calibration_at_site
+from unseen.linear.adapting.labelled import LabelledPrior, cross_validated, fit_with_labels
+from unseen.linear.adapting.site import (
     FEWEST_LABELLED,
     FEWEST_UNLABELLED,
     MOST_LABELLED,
+    MOST_UNFAMILIAR,
     MOST_UNLABELLED,
-    Labels,
+    SiteImages,
 )
-from unseen.model.adaptation.rule import Points
-from unseen.model.adaptation.statistics import Statistics
-from unseen.model.adaptation.without_labels import fit_without_labels
+from unseen.linear.adapting.unlabelled import UnlabelledPrior, fit_without_labels
+from unseen.linear.calibration import Calibration
+from unseen.linear.statistics import SourceStatistics
+from unseen.model.folder import open_model
 from unseen.report.ranking import Ranking
-from unseen.runs.adapted_scores import AdaptedScores, Draws
+from unseen.runs.adapted_scores import FORMAT, AdaptedScores, Draws
 from unseen.runs.stored import StoredRun
 from unseen.stats.metrics import AUROC, METRICS, Answers, Metric, units_of
 from unseen.support.errors import UserError
-from unseen.support.progress import progress
+from unseen.support.progress import log, progress
 
 DRAWS = 20
 _CURVE = (5, 10, 20, 50, 100, 200, 500, 1000)
@@ -50,37 +48,56 @@ def checked_counts(asked: int | Iterable[int] | None) -> list[int]:
 
 @dataclass(frozen=True)
 class HeldOutSite:
-    statistics: Statistics
+    """`given` are the rows to adapt on, and `scored` those to answer."""
+
+    statistics: SourceStatistics
     calibration: Calibration
-    points: Points
+    images: SiteImages
+    unfamiliar: np.ndarray
     labels: np.ndarray
     """As the model numbers its classes. Those that it lacks follow."""
     units: np.ndarray
 
     def before(self, scored: np.ndarray) -> Answers:
-        return self._answers(self.calibration, self.points.logits[scored], scored)
+        return self._answers(self.calibration, self.images.logits[scored], scored)
 
-    def after_unlabelled(self, given: np.ndarray, scored: np.ndarray) -> Answers:
-        rule, _ = fit_without_labels(self.statistics, self.points[given])
-        return self._answers(self.calibration, rule(self.points[scored]), scored)
+    def after_unlabelled(
+        self, given: np.ndarray, scored: np.ndarray, prior: UnlabelledPrior | None = None
+    ) -> Answers:
+        if self.unfamiliar[given].mean() > MOST_UNFAMILIAR:
+            return self.before(scored)  # `adapt` refuses these images
+        familiar = self.images[given[~self.unfamiliar[given]]]
+        logits = self.images[scored].corrected(fit_without_labels(self.statistics, familiar, prior))
+        return self._answers(self.calibration, logits, scored)
 
-    def after_labels(self, given: np.ndarray, scored: np.ndarray, calibrated: bool) -> Answers:
-        classes = np.union1d(np.arange(self.statistics.classes), self.labels[given])
-        truth = torch.from_numpy(classes.searchsorted(self.labels[given]))
-        groups, no_others = torch.from_numpy(self.units[given]), self.points[given[:0]]
-        labels = Labels(self.statistics, self.points[given], truth, groups, len(classes), no_others)
-        point = self.calibration.point if len(classes) == 2 else OperatingPoint()
-        if point.rate and point.kept_class not in truth:
-            return self.before(scored)  # `adapt` refuses these labels
-        calibration = Calibration()  # without a threshold, a fitted one would change no label
-        if point.rate or calibrated:
-            calibration = labels.calibration(labels.cross_validated(), point)
-        found = self._answers(calibration, labels.rule()(self.points[scored]), scored)
+    def after_labels(
+        self,
+        given: np.ndarray,
+        scored: np.ndarray,
+        calibrated: bool = False,
+        prior: LabelledPrior | None = None,
+    ) -> Answers:
+        """Without a threshold, calibrating changes no label, so it is done only if `calibrated`."""
+        statistics, images = self.statistics, self.images[given]
+        classes = np.union1d(np.arange(statistics.classes), self.labels[given])
+        labels, has_added = (
+            classes.searchsorted(self.labels[given]),
+            len(classes) > statistics.classes,
+        )
+        calibration = (
+            Calibration(0, self.calibration.temperature) if has_added else self.calibration
+        )
+        if calibration.point.rate or calibrated:
+            units = units_of(self.units[given], given)
+            logits = cross_validated(statistics, images, labels, units, len(classes))
+            calibration = calibration_at_site(calibration, logits, labels)
+        fit = fit_with_labels(statistics, images, labels, len(classes), prior)
+        found = self._answers(calibration, self.images[scored].corrected(fit.correction), scored)
         chances = np.zeros((len(scored), classes.max() + 1))
         chances[:, classes] = found.probabilities
         return replace(found, predicted=classes[found.predicted], probabilities=chances)
 
-    def _answers(self, calibration: Calibration, logits: torch.Tensor, rows: np.ndarray) -> Answers:
+    def _answers(self, calibration: Calibration, logits: np.ndarray, rows: np.ndarray) -> Answers:
         chances = calibration.probabilities(logits)
         return Answers(self.labels[rows], calibration.decide(chances), self.units[rows], chances)
 
@@ -92,6 +109,7 @@ def rehearse(data: Dataset, ranking: Ranking, counts: Sequence[int], device: str
     with progress("Rehearsing adapt", len(best.cells)) as advance:
         for run, domains in by_run.items():
             scores = AdaptedScores.load(run.folder)
+            scores = scores if scores.format == FORMAT else AdaptedScores()
             missing = {d: _missing(scores.sites.get(d, {}), counts, metric) for d in domains}
             if any(missing.values()):
                 for domain, site in held_out_sites(data, run, device):
@@ -102,19 +120,27 @@ def rehearse(data: Dataset, ranking: Ranking, counts: Sequence[int], device: str
 
 
 def held_out_sites(data: Dataset, run: StoredRun, device: str) -> Iterator[tuple[str, HeldOutSite]]:
-    built, calibration = reopen(run, data, device), Calibration.load(run.folder)
-    statistics = Statistics.load(run.folder) or source_statistics(built)
-    names = list(dict.fromkeys([*built.task.classes, *data.classes]))
-    for domain in run.outcome.domains:
-        rows = built.split.test[data.domain.codes[built.split.test] == data.domain_index(domain)]
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_IMAGES])
-        features, logits = features_and_logits(built, rows)
-        points, labels = (
-            Points(statistics.whiten(features), logits),
-            recode(data.label, rows, names),
+    model, heldout = open_model(run.folder, device), run.heldout()
+    if heldout is None or (statistics := model.statistics) is None:
+        log.warning(
+            "%s keeps no statistics for adapting. Compare again in a new folder.", run.folder
         )
-        units = units_of(rows if data.group is None else data.group.codes[rows], rows)
-        yield domain, HeldOutSite(statistics, calibration, points, labels, units)
+        return
+    names = list(dict.fromkeys([*model.classes, *heldout.classes.tolist()]))
+    codes = np.array([names.index(name) for name in heldout.classes.tolist()])
+    for domain in np.unique(heldout.domain):
+        members = np.flatnonzero(heldout.domain == domain)
+        members = np.sort(np.random.default_rng(0).permutation(members)[:_MOST_IMAGES])
+        found = model.read_data(data, rows := heldout.row[members])
+        site = HeldOutSite(
+            statistics,
+            model.rule.calibration,
+            SiteImages(statistics.whiten(found.features), found.logits),
+            model.decide(found).unfamiliar,
+            codes[heldout.label[members]],
+            units_of(rows if data.group is None else data.group.codes[rows], rows),
+        )
+        yield str(heldout.domains[domain]), site
 
 
 def draw(

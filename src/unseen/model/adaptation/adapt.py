@@ -224,5 +224,7 @@ def _adapted(
         first_rule=model.first_rule or model.rule,
         correction=correction,
         reference=model.reference and model.reference.including(site.features, labels, groups),
-        trained_on=np.union1d(trained_on, trained_on if model.trained_on is None else model.trained_on),
+        trained_on=np.union1d(
+            trained_on, trained_on if model.trained_on is None else model.trained_on
+        ),
     )

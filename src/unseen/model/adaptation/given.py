@@ -80,7 +80,10 @@ def read_labelled(
 
 def read_unlabelled(model: Model, images: Listing, skip_bad: bool) -> Given:
     warn_of(images.problems)
-    rows, read = _at_most(MOST_UNLABELLED, np.ones(len(images.paths)), "unlabelled"), reader_of(images)
+    rows, read = (
+        _at_most(MOST_UNLABELLED, np.ones(len(images.paths)), "unlabelled"),
+        reader_of(images),
+    )
     found = model.read(lambda position: read(int(rows[position])), len(rows))
     if found.unreadable:
         count = f"{len(found.unreadable):,} of {counted(len(rows), 'unlabelled file')}"

@@ -9,7 +9,7 @@ from unseen.stats.intervals import Interval
 from unseen.stats.metrics import METRICS
 from unseen.support.files import write_json
 from unseen.support.records import read_validated
-from unseen.support.tables import Grid, counted, points, render, with_interval, wrap
+from unseen.support.tables import Grid, counted, percent, points, render, with_interval, wrap
 
 FORMAT = 2
 ADAPTATION_FILE = "adaptation.json"
@@ -23,6 +23,12 @@ class Change:
     after: Interval
     """Cross-validated."""
     gain: Interval
+
+    def cells(self) -> list[str]:
+        """The gain is the difference of the two figures as they are shown."""
+        gain = (float(percent(self.after.mean)) - float(percent(self.before.mean))) / 100
+        scores = [with_interval(**vars(each)) for each in (self.before, self.after)]
+        return [*scores, f"{points(gain)} [{points(self.gain.low)}, {points(self.gain.high)}]"]
 
 
 class Record(BaseModel):
@@ -49,11 +55,8 @@ class Record(BaseModel):
         return f"Adapted to one site with {images}."
 
     def for_the_card(self) -> list[str]:
-        scores = [
-            f"{_heading(name)} on the labelled images: {with_interval(**vars(change.before))}% "
-            f"before, and {with_interval(**vars(change.after))}% after, cross-validated."
-            for name, change in self.scores.items()
-        ]
+        score = "{} (%) on the labelled images: {} before, and {} after, cross-validated."
+        scores = [score.format(_heading(k), *each.cells()) for k, each in self.scores.items()]
         limits = [
             "This model is for that site. At any other, use or adapt the first model.",
             "The verdict and the other scores are those of the model before it was adapted.",
@@ -79,14 +82,7 @@ class Adaptation:
         return str(self.folder)
 
     def __str__(self) -> str:
-        rows = [
-            [
-                _heading(name),
-                *(with_interval(**vars(each)) for each in (change.before, change.after)),
-                "{} [{}, {}]".format(*map(points, vars(change.gain).values())),
-            ]
-            for name, change in self.record.scores.items()
-        ]
+        rows = [[_heading(name), *change.cells()] for name, change in self.record.scores.items()]
         title = "On the labelled images (%), with 95% intervals"
         grid = Grid(title, ["", "Before", "After, cross-validated", "Gain"], rows)
         findings = "\n".join(map(wrap, self.record.findings))
