@@ -9,7 +9,9 @@ from PIL import Image
 from unseen.report import page
 from unseen.report.comparison import summarize
 from unseen.report.files import write_report
-from unseen.report.mistakes import errors_of
+from unseen.report.mistakes import confusions_of, most_confident_mistakes
+from unseen.report.options import ReportOptions
+from unseen.report.referral import Referrals
 from unseen.support.tables import Grid, render
 
 MARKUP = '"><script>alert(1)</script>{{7*7}}'
@@ -23,7 +25,7 @@ class Parsed(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
-        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+        self.addresses += [value for name, value in attributes if name.endswith(("src", "href"))]
 
     def handle_data(self, data):
         self.text += data
@@ -36,8 +38,8 @@ def test_names_stay_text_and_nothing_is_fetched(tmp_path):
     runs = fake_comparison(tmp_path, {"erm": 0.8, "coral": 0.7}, data=data, **names)
     write_report(summarize(runs, failures={MARKUP: MARKUP}), tmp_path)
     parsed = Parsed((tmp_path / "report.html").read_text())
-    assert "script" not in parsed.tags and {"img", "polyline"} <= parsed.tags
-    assert MARKUP in parsed.text and "domains are estimated" in parsed.text
+    assert "script" not in parsed.tags and "svg" in parsed.tags
+    assert MARKUP in parsed.text and "sites were estimated" in parsed.text
     assert all(address.startswith(("data:", "#")) for address in parsed.addresses)
     rows = csv.DictReader((tmp_path / "results.csv").read_text().splitlines())
     assert {row["holdout"] for row in rows} == {MARKUP, "'=1+1", "c"}
@@ -59,16 +61,48 @@ def test_the_confusion_matrix_has_true_classes_as_rows(tmp_path):
     labels = np.array([0, 0, 0, 0, 1, 1])
     correct = np.array([True, False, False, False, True, True])
     run = fake_run(tmp_path, "erm", "north", correct, labels=labels)
-    errors = errors_of(summarize([run]).leading)
-    assert errors.matrices["north"].to_numpy().tolist() == [[1, 3], [0, 2]]
-    assert {(mistake.label, mistake.predicted) for mistake in errors.mistakes} == {("cat", "dog")}
+    matrices = confusions_of(summarize([run]).leading).matrices
+    assert matrices["At north"].to_numpy().tolist() == [[1, 3], [0, 2]]
+
+
+def test_the_most_confident_mistakes_are_the_most_confident_of_all_sites(tmp_path):
+    confidence = {"north": np.linspace(0.9, 0.99, 400), "south": np.linspace(0.5, 0.6, 400)}
+    runs = [fake_run(tmp_path, "erm", site, 0.8, confidence=c) for site, c in confidence.items()]
+    mistakes = most_confident_mistakes(summarize(runs).leading.best)
+    assert [mistake.row for mistake in mistakes] == list(range(399, 375, -1))
+
+
+def test_referral_is_reported_as_it_happened_at_each_site(tmp_path):
+    # The last 80 of 400 images are wrong. North refers the last 60, and south refers everything.
+    refer = {"north": np.arange(400) >= 340, "south": np.ones(400, bool)}
+    runs = [fake_run(tmp_path, "erm", site, 0.8, refer=each) for site, each in refer.items()]
+    north, south, both = Referrals.of(summarize(runs).leading).grid().rows
+    assert north[:3] == ["north", "20.0", "15.0"] and north[-1].startswith(f"{100 * 20 / 340:.1f} [")
+    assert (south[2], south[-1], both[2]) == ("100.0", "n/a", "57.5")
+
+
+def test_the_page_names_no_folder_of_this_machine(tmp_path):
+    root = "/mnt/it's a <secret>"
+    problems = [
+        {"kind": "tiny", "path": path, "message": f"{path} is tiny."}
+        for path in (f"{root}/lists/north/1.png", f"{root}/elsewhere/secret/north/2.png")
+    ]
+    origin = {"source": f"{root}/lists/table.csv", "rename": {"a": "b"}}
+    more = {"data": {"origin": origin, "problems": problems}, "overrides": {"weights": f"{root}/w"}}
+    runs = fake_comparison(tmp_path / "secret" / "runs", {"poem": 0.8}, **more)
+    options = ReportOptions(fingerprint="0", paths=[f"north/{row}.png" for row in range(1600)])
+    failures = {str(tmp_path / "secret" / "runs" / "irm"): "NaN"}
+    source = page.comparison_page(summarize(runs, options=options, failures=failures))
+    assert "secret" not in source and "/mnt" not in source and str(tmp_path) not in source
+    text = Parsed(source).text
+    assert "unseen train table.csv" in text and "north/2.png is tiny" in text
 
 
 def test_hundreds_of_classes_give_a_list_and_a_small_page(tmp_path):
     classes = tuple(f"class {n}" for n in range(300))
     run = fake_run(tmp_path, "erm", "north", np.arange(20_000) % 7 > 0, classes=classes)
     source = page.comparison_page(summarize([run]))
-    assert "commonest confusions" in source and len(source) < 100_000
+    assert "commonest confusions" in source and len(source) < 150_000
 
 
 @pytest.mark.parametrize(

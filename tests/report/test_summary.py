@@ -6,6 +6,7 @@ import pytest
 from fake_runs import DOMAINS, fake_comparison, fake_run
 
 from unseen.data.benchmarks.catalogue import BENCHMARKS
+from unseen.domainbed.report import read_findings
 from unseen.presets import preset_named
 from unseen.report.comparison import summarize
 from unseen.report.files import write_report
@@ -80,9 +81,8 @@ def test_a_gain_is_measured_against_erm_with_the_same_settings(tmp_path):
 
 def test_always_naming_the_common_class_is_not_success(tmp_path):
     labels = (np.arange(400) >= 360).astype(int)
-    text = words(summarize(fake_comparison(tmp_path, {"erm": 0.9}, labels=labels)))
-    assert "Nothing transfers" in text
-    assert "90% of the images are cat" in text
+    runs = fake_comparison(tmp_path, {"erm": 0.9}, labels=labels)
+    assert summarize(runs).verdict.grade == "does not work"
 
 
 def test_with_unequal_classes_balanced_accuracy_decides(tmp_path):
@@ -95,18 +95,18 @@ def test_with_unequal_classes_balanced_accuracy_decides(tmp_path):
 
 @pytest.mark.parametrize(
     ("accuracies", "expected"),
-    [(0.8, "80%"), ([1, 1, 0.995, 0.99], "99.6%"), ([1, 1, 1, 0.9975], "99.9%"), (1.0, "100%")],
+    [(0.8, "80.0%"), ([1, 1, 0.995, 0.99], "99.6%"), ([1, 1, 1, 0.9975], "99.9%"), (1.0, "100.0%")],
 )
 def test_a_model_that_errs_is_never_rounded_up_to_perfect(tmp_path, accuracies, expected):
     text = words(summarize(fake_comparison(tmp_path, {"erm": accuracies})))
-    assert f"Expect about {expected} balanced accuracy" in text
+    assert f"balanced accuracy was {expected}" in text
 
 
 def test_a_perfect_score_is_100_percent_whatever_the_number_of_images(tmp_path):
     # Many sizes, because the processor decides for which of them the weights sum to under 1.
     for images in range(40, 60):
         run = fake_run(tmp_path / str(images), "erm", "north", np.ones(images, bool))
-        assert "erm reached 100% balanced accuracy" in words(summarize([run]))
+        assert "balanced accuracy was 100.0%" in summarize([run]).verdict.headline
 
 
 @pytest.mark.parametrize("changes", [(40, 80, -120), (-40, -80, 120), (12, 28, -40), (4, 8, -12)])
@@ -125,7 +125,7 @@ def test_one_domain_says_what_it_cannot_show(tmp_path):
     ]
     text = words(summarize(runs))
     assert "coral is better than plain training (erm) on north" in text
-    assert "cannot show how much sites differ" in text
+    assert "tested at one site only" in text
     assert "Unseen digits" in text and "62.5" in text
 
 
@@ -148,7 +148,7 @@ def test_the_next_command_repeats_the_data_flags_and_settings(tmp_path):
         *("unseen", "train", "/it's $here/t.csv", "--method", "erm", "--preset", "quick"),
         *("--group-column", "patient id", "--factor-column", "scanner", "--skip-bad"),
         *("--config", str(rename), "--steps", "50", "--set", "betas=0.5,0.9"),
-        *("--set", "edition=1", "--out", "model"),
+        *("--out", "model"),
     ]
     assert '"vogel": "bird"' in rename.read_text()
 
@@ -172,3 +172,20 @@ def test_what_was_left_out_or_failed_is_said(tmp_path):
     assert all(part in text for part in ("mixup: needs pixels", "irm.0: NaN", "paper's backbone"))
     with pytest.raises(UserError, match="NaN"):
         summarize([], failures={"irm.0": "NaN"})
+
+
+def test_latex_can_be_one_table_with_the_published_names(tmp_path):
+    fake_comparison(tmp_path, {"erm": 0.8, "groupdro+swad": 0.9, "mine": 0.7})
+    latex = read_findings([tmp_path]).render("latex", one_table=True)
+    names = [line.split(" & ")[0] for line in latex.splitlines() if " & " in line]
+    assert names == ["Method", "ERM", "GroupDRO+SWAD", "mine"]
+
+
+def test_an_edited_file_stops_the_report_before_any_is_replaced(tmp_path):
+    write_report(summarize(fake_comparison(tmp_path, {"erm": 0.8})), tmp_path)
+    before = (tmp_path / "results.csv").read_text()
+    with (tmp_path / "suspects.csv").open("a") as file:
+        file.write("my own remark")
+    with pytest.raises(UserError, match="would be lost"):
+        write_report(summarize(fake_comparison(tmp_path, {"coral": 0.7})), tmp_path)
+    assert (tmp_path / "results.csv").read_text() == before

@@ -10,7 +10,7 @@ from scipy import stats
 from sklearn.metrics import roc_auc_score
 
 from unseen.stats import metrics
-from unseen.stats.curves import reliability_curve, roc_curve
+from unseen.stats.curves import referral_curve, reliability_curve, roc_curve
 from unseen.stats.estimates import mean_of
 from unseen.stats.intervals import at_a_new_site, at_these_sites, interval_of
 from unseen.stats.metrics import METRICS, Answers, best_constant
@@ -134,3 +134,15 @@ def test_numbers_are_binned_and_text_is_not(values, names):
 )
 def test_every_image_is_in_one_subgroup(values):
     assert sorted(np.concatenate(list(subgroups_of(values).values()))) == list(range(len(values)))
+
+
+def test_the_referral_curve_passes_through_what_the_model_referred():
+    random = np.random.default_rng(0)
+    margin, unfamiliar = random.random(200), random.random(200) < 0.1
+    correct, refer = random.random(200) < 0.5 + margin / 2, unfamiliar | (margin < 0.3)
+    curve = referral_curve(correct, margin, refer, unfamiliar)
+    assert curve.chosen == pytest.approx((refer.mean(), 1 - correct[~refer].mean()))
+    assert curve.chosen in zip(curve.referred, curve.error, strict=True)
+    assert (curve.referred[0], curve.error[0]) == pytest.approx((0, 1 - correct.mean()))
+    clearest = np.argsort(np.where(refer, 0, margin))[-10:]
+    assert curve.error[-1] == pytest.approx(1 - correct[clearest].mean())
