@@ -17,8 +17,10 @@ from unseen.cli.export import export
 from unseen.cli.flags import with_flag_groups
 from unseen.cli.inspect import inspect
 from unseen.cli.methods import methods
+from unseen.cli.monitor import monitor
 from unseen.cli.predict import predict
 from unseen.cli.report import report
+from unseen.cli.sample import sample
 from unseen.cli.search import search
 from unseen.cli.serve import serve
 from unseen.cli.train import train
@@ -39,8 +41,10 @@ app = typer.Typer(
 for command in (
     compare,
     train,
-    adapt,
+    monitor,
+    sample,
     evaluate,
+    adapt,
     predict,
     explain,
     embed,

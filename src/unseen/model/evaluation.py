@@ -64,8 +64,9 @@ def evaluate(
     warn_of(problem for problem in data.problems if problem.kind not in ABOUT_TRAINING)
     ranked_by = metric_named(metric) if metric else BALANCED_ACCURACY
     columns = {name: data.column(name) for name in by}
-    point, threshold = model.rule.calibration.point, model.rule.calibration.threshold
+    point = model.rule.calibration.point
     index = point.positive
+    threshold = None if index is None else model.rule.calibration.threshold
     chosen = list(map(data.domain_index, domains)) or range(len(data.domains))
     rows = np.flatnonzero(np.isin(data.domain.codes, chosen))
     names, truth = _true_classes(model, data, rows)
@@ -85,16 +86,23 @@ def evaluate(
 
     def scores_of(members: np.ndarray) -> dict[str, Any]:
         some = answers[members]
-        scores, referral = score(some, names, index), referral_scores(some, decisions.refer[members])
+        scores, referral = (
+            score(some, names, index),
+            referral_scores(some, decisions.refer[members]),
+        )
         scores["intervals"] |= referral.pop("intervals")
         if index is not None and threshold is not None:
             called = (decisions.probabilities[members, 1].astype(float) >= threshold).astype(int)
             scores["at_threshold"] = rates(replace(some, predicted=called), index)
         unfamiliar = float(decisions.unfamiliar[members].mean())
-        return scores | referral | {
-            "unfamiliar": unfamiliar if model.rule.input_check else None,
-            "trained_on": None if model.trained_on is None else int(trained_on[members].sum()),
-        }
+        return (
+            scores
+            | referral
+            | {
+                "unfamiliar": unfamiliar if model.rule.input_check else None,
+                "trained_on": None if model.trained_on is None else int(trained_on[members].sum()),
+            }
+        )
 
     scores = {
         name: {"source": name in model.about.sources, **scores_of(members)}
@@ -115,9 +123,11 @@ def evaluate(
         "verdict": asdict(model.about.verdict),
         "max_error": model.rule.max_error,
         "model_classes": model.classes,
-        "unknown_classes": dict(list(zip(names, counts.tolist(), strict=True))[len(model.classes) :]),
+        "unknown_classes": dict(
+            list(zip(names, counts.tolist(), strict=True))[len(model.classes) :]
+        ),
         "positive": None if index is None else names[index],
-        "threshold": None if index is None or threshold is None else abs(1 - index - threshold),
+        "threshold": 1 - threshold if index == 0 and threshold is not None else threshold,
         "operating_point": point.as_asked(),
         "domains": scores,
         "worst": {"domain": worst, **scores[worst]},

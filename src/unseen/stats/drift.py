@@ -13,7 +13,7 @@ import numpy as np
 FALSE_ALARM_RATE = 0.02
 """One of the tests is approximate, so this is well below the 5% that the manual states."""
 FEWEST_GROUPS = 5
-MOST_IMAGES = 1000
+MOST_IMAGES = 500
 """The tests hold a matrix of all pairs, so a larger batch is sampled."""
 _FEWEST_IMAGES_IN_A_CELL = 5
 _MOST_CELLS = 200

@@ -1,0 +1,110 @@
+"""What can be said of a batch of images that has no labels."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import bdtrc
+
+from unseen.data.images.decode import Unreadable
+from unseen.data.readers.listing import Listing
+from unseen.model.model import Model, reader_of
+from unseen.model.sampling import group_codes
+from unseen.stats import drift
+from unseen.stats.drift import Batch, Reference
+from unseen.support.errors import UserError
+from unseen.support.progress import log, progress
+from unseen.support.tables import counted
+
+FORMAT = 1
+_MOST_CHANGED = 12
+_UNFAMILIAR_AT_HOME = 0.05
+"""No input check flags more of the sources' own images than this."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one pass over some images leaves behind."""
+
+    summary: dict[str, Any]
+    tested: Batch
+    """Distinct images, and no more of them than the drift tests take."""
+    unfamiliar: np.ndarray
+    """Which of `tested` are."""
+    most_changed: list[int]
+    """Rows of the listing, the furthest from the reference first."""
+
+
+def monitor(
+    model: Model, images: Listing, earlier: Listing | None = None
+) -> tuple[dict[str, Any], list[int]]:
+    """The JSON of `unseen monitor`, and the rows of its `most_changed` images."""
+    before, reference = earlier and _survey(model, earlier, None), model.reference
+    if before:
+        old = before.tested
+        reference = Reference.fit(old.features, old.labels, None, old.groups)
+    now, test = _survey(model, images, reference), "features"
+    if before:
+        p_value = drift.p_value_between(before.tested, now.tested)
+    else:
+        p_value = reference and reference.p_value(now.tested)
+        if p_value is None and model.rule.input_check:
+            p_value, test = _p_value_of_unfamiliar(now), "unfamiliar"
+    names = images.typed_paths or images.paths
+    found = {
+        "format": FORMAT,
+        **now.summary,
+        "drift": p_value is not None and p_value < drift.FALSE_ALARM_RATE,
+        "p_value": p_value,
+        "test": None if p_value is None else test,
+        "max_error": model.rule.max_error,
+        "reference": before and before.summary,
+        "most_changed": [names[row] for row in now.most_changed],
+    }
+    return found, now.most_changed
+
+
+def _survey(model: Model, images: Listing, reference: Reference | None) -> Survey:
+    count, groups, unreadable = len(images.paths), group_codes(images), dict[int, Unreadable]()
+    labels, distances = np.full(count, -1), np.zeros(count)
+    unfamiliar, refer = np.zeros((2, count), bool)
+    # Of the distinct images, those with the lowest digests are a random sample.
+    kept: dict[bytes, tuple[int, np.ndarray]] = {}
+    with progress("Reading images", count) as advance:
+        for rows, readout in model.readouts(reader_of(images), count, unreadable):
+            decisions = model.decide(readout)
+            labels[rows], refer[rows] = decisions.labels, decisions.refer
+            unfamiliar[rows] = decisions.unfamiliar
+            distances[rows] = (
+                reference.distances(readout.features) if reference else unfamiliar[rows]
+            )
+            for digest, row, features in zip(readout.digests, rows, readout.features, strict=True):
+                kept.setdefault(digest, (row, features.copy()))
+            kept = {digest: kept[digest] for digest in sorted(kept)[: drift.MOST_IMAGES]}
+            advance(len(rows))
+    first_error = "".join(f" {error}" for error in list(unreadable.values())[:1])
+    if not kept:
+        raise UserError(f"There is no image that can be read.{first_error}")
+    if unreadable:
+        log.warning("Left out %s.%s", counted(len(unreadable), "unreadable file"), first_error)
+
+    read = np.flatnonzero(labels >= 0)
+    mix = np.bincount(labels[read], minlength=len(model.classes)) / len(read)
+    summary = {
+        "images": len(read),
+        "groups": len(np.unique(groups[read])),
+        "unreadable": len(unreadable),
+        "unfamiliar": float(unfamiliar[read].mean()) if model.rule.input_check else None,
+        "referred": float(refer[read].mean()),
+        "mix": dict(zip(model.classes, mix.tolist(), strict=True)),
+    }
+    tested, features = map(np.array, zip(*kept.values(), strict=True))
+    furthest = np.argsort(-distances, kind="stable")[:_MOST_CHANGED]
+    batch = Batch(features, labels[tested], groups[tested])
+    return Survey(summary, batch, unfamiliar[tested], furthest[distances[furthest] > 0].tolist())
+
+
+def _p_value_of_unfamiliar(survey: Survey) -> float:
+    """A binomial test on one image of each group. It needs no averages of the sources."""
+    flagged = survey.unfamiliar[np.unique(survey.tested.groups, return_index=True)[1]]
+    return float(bdtrc(flagged.sum() - 1, len(flagged), _UNFAMILIAR_AT_HOME))
