@@ -26,7 +26,7 @@ from unseen.study.rehearse_adapting import DRAWS, HeldOutSite, draw, held_out_si
 from unseen.support.tables import EMPTY, Grid, markdown
 
 LABELLED_GRID = [
-    LabelledPrior(*each) for each in itertools.product((0.5, 1), (0.5, 1.5), (1, 2, 4))
+    LabelledPrior(*each) for each in itertools.product((0.5, 1, 2), (0.5, 1, 2), (2.5, 5, 10))
 ]
 UNLABELLED_GRID = [
     UnlabelledPrior(*each) for each in itertools.product((1, 3), (0.1, 0.2), (20, 50))

@@ -29,10 +29,10 @@ class LabelledPrior:
 
     deviation: float = 1.0
     """The variance of a class's own deviation, over the variance between classes."""
-    covariance: float = 0.5
+    covariance: float = 1.0
     """The weight of each labelled image in the covariance within classes."""
-    misfit: float = 2.0
-    """The F statistic at which the site's discriminant and the first model weigh the same."""
+    misfit: float = 5.0
+    """The chi-squared statistic at which the site's discriminant and the first model weigh the same."""
 
 
 @dataclass(frozen=True)
@@ -87,8 +87,8 @@ def fit_with_labels(
 
     logit_noise = squares[:, width:].sum() + _VARIANCE_IMAGES * scale**2 * statistics.logit_spread
     misfit = counts @ np.square(offsets[:, width:]).sum(1) / np.count_nonzero(counts)
-    evidence = misfit / max(logit_noise / freedom, 1e-30)
-    strength = 1.0 if added else float(evidence / (evidence + prior.misfit))
+    chi_squared = (known - 1) * float(misfit) / max(float(logit_noise) / freedom, 1e-30)
+    strength = 1.0 if added else chi_squared**2 / (chi_squared**2 + prior.misfit**2)
 
     weight, bias = (strength / (contraction * scale) * each for each in (weight, bias))
     on_logits = scale * weight[:, width : width + known]

@@ -62,7 +62,7 @@ def fit_without_labels(
 def _likeliest_classes(
     statistics: SourceStatistics, mean_logits: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Their whitened means and their logits. Any further classes count as one, which bounds time."""
+    """Their whitened means and logits. Any further classes count as one, to bound the time."""
     likely, others = np.split(np.argsort(-mean_logits), [_MOST_CLASSES])
     sets = [*likely[:, None], others] if len(others) else likely[:, None]
     means, logits = (
