@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from torch import nn
 from toys import make_trainer
 
-from unseen.deep.backbones.convolutions import FoldedNorm, Survey, TrainingConv
-from unseen.deep.backbones.products import as_one_product, by_winograd, winograd_tile
+from unseen.deep.backbones.convolutions import FoldedNorm, ConvolutionTrace, TrainingConv
+from unseen.deep.backbones.matmul_convolutions import as_one_product, by_winograd, winograd_tile
 from unseen.deep.training import arithmetic
 from unseen.support import plugins
 
@@ -50,7 +50,7 @@ def test_winograd_is_as_exact_as_float32_in_pieces_too():
 
 def streamlined(network, images, bf16=False):
     network = copy.deepcopy(network)
-    Survey([network], lambda: [network(images)]).streamline(
+    ConvolutionTrace([network], lambda: [network(images)]).streamline(
         bf16=bf16, winograd=True, frozen_norms=True
     )
     return network

@@ -8,21 +8,18 @@ how far the pixels there are from the image's mean colour.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image, ImageOps
 from torch import Tensor, nn
 
-from unseen.data.images.decode import resize
 from unseen.deep.backbones.adapters import to_grey
 from unseen.deep.backbones.encoder import Encoder
-from unseen.deep.backbones.layers import SideBySide, twin
-from unseen.deep.features.in_model import FastFeatures
-from unseen.model.model import Model
+from unseen.deep.backbones.layers import twin
+from unseen.deep.core import Network
+from unseen.encoders.pictures import as_heatmap
 
 _BLOCKS_READ = 2 / 3
 """Of a transformer. Later tokens no longer describe their own patch."""
@@ -30,74 +27,78 @@ _MOST_CONVOLUTIONS = 6
 _FEWEST_PLACES = 3
 _REGISTER_NORM = 4
 """As a multiple of the median patch's."""
-_BLUR = 1 / 28
-_SMALLEST_PICTURE, _LARGEST_PICTURE = 224, 1024
-_COLD, _WARM, _HOT = (70, 0, 140), (240, 40, 0), (255, 240, 60)
-_OPACITY = 0.7
 
 
-class Explainer:
-    """Draws one model's heatmaps, in one thread at a time.
+class StageGradients:
+    """The evidence for a score in one backbone's stages. For one thread at a time.
 
-    One that is `like` another, on the same frozen backbone, saves the pass of a blank image.
+    It adds hooks to `encoder` and `earlier`, the frozen stages before it, so give it twins.
     """
 
-    def __init__(self, model: Model, like: "Explainer | None" = None) -> None:
-        self.model = model
-        # Twins, so that the hooks never see another thread's images.
-        self._frozen, self._network = twin(_in_float32(model.frozen)), twin(model.network)
-        self._outputs = list(map(_recorded, _stages(model, self._frozen, self._network.encoder)))
-        self._blank: list[list[Tensor]]
-        if like and model.backbone and like.model.backbone is model.backbone:
-            self._blank = like._blank
-        else:
-            # Or position embeddings would pass for something that the image shows.
-            _, members = self._trace(torch.full((3, model.image_size, model.image_size), 0.5))
-            self._blank = [[output.detach() for output in outputs] for outputs in members]
+    def __init__(
+        self,
+        forward: nn.Module,
+        encoder: Encoder,
+        image_size: int,
+        channels: int,
+        earlier: Sequence[nn.Module] = (),
+    ) -> None:
+        self._forward, self._grey = forward, channels == 1
+        self._outputs = _recorded(_stages(encoder, earlier))
+        # Or position embeddings would pass for something that the image shows.
+        _, outputs = self._trace(torch.full((3, image_size, image_size), 0.5))
+        self._blanks = [output.detach() for output in outputs]
 
     @torch.enable_grad()
-    def heatmap(self, image: Image.Image, code: int) -> np.ndarray:
-        """From 0 to 1 over the square that the model sees: what speaks for the class `code`."""
-        from scipy.ndimage import gaussian_filter  # slow to import, and prediction does without
-
-        side = self.model.image_size
-        pixels = torch.from_numpy(resize(image, side)) / 255
-        logits, members = self._trace(pixels)
-        log_odds = logits[code] - torch.cat([logits[:code], logits[code + 1 :]]).logsumexp(0)
-        every = [output for outputs in members for output in outputs]
-        slopes = map(_planes, torch.autograd.grad(log_odds, every, materialize_grads=True))
-        heat = np.zeros((side, side), np.float32)
-        for outputs, blanks in zip(members, self._blank, strict=True):
-            kept = ~_registers([*outputs, *blanks])
-            added = [_planes(out - blank) for out, blank in zip(outputs, blanks, strict=True)]
-            heat += _heat([(values * kept, next(slopes) * kept) for values in added], side)
-        contrast = _centred(pixels).square().sum(0).numpy()
-        heat *= np.sqrt(gaussian_filter(contrast, side * _BLUR / 2))
-        blurred = gaussian_filter(heat, side * _BLUR, mode="constant")
-        return blurred / max(blurred.max(), np.finfo(np.float32).tiny)
+    def evidence(self, pixels: np.ndarray, score: Callable[[Tensor], Tensor]) -> np.ndarray:
+        """S×S: what raises `score` of the network's output for these uint8 pixels."""
+        result, outputs = self._trace(torch.tensor(pixels) / 255)
+        slopes = torch.autograd.grad(score(result), outputs, materialize_grads=True)
+        kept = ~_registers([*outputs, *self._blanks])
+        stages = [
+            (_planes(output - blank) * kept, _planes(slope) * kept)
+            for output, blank, slope in zip(outputs, self._blanks, slopes, strict=True)
+        ]
+        return _heat(stages, pixels.shape[-1])
 
     @torch.enable_grad()
-    def _trace(self, pixels: Tensor) -> tuple[Tensor, list[list[Tensor]]]:
-        """The logits, and each backbone's stages' outputs, or the image if it has none."""
-        model = self.model
-        images = pixels[None].to(model.device).requires_grad_()
+    def _trace(self, image: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """The network's output, and its stages' outputs, or the image if it has none."""
+        device = next(self._forward.parameters(), image).device
+        images = image[None].to(device).requires_grad_()
         try:
-            inputs = to_grey(images) if model.task.settings.channels == 1 else images
-            logits = self._network(self._frozen(inputs))[0] / model.calibration.temperature
-            return logits, [list(outputs) or [images] for outputs in self._outputs]
+            result = self._forward(to_grey(images) if self._grey else images)[0]
+            return result, list(self._outputs) or [images]
         finally:
-            for outputs in self._outputs:
-                outputs.clear()
+            self._outputs.clear()
 
 
-def overlay(image: Image.Image, heat: np.ndarray) -> Image.Image:
-    """The heatmap in colour over the image in grey, whose own colours would pass for heat."""
-    longest = min(max(*image.size, _SMALLEST_PICTURE), _LARGEST_PICTURE)
-    width, height = (max(1, round(side * longest / max(image.size))) for side in image.size)
-    grey = image.convert("L").resize((width, height)).convert("RGB")
-    levels = Image.fromarray((heat * 255).astype(np.uint8)).resize(grey.size)
-    colours = ImageOps.colorize(levels, _COLD, _HOT, _WARM)
-    return Image.composite(colours, grey, levels.point(lambda v: _OPACITY * min(2.5 * v, 255)))
+class NetworkExplainer:
+    """Draws the heatmaps of a network that trains on pixels, or on maps from `frozen` stages."""
+
+    def __init__(
+        self,
+        frozen: nn.Module,
+        network: Network,
+        inputs: str,
+        image_size: int,
+        channels: int,
+        temperature: float,
+    ) -> None:
+        frozen, network = twin(frozen), twin(network)
+        earlier = list(frozen.children())[1:] if inputs == "maps" else []
+        whole = nn.Sequential(frozen, network)
+        self._gradients = StageGradients(whole, network.encoder, image_size, channels, earlier)
+        self._temperature = temperature
+
+    def heatmap(self, pixels: np.ndarray, code: int) -> np.ndarray:
+        """S×S in 0-1: what speaks for the class `code` in uint8 3×S×S pixels."""
+
+        def log_odds(logits: Tensor) -> Tensor:
+            logits = logits / self._temperature
+            return logits[code] - torch.cat([logits[:code], logits[code + 1 :]]).logsumexp(0)
+
+        return as_heatmap(self._gradients.evidence(pixels, log_odds), pixels)
 
 
 def _heat(stages: Sequence[tuple[Tensor, Tensor]], side: int) -> np.ndarray:
@@ -142,26 +143,15 @@ def _planes(values: Tensor) -> Tensor:
     return one[-grid * grid :].T.unflatten(1, (grid, grid))
 
 
-def _in_float32(frozen: nn.Module) -> nn.Module:
-    if isinstance(frozen, SideBySide):
-        return SideBySide(map(_in_float32, frozen))
-    return frozen.encoder if isinstance(frozen, FastFeatures) else frozen
-
-
-def _stages(model: Model, frozen: nn.Module, trained: Encoder) -> Iterator[Sequence[nn.Module]]:
-    """For each backbone, the modules whose outputs are read."""
-    encoders: list[Any] = [trained]
-    if model.task.inputs == "features":
-        encoders = list(frozen) if isinstance(frozen, SideBySide) else [frozen]
-    cached = list(frozen.children())[1:] if model.task.inputs == "maps" else []
-    for encoder in encoders:
-        stages: Sequence[nn.Module] = [*cached, *encoder.stages.values()]
-        if encoder.layout == "tokens":
-            stages = stages[: math.ceil(_BLOCKS_READ * len(stages))]
-        elif encoder.layout == "vectors":  # a network that could not be cut into stages
-            layers = [module for module in encoder.modules() if isinstance(module, nn.Conv2d)]
-            stages = layers[:: max(1, math.ceil(len(layers) / _MOST_CONVOLUTIONS))]
-        yield stages
+def _stages(encoder: Encoder, earlier: Sequence[nn.Module]) -> Sequence[nn.Module]:
+    """The modules whose outputs are read."""
+    stages = [*earlier, *encoder.stages.values()]
+    if encoder.layout == "tokens":
+        return stages[: math.ceil(_BLOCKS_READ * len(stages))]
+    if encoder.layout == "vectors":  # a network that could not be cut into stages
+        layers = [module for module in encoder.modules() if isinstance(module, nn.Conv2d)]
+        return layers[:: max(1, math.ceil(len(layers) / _MOST_CONVOLUTIONS))]
+    return stages
 
 
 def _recorded(stages: Sequence[nn.Module]) -> list[Tensor]:

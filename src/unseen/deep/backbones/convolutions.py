@@ -12,7 +12,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from unseen.deep.backbones.products import as_one_product, by_winograd, winograd_tile
+from unseen.deep.backbones.matmul_convolutions import as_one_product, by_winograd, winograd_tile
 
 Probe = Callable[[], list[Tensor]]
 """Runs the networks once, in evaluation mode, and returns all that they give out."""
@@ -60,7 +60,7 @@ class TrainingConv(nn.Conv2d):
 
 
 def make_plain(network: nn.Module) -> None:
-    """Undo `Survey.streamline`, so that a trained network can be exported or moved to a GPU."""
+    """Undo `streamline`, so that a trained network can be exported or moved to a GPU."""
     for module in network.modules():
         if isinstance(module, FoldedNorm):
             module.__class__ = nn.BatchNorm2d  # type: ignore[assignment]
@@ -70,7 +70,7 @@ def make_plain(network: nn.Module) -> None:
                 vars(module).pop(name, None)
 
 
-class Survey:
+class ConvolutionTrace:
     """What the convolutions of some networks meet in one pass."""
 
     def __init__(self, networks: Iterable[nn.Module], probe: Probe) -> None:

@@ -1,19 +1,19 @@
 """A model's files, from a local folder or the Hugging Face hub."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from rich.filesize import decimal
 
-from unseen.deep.backbones.weights import INDEX_SUFFIX, shard_names
+from unseen.encoders.files import content_hash
 from unseen.support.errors import UserError
 from unseen.support.progress import log
 
+INDEX_SUFFIX = ".index.json"
 _WEIGHTS_FILES = ("model.safetensors", "pytorch_model.bin")
 _BYTES_WORTH_A_NOTICE = 10**6
 _LOG_IN = "log in with `hf auth login`, or set HF_TOKEN"
@@ -143,19 +143,24 @@ def is_model_folder(name: str) -> bool:
     return (Path(name).expanduser() / "config.json").is_file()
 
 
+def shard_names(index: Path) -> list[str]:
+    """The files beside `index` over which a large model's weights are spread."""
+    try:
+        names = json.loads(index.read_bytes())["weight_map"].values()
+        return sorted({Path(name).name for name in names})
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise UserError(f"{index} does not list a model's shards. Fetch it again.") from error
+
+
 def commit_of(path: Path) -> str | None:
     """The hub's commit that a file in its cache comes from."""
     return path.parent.name if path.parent.parent.name == "snapshots" else None
 
 
 def content_key(path: Path) -> str:
-    """A hash of a file's content. The hub's cache names its files by one."""
-    path, stamp = path.resolve(), path.stat()
-    in_hub_cache = path.parent.name == "blobs" and path.parent.parent.name.startswith("models--")
-    return path.name if in_hub_cache else _sha256(path, stamp.st_size, stamp.st_mtime_ns)
-
-
-@cache
-def _sha256(path: Path, *file_version: int) -> str:
-    with path.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
+    """A hash of a file's content, and of its shards'. The hub's cache names its files by one."""
+    shards = shard_names(path) if path.name.endswith(INDEX_SUFFIX) else []
+    files = [each.resolve() for each in (path, *map(path.with_name, shards))]
+    return "".join(
+        file.name if file.parent.match("models--*/blobs") else content_hash(file) for file in files
+    )

@@ -39,13 +39,6 @@ class TokenPool(nn.Module):
         return self.gather(self.norm(tokens)) if self.gather else self.norm(tokens[:, 0])
 
 
-class SideBySide(nn.ModuleList):
-    """The features of several networks for the same images."""
-
-    def forward(self, images: Tensor) -> Tensor:
-        return torch.cat([network(images) for network in self], dim=1)
-
-
 def twin(network: Network) -> Network:
     """A copy whose modes are its own, and whose weights are the original's and take no memory."""
     return copy.deepcopy(network, {id(weight): weight for weight in network.parameters()})

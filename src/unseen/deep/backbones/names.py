@@ -1,14 +1,14 @@
 """What the text after --backbone names: one network or several, and each one's family."""
 
-from collections.abc import Sequence
 from importlib import import_module
 
 from unseen.deep.backbones.families import FAMILIES, Found
-from unseen.deep.backbones.families.small_cnn import SMALL_CNN
 from unseen.deep.backbones.hub import Repository, is_model_folder
 from unseen.support import plugins
 from unseen.support.errors import UserError
 
+SMALL_CNN = "small-cnn"
+RANDOM = "random"
 _WEIGHTS_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 
 
@@ -27,8 +27,16 @@ def split_names(text: str) -> list[str]:
     return names
 
 
-def recognize(repository: Repository, image_size: int, families: Sequence[str]) -> Found:
-    """The description that the first of `families` to know this name gives."""
+def starts_pretrained(name: str, weights: str | None) -> bool:
+    if own := plugins.backbones.get(name):
+        if own.pretrained and weights == RANDOM:
+            raise UserError(f"{name} brings its own weights, so weights={RANDOM} would be untrue.")
+        return own.pretrained or weights not in (None, RANDOM)
+    return weights != RANDOM and (name != SMALL_CNN or weights is not None)
+
+
+def recognize(repository: Repository, image_size: int) -> Found:
+    """The description that the first family to know this name gives."""
     name, path = repository.name, repository.path
     if name not in (SMALL_CNN, *plugins.backbones) and not repository.is_folder:
         if path.is_file() or name.endswith(_WEIGHTS_SUFFIXES):
@@ -40,7 +48,7 @@ def recognize(repository: Repository, image_size: int, families: Sequence[str]) 
             raise UserError(
                 f"{repository.given!r} is not a model's folder, which would hold a config.json."
             )
-    for family in families:
+    for family in FAMILIES:
         if found := import_module(FAMILIES[family]).recognize(repository, image_size):
             return {"family": family, **found[0]}, found[1]
     raise UserError(

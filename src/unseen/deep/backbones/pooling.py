@@ -13,8 +13,6 @@ from unseen.support.errors import UserError, unknown_name
 from unseen.support.progress import log
 
 OWN = "own"
-FIRST_FROZEN_POOLING = "own+mean"
-"""What 0.1.0, which had no such setting, gave a frozen backbone."""
 RICH = ((8, "centre"), (10, "centre"), (None, "centre"))
 """What `rich` adds: (block, summary), with blocks in twelfths of the depth and None for the end."""
 NORM_EPS = 1e-5

@@ -12,12 +12,10 @@ from unseen.deep.backbones.families.image_text import tower_sizes
 from unseen.deep.backbones.hub import Repository, content_key
 from unseen.deep.backbones.transformer import Block, renamed
 from unseen.deep.backbones.weights import (
-    INDEX_SUFFIX,
     State,
     load_fully,
     misfit,
     read_weights,
-    shard_names,
     without_prefix,
 )
 from unseen.support.errors import UserError
@@ -38,14 +36,13 @@ class TextTower:
 
     def key(self) -> str:
         """A hash of all that decides a phrase's embedding."""
-        names = shard_names(self.weights) if self.weights.name.endswith(INDEX_SUFFIX) else []
-        files = [self.weights, *map(self.weights.with_name, names), self._tokenizer_file()]
+        files = [self.weights, self._tokenizer_file()]
         settings = self.repository.config.get("text_config"), self._padding()
         return fingerprint(self.kind, settings, [content_key(path) for path in files])
 
     @torch.no_grad()
-    def embed(self, phrases: Sequence[str]) -> tuple[Tensor, float, float]:
-        """A unit vector for each phrase, and the scale and bias that turn cosines into logits.
+    def embed(self, phrases: Sequence[str]) -> Tensor:
+        """A unit vector for each phrase.
 
         Weights are mapped into memory, so only the rows of the token table in use are read.
         """
@@ -58,9 +55,7 @@ class TextTower:
         except KeyError as error:
             raise misfit(self.weights, {"missing": error.args}) from error
 
-    def _embed(
-        self, phrases: Sequence[str], state: State, whole: State
-    ) -> tuple[Tensor, float, float]:
+    def _embed(self, phrases: Sequence[str], state: State, whole: State) -> Tensor:
         clip = self.kind == "clip"
         sizes = tower_sizes(self.repository.config.get("text_config") or {}, self.kind, text=True)
         positions = state["embeddings.position_embedding.weight"].float()
@@ -79,9 +74,7 @@ class TextTower:
         names = ["text_projection.weight"] if clip else ["head.weight", "head.bias"]
         head = [(whole if clip else state)[name].float() for name in names]
         ends = (F.layer_norm(t[:, -1], gain.shape, gain, shift, sizes["eps"]) for t in texts)
-        embeddings = F.normalize(torch.cat([F.linear(end, *head) for end in ends]))
-        bias = 0.0 if clip else whole["logit_bias"].item()
-        return embeddings, whole["logit_scale"].float().exp().item(), bias
+        return F.normalize(torch.cat([F.linear(end, *head) for end in ends]))
 
     def _token_ids(self, phrases: Sequence[str], length: int) -> list[list[int]]:
         """As in training: in lower case, and for SigLIP padded to the full length."""

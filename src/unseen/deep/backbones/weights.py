@@ -1,6 +1,5 @@
 """Reading a weights file, and putting all of it into a network or none."""
 
-import json
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
@@ -8,10 +7,10 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from unseen.support.errors import UserError, listing
+from unseen.deep.backbones.hub import INDEX_SUFFIX, shard_names
+from unseen.support.errors import UnseenError, UserError, listing
 
 State = dict[str, Tensor]
-INDEX_SUFFIX = ".index.json"
 _WRAPPERS = ("state_dict", "model_state_dict", "model_dict", "model", "teacher", "network", "net")
 
 
@@ -30,6 +29,11 @@ def read_weights(path: Path) -> State:
     except (FileNotFoundError, PermissionError) as error:
         raise UserError(f"Cannot read the weights file {path}: {error.strerror}.") from error
     except Exception as error:  # PyTorch's reader fails in many ways on what is not its format
+        if isinstance(error, MemoryError) or "allocate" in str(error):
+            raise UnseenError(
+                f"Memory ran out while reading {path}. Close other programs, use fewer workers, "
+                "or choose a smaller backbone."
+            ) from error
         raise UserError(
             f"{path} is damaged, or holds more than tensors, which is unsafe to load. Fetch it "
             "again, or save the model's state_dict() alone with safetensors or torch.save."
@@ -43,15 +47,6 @@ def read_weights(path: Path) -> State:
     if not state:
         raise UserError(f"{path} holds no named tensors. Save the model's state_dict() in it.")
     return state
-
-
-def shard_names(index: Path) -> list[str]:
-    """The files beside `index` over which a large model's weights are spread."""
-    try:
-        names = json.loads(index.read_bytes())["weight_map"].values()
-        return sorted({Path(name).name for name in names})
-    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
-        raise UserError(f"{index} does not list a model's shards. Fetch it again.") from error
 
 
 def without_prefix(state: State, wanted: Collection[str]) -> State:

@@ -1,1 +1,1 @@
-"""Frozen passes over images: their engines and their cache."""
+"""Turning PyTorch backbones into frozen encoders: ONNX graphs where possible."""

@@ -1,16 +1,17 @@
-"""Writing an ONNX graph one operator at a time, and running it."""
+"""Writing an ONNX graph one operator at a time."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import onnxruntime
-from onnx import TensorProto, helper, numpy_helper
+from onnx import ModelProto, TensorProto, helper, numpy_helper
 from torch import Tensor
 
+from unseen.encoders.frozen import onnx_model
+
 IMAGE = "image"
-OPSET = 18
+_LEAST_EXTERNAL_BYTES = 1 << 14
+_ALIGNMENT = 64
 
 
 class Graph:
@@ -20,7 +21,10 @@ class Graph:
     one of ONNX Runtime's own kernels are written in the form that it recognises and fuses.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, in_8_bits: bool) -> None:
+        self.in_8_bits = in_8_bits
+        self.weights = bytearray()
+        """The large constants. In a file of their own, they load without being parsed or copied."""
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
@@ -34,10 +38,15 @@ class Graph:
         return names
 
     def activate(self, values: str, activation: str) -> str:
-        """GELU's exact form also stands for the tanh one: it is within 0.0005, and faster here."""
+        """In 8 bits, exact GELU stands for the tanh form: it is within 0.0005, and faster here."""
         if activation == "quick_gelu":
             return self.op("Mul", values, self.op("Sigmoid", self.op("Mul", values, 1.702)))
-        gate = self.op("Add", self.op("Erf", self.op("Div", values, 2**0.5)), 1.0)
+        if activation == "gelu" or self.in_8_bits:
+            gate = self.op("Erf", self.op("Div", values, 2**0.5))
+        else:
+            cubic = self.op("Add", values, self.op("Mul", self.op("Pow", values, 3.0), 0.044715))
+            gate = self.op("Tanh", self.op("Mul", cubic, (2 / np.pi) ** 0.5))
+        gate = self.op("Add", gate, 1.0)
         return self.op("Mul", self.op("Mul", values, gate), 0.5)
 
     def root_mean_square_norm(self, rows: str, width: int, eps: float) -> str:
@@ -57,39 +66,53 @@ class Graph:
     def exact_product(self, inputs: str, weight: np.ndarray, bias: np.ndarray) -> str:
         return self.op("Gemm", inputs, weight.T, bias)
 
-    def finish(self, image_size: int, width: int) -> Any:
-        """A graph whose one node takes each of a batch's images to the last value, of `width`.
+    def model(
+        self, inputs: dict[str, Sequence[int | str]], outputs: dict[str, Sequence[int | str]]
+    ) -> ModelProto:
+        """The operators that lead to `outputs`, and their constants."""
+        needed, nodes = set(outputs), []
+        for node in reversed(self.nodes):
+            if needed.intersection(node.output):
+                needed.update(node.input)
+                nodes.append(node)
+        constants = [constant for constant in self.constants if constant.name in needed]
+        return onnx_model(nodes[::-1], inputs, outputs, constants)
+
+    def for_each_image(self, output: str, image_size: int, width: int) -> ModelProto:
+        """A model whose one node takes each of a batch's images to `output`.
 
         An exported model holds that very node. ONNX Runtime optimises a loop's body otherwise than
         a whole graph, and any difference in rounding grows at each cut to 8 bits.
         """
-        value = partial(helper.make_tensor_value_info, elem_type=TensorProto.FLOAT)
         shape = (3, image_size, image_size)
-        ends = [value(IMAGE, shape=shape)], [value(self.nodes[-1].output[0], shape=[width])]
-        body = helper.make_graph(self.nodes, "each image", *ends, self.constants)
+        body = self.model({IMAGE: shape}, {output: [width]}).graph
         loop = helper.make_node("Scan", ["images"], ["features"], body=body, num_scan_inputs=1)
-        ends = [value("images", shape=[None, *shape])], [value("features", shape=[None, width])]
-        return helper.make_graph([loop], "features", *ends)
+        return onnx_model([loop], {"images": ["batch", *shape]}, {"features": ["batch", width]})
+
+    def name_weights(self, filename: str) -> None:
+        """Tell the constants in which file `weights` lie."""
+        for constant in self.constants:
+            if constant.external_data:
+                constant.external_data.add(key="location", value=filename)
 
     def _constant(self, value: Any) -> str:
         array = np.asarray(value)
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
-        self.constants.append(numpy_helper.from_array(array, f"constant{len(self.constants)}"))
-        return self.constants[-1].name
-
-
-def serialized(graph: Any) -> bytes:
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=9)
-    return model.SerializeToString()
-
-
-def compiled(model: bytes) -> Callable[[np.ndarray], np.ndarray]:
-    """A function from images in 0-255 to their features. It starts no threads."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-    return lambda pixels: session.run(None, {"images": pixels.astype(np.float32) / 255})[0]
+        tensor = numpy_helper.from_array(array, f"constant{len(self.constants)}")
+        if array.nbytes >= _LEAST_EXTERNAL_BYTES:
+            self.weights += bytes(-len(self.weights) % _ALIGNMENT)
+            tensor.external_data.add(key="offset", value=str(len(self.weights)))
+            tensor.external_data.add(key="length", value=str(array.nbytes))
+            self.weights += tensor.raw_data
+            tensor = TensorProto(  # a cleared field would keep its memory
+                name=tensor.name,
+                dims=tensor.dims,
+                data_type=tensor.data_type,
+                data_location=TensorProto.EXTERNAL,
+                external_data=tensor.external_data,
+            )
+        self.constants.append(tensor)
+        return tensor.name
 
 
 def quantize(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,5 +1,6 @@
 """A transformer's tokens within an ONNX graph: how they are held, merged and pooled."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,8 @@ class TokenGraph(Graph):
     rotation spreads them over all channels (Ashkboos et al., 2024, "QuaRot").
     """
 
-    def __init__(self, width: int, prefix: int, patches: int) -> None:
-        super().__init__()
+    def __init__(self, width: int, prefix: int, patches: int, in_8_bits: bool) -> None:
+        super().__init__(in_8_bits)
         self.width, self.prefix, self.patches = width, prefix, patches
         self.count = prefix + patches
         self._signs = np.random.RandomState(0).choice([-1.0, 1.0], width)
@@ -26,6 +27,7 @@ class TokenGraph(Graph):
         shares = np.zeros((self.count, 3))
         shares[:, 0], shares[prefix:, 1] = 1, 1 / patches
         shares[prefix + np.array(central(patches)), 2] = 1 / len(central(patches))
+        self._merges: list[Callable[[str], str]] = []
         self._shares = self.op("Identity", shares)
         """For each token: how many it stands for, and its share of all and of central patches."""
 
@@ -77,6 +79,7 @@ class TokenGraph(Graph):
             joined = self.op("Add", self.op("Gather", rows, even), joining)
             return self.op("Concat", self.op("Gather", rows, staying), joined, axis=0)
 
+        self._merges.append(summed)
         totals = summed(self.op("Mul", tokens, sizes))
         self._shares, self.count = summed(self._shares), self.count - pairs
         return self.op("Div", totals, self._share(0))

@@ -11,7 +11,7 @@ from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
 from unseen.deep.backbones.layers import IMAGENET, TokenPool
-from unseen.deep.backbones.staging import chain, resnet_stages, staged_or_whole
+from unseen.deep.backbones.stages import chain, resnet_stages, staged_or_whole
 from unseen.deep.backbones.weights import load_fully, misfit, read_weights, without_prefix
 from unseen.support.errors import UserError, unknown_name
 

@@ -10,7 +10,7 @@ from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
 from unseen.deep.backbones.layers import IMAGENET
-from unseen.deep.backbones.staging import chain, resnet_stages
+from unseen.deep.backbones.stages import chain, resnet_stages
 from unseen.deep.backbones.weights import load_fully, read_weights
 from unseen.support.errors import UserError, unknown_name
 

@@ -14,7 +14,7 @@ from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
 from unseen.deep.backbones.layers import IMAGENET, SYMMETRIC, TokenPool
-from unseen.deep.backbones.staging import chain, staged_or_whole
+from unseen.deep.backbones.stages import chain, staged_or_whole
 from unseen.deep.backbones.weights import misfit, read_weights
 from unseen.support.errors import UserError
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
-from unseen.deep.backbones.staging import WHOLE, chain
+from unseen.deep.backbones.stages import WHOLE, chain
 from unseen.deep.backbones.weights import load_fully, read_weights
 from unseen.deep.code_hash import code_hash
 from unseen.support import plugins

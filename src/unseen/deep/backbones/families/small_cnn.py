@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
+from unseen.deep.backbones.names import SMALL_CNN
 from unseen.deep.backbones.weights import load_fully, read_weights
 
-SMALL_CNN = "small-cnn"
 WIDTH = 64
 _LARGEST_FLATTENED_SIDE = 7
 

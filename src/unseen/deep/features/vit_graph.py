@@ -1,8 +1,7 @@
-"""A frozen ViT as an ONNX graph with 8-bit matrix products and merged tokens.
+"""A frozen ViT as an ONNX graph: in float32, or with 8-bit matrix products and merged tokens.
 
 The graph goes image by image, and needs no calibration data, so no image can affect another's
-features. Stored models are fitted to its results and rebuild it to predict: a graph that gives
-other results needs another name than `fast_pass.FAST`, and this one must stay.
+features.
 """
 
 import math
@@ -25,13 +24,6 @@ _MERGE_RATE = 0.75  # the share of the patches that would go if every block merg
 _MERGED_EARLY = 0.375  # the share that goes in the second quarter, where only that merges
 
 
-def vit_graph(backbone: Backbone) -> Any:
-    """An ONNX graph from images, N×3×size×size in 0-1, to their features."""
-    encoder, size = backbone.encoder, backbone.architecture["image_size"]
-    graph = _VitGraph(encoder, size, backbone.architecture["family"] == image_text.FAMILY)
-    return graph.finish(size, encoder.width)
-
-
 def _merges(patches: int, depth: int, reads_text: bool) -> dict[int, int]:
     """How many tokens each block merges away, by its index.
 
@@ -46,20 +38,23 @@ def _merges(patches: int, depth: int, reads_text: bool) -> dict[int, int]:
     return dict.fromkeys(blocks, round(each))
 
 
-class _VitGraph(TokenGraph):
-    def __init__(self, encoder: Any, image_size: int, reads_text: bool) -> None:
+class VitGraph(TokenGraph):
+    def __init__(self, backbone: Backbone, in_8_bits: bool) -> None:
+        encoder: Any = backbone.encoder
+        reads_text = backbone.architecture["family"] == image_text.FAMILY
         embed, *blocks = encoder.stages.values()
-        patches = (image_size // embed.patches.stride[0]) ** 2
-        super().__init__(embed.patches.out_channels, embed.prefix, patches)
-        merges = _merges(patches, len(blocks), reads_text)
+        patches = (backbone.architecture["image_size"] // embed.patches.stride[0]) ** 2
+        super().__init__(embed.patches.out_channels, embed.prefix, patches, in_8_bits)
+        merges = _merges(patches, len(blocks), reads_text) if in_8_bits else {}
+        self._product = self.product if in_8_bits else self.exact_product
         summaries = getattr(encoder, "summaries", [])
         parts: dict[tuple[str, int], str] = {}
         tokens = self._embed(encoder.normalize, embed)
         for index, block in enumerate(blocks):
             # Rounding what the first block writes costs more than all other rounding together.
-            project = self.product if index else self.exact_product
-            contract = self._product_by_token if index else self.exact_product
-            expand = self.exact_product if reads_text and not index else self.product
+            project = self._product if index else self.exact_product
+            contract = self._product_by_token if index and in_8_bits else self.exact_product
+            expand = self.exact_product if reads_text and not index else self._product
             attended = self._attend(tokens, block)
             update = project(attended, *self._outward(block.project, block.scale1))
             tokens = self.op("Add", tokens, update)
@@ -75,7 +70,12 @@ class _VitGraph(TokenGraph):
         norm = encoder.pool.norm
         normed = self.normed(tokens, norm.eps)
         rows = [parts.get(part) or self.summary(part[0], normed, norm) for part in summaries]
-        self.op("Reshape", self.op("Concat", self._own(normed, encoder.pool), *rows, axis=1), [-1])
+        joined = self.op("Concat", self._own(normed, encoder.pool), *rows, axis=1)
+        self.features = self.op("Reshape", joined, [-1])
+
+    def evidence(self) -> str:
+        grid = math.isqrt(self.patches)
+        return self.op("Mul", self.op("ReduceMax", "slope"), np.ones((grid, grid), np.float32))
 
     def _embed(self, normalize: Any, embed: Any) -> str:
         # Rounded, so that no way of dividing the pixels by 255 gives other features than another.
@@ -98,7 +98,7 @@ class _VitGraph(TokenGraph):
 
     def _attend(self, tokens: str, block: Any) -> str:
         layers = (block.query, block.key, block.value)
-        joint = self.product(*self._inward(tokens, block.norm1, *layers))
+        joint = self._product(*self._inward(tokens, block.norm1, *layers))
         by_head = self.op("Reshape", joint, [self.count, 3 * block.heads, -1])
         by_head = self.op("Transpose", by_head, perm=[1, 0, 2])
         query, key, value = self.ops("Split", 3, by_head, num_outputs=3)

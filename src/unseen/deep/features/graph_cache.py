@@ -1,0 +1,107 @@
+"""Building a backbone's graph once, and finding it again without reading the backbone."""
+
+import atexit
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import safetensors.numpy
+import torch
+
+from unseen.deep.backbones.load import Backbone
+from unseen.deep.features.torch_encoder import TorchEncoder
+from unseen.deep.features.vit_graph import VitGraph
+from unseen.encoders.files import write_named
+from unseen.encoders.graph import (
+    GraphEncoder,
+    Precision,
+    StoredGraph,
+    likeness,
+    run_features,
+    start_session,
+)
+from unseen.encoders.pictures import made_up_picture
+from unseen.encoders.store import graph_in
+from unseen.support.cache import cache_folder, entry_lock
+from unseen.support.errors import UserError
+from unseen.support.files import fingerprint, read_versioned, write_json
+
+FORMAT = 1
+"""Raise this whenever the builder writes other graphs."""
+_LEAST_LIKENESS_TO_FLOAT32 = 0.95
+
+
+def graph_of(identity: Any, load: Callable[[], Backbone], precision: Precision) -> GraphEncoder:
+    """The graph of the backbone that `load` gives, and that the JSON values `identity` decide."""
+    key = fingerprint(FORMAT, identity, precision)
+    try:
+        return _kept_in(_usable_cache(), key, load, precision)
+    except OSError:  # an old model must predict even where the cache cannot be written
+        return _kept_in(_temporary_folder(), key, load, precision)
+
+
+def is_faithful(graph: GraphEncoder) -> bool:
+    """Whether it gave nearly the float32 network's features when it was built."""
+    return graph.stored.likeness >= _LEAST_LIKENESS_TO_FLOAT32
+
+
+def _kept_in(
+    folder: Path, key: str, load: Callable[[], Backbone], precision: Precision
+) -> GraphEncoder:
+    entry = folder / f"{key}.json"
+    with suppress(UserError):
+        return graph_in(folder, read_versioned(entry, FORMAT))
+    with entry_lock(entry):
+        with suppress(UserError):  # another process built it while this one waited
+            return graph_in(folder, read_versioned(entry, FORMAT))
+        stored = _build(folder, load(), precision)
+        write_json(entry, {"format": FORMAT, **asdict(stored)})
+    return GraphEncoder(folder, stored)
+
+
+def _build(folder: Path, backbone: Backbone, precision: Precision) -> StoredGraph:
+    side = backbone.architecture["image_size"]
+    graph = VitGraph(backbone, in_8_bits=precision == "int8")
+    evidence = graph.evidence()
+    weights = write_named(folder, "weights", graph.weights)
+    graph.name_weights(weights)
+    width = backbone.encoder.width
+    models = (
+        graph.for_each_image(graph.features, side, width),
+        graph.model({"image": [3, side, side], "slope": [width]}, {evidence: ["rows", "columns"]}),
+    )
+    features, heat = (write_named(folder, "onnx", model.SerializeToString()) for model in models)
+    picture = made_up_picture(side)
+    found = run_features(start_session(folder / features), picture[None])[0]
+    exact = TorchEncoder(backbone, torch.device("cpu")).encode(picture[None])[0]
+    check = safetensors.numpy.save({"picture": picture, "features": found})
+    return StoredGraph(
+        precision=precision,
+        image_size=side,
+        pretrained=backbone.encoder.pretrained,
+        parts=list(backbone.architecture["parts"]),
+        likeness=round(likeness(found, exact, backbone.parts), 4),
+        features=features,
+        evidence=heat,
+        weights=weights,
+        check=write_named(folder, "safetensors", check),
+    )
+
+
+def _usable_cache() -> Path:
+    try:
+        return cache_folder("encoders")
+    except UserError:
+        return _temporary_folder()
+
+
+@cache
+def _temporary_folder() -> Path:
+    folder = tempfile.mkdtemp(prefix="unseen-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

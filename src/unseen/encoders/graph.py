@@ -1,0 +1,149 @@
+"""A backbone as an ONNX graph, run by ONNX Runtime on the CPU."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from threading import Lock
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import onnxruntime
+import safetensors.numpy
+from PIL import Image
+
+from unseen.encoders.files import share, verified
+from unseen.encoders.frozen import FrozenEncoder, parts_from
+from unseen.support.errors import UserError
+from unseen.support.files import fingerprint
+
+if TYPE_CHECKING:
+    import onnx
+
+GRAPH = "graph"
+Precision = Literal["int8", "float32"]
+_LEAST_LIKENESS = {"int8": 0.95, "float32": 0.9999}
+_SESSIONS_KEPT = 6
+
+_sessions: dict[str, onnxruntime.InferenceSession] = {}
+_sessions_lock = Lock()
+
+
+class OtherFeatures(UserError):
+    """This machine does not compute the features that a graph is known to give."""
+
+
+@dataclass(frozen=True)
+class StoredGraph:
+    """What a model stores about a graph. The last four fields name its files."""
+
+    precision: Precision
+    image_size: int
+    pretrained: bool
+    parts: list[tuple[str, int]]
+    likeness: float
+    """The cosine of its features with the network's own, on the made-up picture."""
+    features: str
+    """The graph from "images" to "features"."""
+    evidence: str
+    """The graph from one "image" and a "slope" to each patch's "evidence"."""
+    weights: str
+    """The external data of both graphs."""
+    check: str
+    """A made-up picture, and the features that it gave where the graph was built."""
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.features, self.evidence, self.weights, self.check
+
+
+class GraphEncoder(FrozenEncoder):
+    def __init__(self, folder: Path, stored: StoredGraph) -> None:
+        self.folder, self.stored = folder.absolute(), stored
+        self.key = fingerprint(stored.features)  # a graph names its weights by their hash
+        self.image_size, self.pretrained = stored.image_size, stored.pretrained
+        self.parts = parts_from(stored.parts)
+        for name in stored.files:
+            verified(folder, name)
+
+    @property
+    def cache_key(self) -> str:
+        """Rounding to 8 bits amplifies the last digits, in which releases of the runtime differ."""
+        exact = self.stored.precision == "float32"
+        return self.key if exact else fingerprint(self.key, onnxruntime.__version__)
+
+    def encode(self, pixels: np.ndarray) -> np.ndarray:
+        if not len(pixels):
+            return np.empty((0, self.width), np.float32)
+        return run_features(self._started(self.stored.features), pixels)
+
+    def evidence(self, pixels: np.ndarray, slope: np.ndarray) -> np.ndarray:
+        given = {"image": pixels.astype(np.float32) / 255, "slope": slope}
+        (patches,) = self._started(self.stored.evidence).run(None, given)
+        square = (self.image_size, self.image_size)
+        return np.asarray(Image.fromarray(patches).resize(square, Image.Resampling.BILINEAR))
+
+    def onnx(self) -> "onnx.ModelProto":
+        import onnx
+
+        model = onnx.load(verified(self.folder, self.stored.features), load_external_data=False)
+        # onnx's own reader refuses a file with several hard links.
+        weights = np.memmap(verified(self.folder, self.stored.weights), np.uint8, "r")
+        for tensor in onnx.helper.get_node_attr_value(model.graph.node[0], "body").initializer:
+            if place := {entry.key: entry.value for entry in tensor.external_data}:
+                tensor.raw_data = weights[int(place["offset"]) :][: int(place["length"])].tobytes()
+                tensor.ClearField("external_data")
+                tensor.ClearField("data_location")
+        return model
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        for name in self.stored.files:
+            share(self.folder / name, folder)
+        return {"kind": GRAPH, **asdict(self.stored)}
+
+    def check(self) -> None:
+        """Start the graph now and not on first use, which tests it on its made-up picture."""
+        self._started(self.stored.features)
+
+    def _started(self, name: str) -> onnxruntime.InferenceSession:
+        with _sessions_lock:
+            if (session := _sessions.pop(name, None)) is None:
+                verified(self.folder, self.stored.weights)
+                session = start_session(verified(self.folder, name))
+                if name == self.stored.features:
+                    self._require_known_features(session)
+            _sessions[name] = session
+            if len(_sessions) > _SESSIONS_KEPT:
+                del _sessions[next(iter(_sessions))]
+        return session
+
+    def _require_known_features(self, session: onnxruntime.InferenceSession) -> None:
+        known = safetensors.numpy.load(verified(self.folder, self.stored.check).read_bytes())
+        found = run_features(session, known["picture"][None])[0]
+        cosine = likeness(found, known["features"], self.parts)
+        if not cosine >= _LEAST_LIKENESS[self.stored.precision]:
+            raise OtherFeatures(
+                f"onnxruntime {onnxruntime.__version__} on this machine does not compute the "
+                f"features that the model in {self.folder} was trained on (a test image gives a "
+                f"cosine of {cosine:.4f} with its stored features), so its answers would be wrong. "
+                "Install another release of onnxruntime, or use another machine."
+            )
+
+
+def start_session(path: Path) -> onnxruntime.InferenceSession:
+    """It starts no threads: one image on each core wastes less than sharing an image."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+
+
+def run_features(session: onnxruntime.InferenceSession, pixels: np.ndarray) -> np.ndarray:
+    return session.run(None, {"images": pixels.astype(np.float32) / 255})[0]
+
+
+def likeness(first: np.ndarray, second: np.ndarray, parts: dict[str, slice]) -> float:
+    """The mean cosine between two feature vectors' parts. Parts that are equal count as 1."""
+    pairs = [(first[columns], second[columns]) for columns in parts.values()]
+    cosines = [
+        1.0 if np.array_equal(a, b) else a @ b / np.sqrt((a @ a) * (b @ b)) for a, b in pairs
+    ]
+    return float(np.mean(cosines))
