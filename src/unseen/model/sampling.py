@@ -63,7 +63,7 @@ def draw(
 
 def _shuffled(paths: list[str], groups: list[str] | None, seed: int) -> list[int]:
     """By hashes of names, so that the order outlasts a move of the folder, and new images in it."""
-    start = len(os.path.commonprefix(paths).rpartition(os.sep)[0])
+    start = len(os.path.commonpath(paths))
 
     def rank(row: int) -> tuple[str, str]:
         name = paths[row][start:]

@@ -85,7 +85,7 @@ class Reference:
         return np.sqrt(np.maximum(squares, 0) / len(self.scale))
 
     def p_value(self, batch: Batch) -> float | None:
-        """How often a batch from any mix of the cells lies this far out. None for too few groups."""
+        """How often a batch from any mix of cells lies this far out. None for too few groups."""
         from scipy.optimize import nnls  # Every model loads this file, and SciPy is slow to load.
         from scipy.special import fdtrc
 
