@@ -1,11 +1,11 @@
 import pytest
-from toys import toy_data, toy_plan
+from toys import FROZEN, SIDE, toy_data
 
-from unseen.deep.training.run import run
+import unseen
 
 
 @pytest.fixture(scope="session")
 def first(tmp_path_factory):
     """The folder of a frozen model of three classes."""
-    data, folder = toy_data(per_class=16), tmp_path_factory.mktemp("first") / "model"
-    return run(data, toy_plan("anchored", data, preset="quick"), folder).folder
+    folder = tmp_path_factory.mktemp("first") / "model"
+    return unseen.train(toy_data(per_class=16), out=folder, image_size=SIDE, **FROZEN).folder

@@ -1,26 +1,27 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 from PIL import Image
-from toys import SIDE, toy_arrays, toy_data, toy_plan
+from toys import FROZEN, SIDE, TOY, toy_arrays, toy_data
 
 import unseen
 from unseen.cli import main
-from unseen.deep.training.run import run
-from unseen.linear.calibration import CALIBRATION_FILE
 from unseen.model.adaptation.outcome import Adaptation
-from unseen.model.adaptation.statistics import STATISTICS_FILE
-from unseen.model.evaluation import evaluate
-from unseen.model.onnx_file import export_onnx
+from unseen.model.export import export_onnx
+from unseen.model.folder import open_model
 from unseen.runs.adapted_scores import AdaptedScores
+from unseen.support.array_files import load_arrays
 from unseen.support.errors import UserError
+from unseen.support.files import write_csv
 
-RELEASED = Path(__file__).parents[1] / "formats/v1"
+FORMATS = Path(__file__).parents[1] / "formats"
+CHECKERED = (np.indices((12, SIDE, SIDE, 3)).sum(0) % 2 * 200).astype(np.uint8)
+CHECKERED += np.random.default_rng(0).integers(0, 50, CHECKERED.shape, np.uint8)
 
 
 def new_site(per_class, seed=1, classes=3, side=SIDE, glare=True):
@@ -40,7 +41,7 @@ def labelled(per_class, only=None, **shape):
 
 def accuracy(model, **shape):
     images, labels = new_site(20, seed=9, **shape)
-    return np.mean(np.array(unseen.load_model(model).predict(images)) == labels)
+    return np.mean(np.array(open_model(model).predict(images)) == labels)
 
 
 def contents(folder):
@@ -57,24 +58,55 @@ def test_the_new_model_stands_alone_and_the_first_is_untouched(first, tmp_path):
 
     change = adapted.record.scores["balanced_accuracy"]
     given = labelled(8)
-    assert change.before.mean == pytest.approx(
-        evaluate(unseen.load_model(first), given)["accuracy"]
-    )
+    assert change.before.mean == pytest.approx(unseen.evaluate(first, given)["accuracy"])
     assert change.after.low < accuracy(adapted) <= change.after.high and change.gain.low > 0
-    assert evaluate(unseen.load_model(adapted), given)["trained_on"] == 24
+    assert unseen.evaluate(adapted, given)["trained_on"] == 24
 
 
 def test_the_site_becomes_familiar_and_other_images_do_not(first, tmp_path):
-    adapted = unseen.adapt(first, labelled(10), out=tmp_path / "new")
+    adapted = unseen.adapt(first, labelled(10), unlabelled=CHECKERED, out=tmp_path / "new")
     site = new_site(20, seed=9)[0]
-    checked = np.indices((5, SIDE, SIDE, 3)).sum(0) % 2 * 255
 
     def unfamiliar(model, images):
-        pixels = torch.from_numpy(images).permute(0, 3, 1, 2) / 255
-        return unseen.load_model(model).assess(pixels)[1].mean()
+        return open_model(model).classify(images).unfamiliar.mean()
 
-    assert unfamiliar(first, site) > 0.8 and unfamiliar(adapted, site) < 0.15
-    assert unfamiliar(adapted, checked) == 1
+    assert unfamiliar(first, site) > 0.3 and unfamiliar(adapted, site) < 0.15
+    assert unfamiliar(adapted, CHECKERED) == 1 and adapted.record.unlabelled == 0
+
+
+def test_foreign_images_are_refused_with_or_without_labels(first, tmp_path):
+    with_labels = unseen.load_data(CHECKERED, labels=["c0", "c1", "c2"] * 4)
+    for arguments in ({"unlabelled": CHECKERED}, {"data": with_labels}):
+        with pytest.raises(UserError, match="another kind of image"):
+            unseen.adapt(first, out=tmp_path / "new", **arguments)
+    assert not any(tmp_path.iterdir())
+
+
+def test_the_folder_names_no_file_or_patient_and_holds_no_image_s_features(first, tmp_path):
+    marker, (images, labels) = "MARKER", new_site(4)
+    rows = [(f"{marker}{n}.png", label, f"{marker}-id{n // 2}") for n, label in enumerate(labels)]
+    for (name, *_), image in zip(rows, images, strict=True):
+        Image.fromarray(image).save(tmp_path / name)
+    (tmp_path / f"{marker}-broken.png").write_bytes(b"no image")
+    write_csv(table := tmp_path / f"{marker}.csv", [("path", "label", "patient"), *rows])
+    source, out = shutil.copytree(first, tmp_path / marker), tmp_path / "new"
+    broken = [tmp_path / f"{marker}-broken.png"]
+    unseen.adapt(source, table, unlabelled=broken, skip_bad=True, group_column="patient", out=out)
+    assert not [path for path, held in contents(out).items() if marker.encode() in held]
+
+    features = open_model(first).read(lambda at: Image.fromarray(images[at]), len(images)).features
+    for array in load_arrays(out / "model.safetensors")[0].values():
+        if array.shape[-1:] == features.shape[1:]:
+            distances = np.linalg.norm(np.atleast_2d(array)[:, None] - features, axis=2)
+            assert distances.min() > 0.01 * np.linalg.norm(features, axis=1).min()
+
+
+def test_the_verdict_and_max_error_travel_with_the_model(first, tmp_path):
+    adapted = unseen.adapt(first, labelled(5), max_error=0.03, out=tmp_path / "new")
+    then, now = open_model(first), open_model(adapted)
+    assert now.about.verdict == then.about.verdict and now.rule.max_error == 0.03
+    card = (adapted.folder / "README.md").read_text("utf-8")
+    assert "15 labelled images" in card and then.about.verdict.grade in card.lower()
 
 
 def test_it_exports_with_a_class_that_the_labels_added(first, tmp_path):
@@ -83,7 +115,7 @@ def test_it_exports_with_a_class_that_the_labels_added(first, tmp_path):
     data = unseen.load_data(np.concatenate([images, mirrored]), labels=[*labels, *["new"] * 8])
     adapted = unseen.adapt(first, data, out=tmp_path / "new")
     assert any("Added" in line and "new" in line for line in adapted.record.warnings)
-    export_onnx(model := unseen.load_model(adapted), tmp_path / "model.onnx")
+    export_onnx(model := open_model(adapted), tmp_path / "model.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     fresh = 255 - new_site(4, seed=9)[0][:4]
     pixels = (fresh.transpose(0, 3, 1, 2) / 255).astype(np.float32)
@@ -91,75 +123,77 @@ def test_it_exports_with_a_class_that_the_labels_added(first, tmp_path):
     assert model.predict(fresh) == ["new"] * 4 and (logits.argmax(1) == 3).all()
 
 
-@pytest.mark.parametrize(
-    ("recipe", "preset"),
-    [("lda", "quick"), ("poem", "quick"), ("erm", "scratch"), ("mtl", "scratch")],
-)
-def test_every_kind_of_model_adapts(recipe, preset, tmp_path):
-    data = toy_data()
-    model = run(data, toy_plan(recipe, data, preset=preset, steps=20), tmp_path / "first")
+@pytest.mark.parametrize(("method", "preset"), [("poem", "quick"), ("mtl", "scratch")])
+def test_trained_networks_adapt(method, preset, tmp_path):
+    settings = TOY | (FROZEN if preset == "quick" else {}) | {"steps": 20}
+    model = unseen.train(
+        toy_data(), method=method, preset=preset, settings=settings, out=tmp_path / "first"
+    )
     adapted = unseen.adapt(model, labelled(10), out=tmp_path / "new")
     assert accuracy(adapted) > max(0.8, accuracy(model))
 
 
-@pytest.mark.parametrize("name", ["poem", "mtl", "study/auto"])
-def test_a_released_model_adapts_and_is_told_what_it_lacks(name, tmp_path):
-    model = unseen.load_model(RELEASED / name)
-    shape = {"side": model.image_size, "classes": len(model.classes)}
-    adapted = unseen.adapt(RELEASED / name, labelled(15, **shape), out=tmp_path / "new")
-    assert any("0.1.0" in line for line in adapted.record.warnings)
-    assert accuracy(adapted, **shape) > accuracy(RELEASED / name, **shape) + 0.2
-
-
-def test_without_statistics_unlabelled_images_need_the_familiar_features(first, tmp_path):
-    copy, images = shutil.copytree(first, tmp_path / "first"), new_site(20)[0]
-    (copy / STATISTICS_FILE).unlink()
-    assert accuracy(unseen.adapt(copy, unlabelled=images, out=tmp_path / "a")) > accuracy(first)
-    (copy / CALIBRATION_FILE).unlink()
-    with pytest.raises(UserError, match="label some, or train it again"):
-        unseen.adapt(copy, unlabelled=images, out=tmp_path / "b")
+def test_a_model_without_statistics_is_told_to_train_again(tmp_path):
+    with pytest.raises(UserError, match="Train it again"):
+        unseen.adapt(FORMATS / "v1/poem", labelled(5), out=tmp_path / "new")
 
 
 def test_unlabelled_images_help_at_a_shifted_site_and_change_nothing_at_a_source(first, tmp_path):
-    adapted = unseen.adapt(first, new_site(20)[0], unlabelled=True, out=tmp_path / "new")
+    model = open_model(first)
+    unchecked = replace(model, rule=replace(model.rule, input_check=None))
+    adapted = unseen.adapt(unchecked, new_site(20)[0], unlabelled=True, out=tmp_path / "new")
     assert adapted.record.changed and accuracy(adapted) > accuracy(first) + 0.2
     images = toy_arrays(per_class=6, seed=5)[0]
     same = unseen.adapt(first, unlabelled=images, out=tmp_path / "same")
-    assert not same.record.changed and "labels as the first one does" in same.record.findings[0]
-    then, now = (unseen.load_model(each).probabilities(images) for each in (first, same))
+    assert not same.record.changed and "as the first one does" in same.record.findings[0]
+    then, now = (open_model(each).probabilities(images) for each in (first, same))
     np.testing.assert_allclose(then, now, atol=1e-4)
 
 
-def test_adapting_twice_is_adapting_once_on_all_the_images(first, tmp_path):
-    images, labels = new_site(8)
-    halves = [unseen.load_data(images[at::2], labels=labels[at::2]) for at in (0, 1)]
-    half = unseen.adapt(first, halves[0], out=tmp_path / "half")
-    twice = unseen.adapt(half, halves[1], out=tmp_path / "twice")
+def test_adapting_an_adapted_model_starts_again_from_the_first(first, tmp_path):
+    images, labels = new_site(8, seed=3)
+    more = unseen.load_data([*images, *(255 - images[:8])], labels=[*labels, *["new"] * 8])
+    earlier = unseen.adapt(first, more, out=tmp_path / "earlier")
+    twice = unseen.adapt(earlier, labelled(8), out=tmp_path / "twice")
     once = unseen.adapt(first, labelled(8), out=tmp_path / "once")
-    assert twice.record.labelled == once.record.labelled
-    then, now = (unseen.load_model(each).network.head.weight for each in (once, twice))
-    torch.testing.assert_close(then, now, atol=1e-3 * then.abs().max(), rtol=0)
-
-    elsewhere = unseen.adapt(twice, labelled(4, glare=False), out=tmp_path / "elsewhere")
-    assert sum(elsewhere.record.labelled.values()) == 12
-    assert any("another site" in line for line in elsewhere.record.warnings)
+    assert "Give all of the site's images" in twice.record.warnings[0]
+    assert twice.record.labelled == once.record.labelled == {"c0": 8, "c1": 8, "c2": 8}
+    then, now = (open_model(each).probabilities(images) for each in (once, twice))
+    np.testing.assert_allclose(then, now, atol=1e-5)
+    assert unseen.evaluate(twice, more)["trained_on"] == 32
 
 
-def test_the_operating_point_is_set_anew_at_the_site(tmp_path):
+def test_the_operating_point_is_aimed_at_and_printed_with_its_interval(tmp_path):
+    point = {"positive": "c1", "specificity": 0.7}
     data = toy_data(classes=2, per_class=20)
-    plan = toy_plan("anchored", data, preset="quick", specificity=0.7)
-    model = run(data, plan, tmp_path / "first")
+    model = unseen.train(data, out=tmp_path / "first", image_size=SIDE, **FROZEN, **point)
     adapted = unseen.adapt(model, labelled(40, classes=2), out=tmp_path / "new")
     images, _ = new_site(100, seed=9, classes=2)
-    assert 0.55 < unseen.load_model(adapted).predict(images[:100]).count("c0") / 100 < 0.85
-    with pytest.raises(UserError, match="needs images labelled c0"):
-        unseen.adapt(model, labelled(9, ["c1"], classes=2), out=tmp_path / "other")
+    reached = open_model(adapted).predict(images[:100]).count("c0") / 100
+    interval = adapted.record.scores["specificity"].after
+    assert 0.5 < interval.low < reached < interval.high < 0.9
+
+    few = unseen.adapt(model, labelled(10, classes=2), sensitivity=0.9, out=tmp_path / "few")
+    assert "the aim is not shown to be met" in " ".join(str(few).split())
+    assert open_model(few).rule.calibration.point.as_asked() == {"sensitivity": 0.9}
 
 
 def test_labels_of_one_class_are_not_taken_for_a_gain(first, tmp_path):
-    record = unseen.adapt(first, labelled(8, ["c1"]), out=tmp_path / "new").record
-    assert record.scores["accuracy"].gain.low > 0
-    assert "All are of one class" in record.findings[-1]
+    record = unseen.adapt(first, labelled(8, ["c1"], glare=False), out=tmp_path / "new").record
+    assert "balanced_accuracy" not in record.scores
+    assert "All the labels are of one class" in record.findings[0]
+
+
+def test_a_table_may_have_empty_labels_and_names_that_training_renamed(tmp_path):
+    data = toy_data(rename={"c0": "top"})
+    model = unseen.train(data, out=tmp_path / "first", image_size=SIDE, **FROZEN)
+    images, labels = new_site(4, glare=False)
+    rows = [(tmp_path / f"{n}.png", label if n % 4 else "") for n, label in enumerate(labels)]
+    for (path, _), image in zip(rows, images, strict=True):
+        Image.fromarray(image).save(path)
+    write_csv(tmp_path / "labels.csv", [("path", "label"), *rows])
+    record = unseen.adapt(model, tmp_path / "labels.csv", out=tmp_path / "new").record
+    assert record.labelled == {"top": 3, "c1": 3, "c2": 3} and not record.unlabelled
 
 
 def test_what_cannot_work_is_refused_with_its_cause_and_leaves_nothing(first, tmp_path):
@@ -185,7 +219,7 @@ def test_no_folder_is_overwritten_and_the_same_request_is_answered_again(first, 
     assert unseen.adapt(first, labelled(3), out=tmp_path / "new") == done
     for out, cause in {
         first: "never changed",
-        tmp_path: "something else",
+        tmp_path: "already holds",
         done.folder: "otherwise",
     }.items():
         with pytest.raises(UserError, match=cause):
@@ -194,7 +228,7 @@ def test_no_folder_is_overwritten_and_the_same_request_is_answered_again(first, 
 
 
 def test_the_command_takes_labelled_and_unlabelled_folders(first, tmp_path, capsys):
-    for number, (image, label) in enumerate(zip(*new_site(10), strict=True)):
+    for number, (image, label) in enumerate(zip(*new_site(10, glare=False), strict=True)):
         folder = tmp_path / ("more" if number % 2 or label == "c2" else f"site/{label}")
         folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / f"{number}.png")
@@ -215,15 +249,12 @@ def test_the_command_takes_labelled_and_unlabelled_folders(first, tmp_path, caps
     assert json.loads(printed.out)["unlabelled"] == 20
 
 
-def test_the_stored_samples_of_each_format_still_open(tmp_path):
-    samples = RELEASED.with_name("adapting")
+def test_the_stored_samples_of_each_format_still_open_and_adapt(tmp_path):
+    samples = FORMATS / "adapting"
     expected = json.loads((samples / "probabilities.json").read_text())
-    again = unseen.adapt(samples / "trained", labelled(4), out=tmp_path / "again")
-    assert not any("0.1.0" in line for line in again.record.warnings)
-    found = unseen.load_model(samples / "adapted").probabilities(new_site(1, seed=9)[0])
+    found = open_model(samples / "adapted").probabilities(new_site(1, seed=9)[0])
     np.testing.assert_allclose(found, expected, atol=0.02)  # 8-bit passes differ by processor
-
-    further = unseen.adapt(samples / "adapted", labelled(4, seed=2), out=tmp_path / "further")
-    assert sum(further.record.labelled.values()) == 24
+    for name in ("trained", "adapted"):
+        assert accuracy(unseen.adapt(samples / name, labelled(8), out=tmp_path / name)) > 0.9
     assert "12 labelled images" in str(Adaptation.load(samples / "adapted"))
     assert len(AdaptedScores.load(samples / "trained").sites["d2"][5].after["accuracy"]) == 20

@@ -58,11 +58,13 @@ def test_the_report_draws_it_and_advises_it(rehearsed):
     mean = dict(zip(grid.header, grid.rows[-2], strict=True))
     assert list(mean)[2:] == ["Unlabelled", "5 labels", "10 labels", "20 labels", "45 labels"]
     assert float(mean["20 labels"]) > float(mean["Not adapted"]) + 30
+    for name, gain in zip(grid.header[2:-1], grid.rows[-1][2:-1], strict=True):
+        assert float(gain) == pytest.approx(float(mean[name]) - float(mean["Not adapted"]))
     assert not mean["45 labels"][:1].isdigit()
     promised = re.search(r"With 20 labelled images from the site, expect about (\d+)%", page)
     assert abs(int(promised[1]) - float(mean["20 labels"])) < 0.6
     assert "Label 20 images at the new site" in page
-    assert "labelled images from the site</span>" in page
+    assert "Labelled images from the site" in page
     assert summarize(find_runs([out])).grids()[-1] == grid  # from the files alone
 
 
@@ -73,11 +75,7 @@ def test_it_scores_what_adapt_would_ship(data, rehearsed, labelled, tmp_path):
     given, scored = np.arange(0, 48, 2), np.arange(1, 48, 2)
     shown = data.subset(48 + given)
     model = unseen.load_model(unseen.adapt(run, shown, unlabelled=not labelled, out=tmp_path))
-    answers = (
-        site.after_labels(given, scored, False)
-        if labelled
-        else site.after_unlabelled(given, scored)
-    )
+    answers = site.after_labels(given, scored) if labelled else site.after_unlabelled(given, scored)
     shipped = model.predict([data.images[48 + row] for row in scored])
     assert shipped == [["c0", "c1", "c2", "a"][code] for code in answers.predicted]
     assert ("a" in shipped) == labelled
