@@ -1,55 +1,69 @@
-"""The executor's decisions, against a stand-in that starts nothing."""
+"""The Ray executor, on a real Ray that is confined to this machine."""
 
-import sys
-from operator import attrgetter
-from types import SimpleNamespace
-from unittest.mock import MagicMock
+import ipaddress
+import os
+from contextlib import suppress
 
+import psutil
 import pytest
+from mortal_encoder import assert_shared_out
 
+from unseen.study.executors import executor_for
 from unseen.study.executors.base import Workload
-from unseen.study.executors.on_ray import RayExecutor
+from unseen.study.executors.on_ray import loopback_only
 from unseen.support.errors import UserError
 
+ray = pytest.importorskip("ray")
 
-@pytest.fixture
-def ray(monkeypatch):
-    ray = MagicMock(__version__="2.61.0")
-    ray.is_initialized.return_value = False
-    ray.nodes.return_value = [{"Alive": True, "Resources": {"CPU": 4, "GPU": 2}}]
-    for name in ("ray", "ray._private", "ray._private.services", "ray._private.ray_constants"):
-        monkeypatch.setitem(sys.modules, name, attrgetter(name)(SimpleNamespace(ray=ray)))
+
+def test_a_confined_ray_shares_out_features_and_reuses_only_cpu_workers(tmp_path, monkeypatch):
+    """One test, because Ray takes seconds to start."""
     monkeypatch.delenv("RAY_ADDRESS", raising=False)
-    return ray
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("HOME", str(tmp_path))  # where Ray keeps its token
+    monkeypatch.setenv("UNSEEN_CACHE", str(tmp_path / "cache"))
+
+    def processes_of(device):
+        workload = Workload(lambda job: os.getpid(), [0, 1], 1, device, tmp_path)
+        return {process for _, process in executor_for("ray", 1).outcomes(workload)}
+
+    before = set(psutil.Process().children(recursive=True))
+    with loopback_only():
+        try:
+            ray.init("local", num_cpus=1, num_gpus=1, include_dashboard=False)  # a nominal GPU
+            started = set(psutil.Process().children(recursive=True)) - before
+            assert started and not any("dashboard.py" in command_of(each) for each in started)
+            assert_shared_out(executor_for("ray", 1), tmp_path)
+            assert len(processes_of("cpu")) == 1
+            assert len(processes_of("auto")) == 2
+            assert all(map(is_loopback, addresses_called_by(started)))
+        finally:
+            ray.shutdown()
 
 
-def sweep(folder, device="auto"):
-    return list(RayExecutor(None, {}).outcomes(Workload(print, [], 1, device, folder)))
+def command_of(process):
+    with suppress(psutil.Error):
+        return " ".join(process.cmdline())
+    return ""
 
 
-@pytest.mark.parametrize(("device", "calls"), [("auto", 1), ("cpu", 0)])
-def test_a_worker_is_reused_only_if_it_had_no_gpu(ray, tmp_path, device, calls):
-    sweep(tmp_path, device)
-    assert ray.remote.call_args.kwargs["max_calls"] == calls
+def addresses_called_by(processes):
+    for process in processes:
+        with suppress(psutil.Error):
+            yield from (each.raddr.ip for each in process.net_connections() if each.raddr)
 
 
-def test_a_private_ray_starts_without_its_api_server(ray, tmp_path):
-    services, real = ray._private.services, ray._private.services.start_api_server
-    ray.init.side_effect = lambda *args, **options: services.start_api_server()
-    sweep(tmp_path)
-    assert ray.init.called and not real.called
-    assert services.start_api_server is real
+def is_loopback(address):
+    return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
 
 
 @pytest.mark.parametrize("change", ["2.62.0", "3.0.0.dev0", "renamed"])
-def test_a_ray_that_cannot_be_confined_is_not_started_but_may_be_joined(ray, tmp_path, change):
+def test_a_ray_that_cannot_be_confined_is_not_started(tmp_path, monkeypatch, change):
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was started"))
     if change == "renamed":
-        del ray._private.services.start_api_server
+        monkeypatch.delattr("ray._private.services.start_api_server")
     else:
-        ray.__version__ = change
+        monkeypatch.setattr(ray, "__version__", change)
     with pytest.raises(UserError, match="will not start it"):
-        sweep(tmp_path)
-    assert not ray.init.called
-    ray.is_initialized.return_value = True
-    sweep(tmp_path)
-    assert ray.remote.called
+        list(executor_for("ray", 1).outcomes(Workload(print, [0], 1, "cpu", tmp_path)))

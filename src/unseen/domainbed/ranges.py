@@ -39,7 +39,7 @@ def draw(defaults: Plan, benchmark: str | None, configuration: int, trial: int) 
         return np.random.RandomState(domainbed_seed(seed, theirs.get(key, key)))
 
     settings, whole = defaults.settings, {"batch_size"}
-    preset = preset_named(settings.preset, settings.edition)
+    preset = preset_named(settings.preset)
     ranges = preset.ranges(settings, benchmark, list(defaults.options))
     for method in defaults.options:
         schema = method_class(method).options_class()
