@@ -46,7 +46,7 @@ class StoredGraph:
     evidence: str
     """The graph from one "image" and a "slope" to each patch's "evidence"."""
     weights: str
-    """The external data of both graphs."""
+    """The large constants of both graphs, by name."""
     check: str
     """A made-up picture, and the features that it gave where the graph was built."""
 
@@ -58,7 +58,7 @@ class StoredGraph:
 class GraphEncoder(FrozenEncoder):
     def __init__(self, folder: Path, stored: StoredGraph) -> None:
         self.folder, self.stored = folder.absolute(), stored
-        self.key = fingerprint(stored.features)  # a graph names its weights by their hash
+        self.key = fingerprint(stored.features, stored.weights)
         self.image_size, self.pretrained = stored.image_size, stored.pretrained
         self.parts = parts_from(stored.parts)
         for name in stored.files:
@@ -85,13 +85,9 @@ class GraphEncoder(FrozenEncoder):
         import onnx
 
         model = onnx.load(verified(self.folder, self.stored.features), load_external_data=False)
-        # onnx's own reader refuses a file with several hard links.
-        weights = np.memmap(verified(self.folder, self.stored.weights), np.uint8, "r")
-        for tensor in onnx.helper.get_node_attr_value(model.graph.node[0], "body").initializer:
-            if place := {entry.key: entry.value for entry in tensor.external_data}:
-                tensor.raw_data = weights[int(place["offset"]) :][: int(place["length"])].tobytes()
-                tensor.ClearField("external_data")
-                tensor.ClearField("data_location")
+        weights = safetensors.numpy.load_file(verified(self.folder, self.stored.weights))
+        for tensor in model.graph.initializer:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(weights.pop(tensor.name), tensor.name))
         return model
 
     def save(self, folder: Path) -> dict[str, Any]:
@@ -104,13 +100,14 @@ class GraphEncoder(FrozenEncoder):
         self._started(self.stored.features)
 
     def _started(self, name: str) -> onnxruntime.InferenceSession:
+        key = fingerprint(name, self.stored.weights, self.stored.check)
         with _sessions_lock:
-            if (session := _sessions.pop(name, None)) is None:
-                verified(self.folder, self.stored.weights)
-                session = start_session(verified(self.folder, name))
+            if (session := _sessions.pop(key, None)) is None:
+                weights = verified(self.folder, self.stored.weights)
+                session = start_session(verified(self.folder, name), weights)
                 if name == self.stored.features:
                     self._require_known_features(session)
-            _sessions[name] = session
+            _sessions[key] = session
             if len(_sessions) > _SESSIONS_KEPT:
                 del _sessions[next(iter(_sessions))]
         return session
@@ -128,12 +125,17 @@ class GraphEncoder(FrozenEncoder):
             )
 
 
-def start_session(path: Path) -> onnxruntime.InferenceSession:
+def start_session(graph: Path, weights: Path) -> onnxruntime.InferenceSession:
     """It starts no threads: one image on each core wastes less than sharing an image."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    content = graph.read_bytes()
+    stored = safetensors.numpy.load_file(weights, backend="pread")
+    names = [name for name in stored if name.encode() in content]
+    values = [onnxruntime.OrtValue.ortvalue_from_numpy(stored[name]) for name in names]
+    options.add_external_initializers(names, values)
+    return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
 
 
 def run_features(session: onnxruntime.InferenceSession, pixels: np.ndarray) -> np.ndarray:

@@ -59,7 +59,9 @@ class AcceleratedGraph(GraphEncoder):
 
     @cached_property
     def _network(self) -> Callable[[Tensor], Tensor]:
-        body = helper.get_node_attr_value(self.onnx().graph.node[0], "body")
+        graph = self.onnx().graph
+        body = helper.get_node_attr_value(graph.node[0], "body")
+        body.initializer.extend(graph.initializer)
         return torch.vmap(_as_function(body, self.device))
 
 

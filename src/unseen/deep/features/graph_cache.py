@@ -31,7 +31,7 @@ from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint, read_versioned, write_json
 
-FORMAT = 1
+FORMAT = 3
 """Raise this whenever the builder writes other graphs."""
 _LEAST_LIKENESS_TO_FLOAT32 = 0.95
 
@@ -68,8 +68,7 @@ def _build(folder: Path, backbone: Backbone, precision: Precision) -> StoredGrap
     side = backbone.architecture["image_size"]
     graph = VitGraph(backbone, in_8_bits=precision == "int8")
     evidence = graph.evidence()
-    weights = write_named(folder, "weights", graph.weights)
-    graph.name_weights(weights)
+    weights = write_named(folder, "safetensors", safetensors.numpy.save(graph.weights))
     width = backbone.encoder.width
     models = (
         graph.for_each_image(graph.features, side, width),
@@ -77,7 +76,7 @@ def _build(folder: Path, backbone: Backbone, precision: Precision) -> StoredGrap
     )
     features, heat = (write_named(folder, "onnx", model.SerializeToString()) for model in models)
     picture = made_up_picture(side)
-    found = run_features(start_session(folder / features), picture[None])[0]
+    found = run_features(start_session(folder / features, folder / weights), picture[None])[0]
     exact = TorchEncoder(backbone, torch.device("cpu")).encode(picture[None])[0]
     check = safetensors.numpy.save({"picture": picture, "features": found})
     return StoredGraph(

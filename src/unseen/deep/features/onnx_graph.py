@@ -11,7 +11,6 @@ from unseen.encoders.frozen import onnx_model
 
 IMAGE = "image"
 _LEAST_EXTERNAL_BYTES = 1 << 14
-_ALIGNMENT = 64
 
 
 class Graph:
@@ -23,8 +22,8 @@ class Graph:
 
     def __init__(self, in_8_bits: bool) -> None:
         self.in_8_bits = in_8_bits
-        self.weights = bytearray()
-        """The large constants. In a file of their own, they load without being parsed or copied."""
+        self.weights: dict[str, np.ndarray] = {}
+        """The large constants. The graph only names them, so that two graphs can share a file."""
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
@@ -86,33 +85,27 @@ class Graph:
         """
         shape = (3, image_size, image_size)
         body = self.model({IMAGE: shape}, {output: [width]}).graph
+        weights = [constant for constant in body.initializer if constant.name in self.weights]
+        small = [constant for constant in body.initializer if constant.name not in self.weights]
+        body = helper.make_graph(body.node, "each image", body.input, body.output, small)
         loop = helper.make_node("Scan", ["images"], ["features"], body=body, num_scan_inputs=1)
-        return onnx_model([loop], {"images": ["batch", *shape]}, {"features": ["batch", width]})
-
-    def name_weights(self, filename: str) -> None:
-        """Tell the constants in which file `weights` lie."""
-        for constant in self.constants:
-            if constant.external_data:
-                constant.external_data.add(key="location", value=filename)
+        ends = {"images": ["batch", *shape]}, {"features": ["batch", width]}
+        return onnx_model([loop], *ends, weights)
 
     def _constant(self, value: Any) -> str:
-        array = np.asarray(value)
+        array, name = np.asarray(value), f"constant{len(self.constants):05}"
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
-        tensor = numpy_helper.from_array(array, f"constant{len(self.constants)}")
-        if array.nbytes >= _LEAST_EXTERNAL_BYTES:
-            self.weights += bytes(-len(self.weights) % _ALIGNMENT)
-            tensor.external_data.add(key="offset", value=str(len(self.weights)))
-            tensor.external_data.add(key="length", value=str(array.nbytes))
-            self.weights += tensor.raw_data
-            tensor = TensorProto(  # a cleared field would keep its memory
-                name=tensor.name,
-                dims=tensor.dims,
-                data_type=tensor.data_type,
-                data_location=TensorProto.EXTERNAL,
-                external_data=tensor.external_data,
-            )
+        # ONNX Runtime only has its faster convolution for a kernel within the loop's body.
+        if array.ndim != 2 or array.nbytes < _LEAST_EXTERNAL_BYTES:
+            self.constants.append(numpy_helper.from_array(array, name))
+            return name
+        self.weights[name] = np.ascontiguousarray(array)
+        kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+        tensor = TensorProto(name=name, dims=array.shape, data_type=kind)
+        tensor.data_location = TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value="weights")
         self.constants.append(tensor)
-        return tensor.name
+        return name
 
 
 def quantize(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
