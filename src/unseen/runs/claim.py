@@ -1,67 +1,69 @@
-"""Claiming a run's folder: one command at a time, and only for the run that it holds."""
+"""Beginning a run in a folder: only the run that the folder holds, and only once at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
+from unseen.data.dataset import Dataset
+from unseen.model.migrate import reading_advice
+from unseen.runs import private
+from unseen.runs.plan import Plan
 from unseen.runs.record import RunRecord
-from unseen.runs.stored import CONFIG, METRICS, RESULT, StoredRun, find_runs, identified
+from unseen.runs.stored import CHECKPOINT, CONFIG, SPLIT, StoredRun
+from unseen.support.array_files import save_dataclass
 from unseen.support.errors import UserError, listing
-from unseen.support.files import remove_partial_files
+from unseen.support.files import write_json
+from unseen.support.outputs import claimed
 
-_WOULD_BE_OVERWRITTEN = (METRICS, RESULT, "model.safetensors", "README.md", "results.csv")
+_OUR_NAMES = ("*.safetensors", "*.onnx", "model.json", "result.json", "metrics.jsonl")
+_OUR_NAMES += ("README.md", "card.html", "heldout.npz", "results.csv", "translations*.json")
 
 
 @contextmanager
-def claimed(folder: Path, way_out: str = "choose another --out") -> Iterator[None]:
-    """Hold the folder's lock. The system frees it when a process dies."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        held = FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise UserError(
-            f"Another command is writing to {folder}. Wait for it, or {way_out}."
-        ) from None
-    except OSError as error:
-        raise UserError(
-            f"Cannot write to {folder}: {error.strerror}. Make it writable, or {way_out}."
-        ) from error
-    with held:
-        remove_partial_files(folder)
-        yield
+def begun(data: Dataset, plan: Plan, folder: Path) -> Iterator[bool]:
+    """Hold the folder, with its record and split written. Yields whether work is left to do."""
+    record = plan.record(data)
+    with claimed(folder):
+        require_same_run(record, folder)
+        if is_pending := not StoredRun(folder).finished:  # another command may have done it
+            if not (folder / CONFIG).exists():
+                (folder / CHECKPOINT).unlink(missing_ok=True)  # nothing says which run it is from
+            write_record(record, folder)
+            save_dataclass(folder / SPLIT, plan.split(data))
+        yield is_pending
 
 
-def require_same_run(wanted: RunRecord, folder: Path) -> None:
-    """Refuse a folder that holds another run, or files that this one would overwrite."""
+def write_record(record: RunRecord, folder: Path) -> None:
+    private.remember(record)
+    write_json(folder / CONFIG, private.shareable(record).model_dump())
+
+
+def require_same_run(wanted: RunRecord, folder: Path, but: frozenset[str] = frozenset()) -> None:
+    """Refuse a folder that holds another run, or files that this one would overwrite.
+
+    The settings in `but` may differ.
+    """
     if not (folder / CONFIG).exists():
-        if taken := [name for name in _WOULD_BE_OVERWRITTEN if (folder / name).exists()]:
+        held = {path.name for pattern in _OUR_NAMES for path in folder.glob(pattern)}
+        if taken := sorted(name for name in held - {CHECKPOINT} if not name.startswith(".")):
             raise UserError(f"{folder} already holds {listing(taken)}. Choose another --out.")
         return
-    stored = StoredRun(folder).record
+    run = StoredRun(folder)
     way_out = "Choose another --out, or delete that folder to start again."
-    if stored.data.fingerprint != wanted.data.fingerprint:
+    if run.record.data.fingerprint != wanted.data.fingerprint:
         raise UserError(
             f"The data is not what the run in {folder} began with: images or labels have "
-            f"changed. {way_out}"
+            f"changed. {way_out}{reading_advice(run.config)}"
         )
-    require_same_code(wanted, StoredRun(folder))
-    if changed := stored.changes_in(wanted):
+    require_same_code(wanted, run)
+    now = wanted if run.is_old else private.shareable(wanted)
+    if changed := run.stored_record.changes_in(now, but):
         raise UserError(f"{folder} holds a run with other settings: {listing(changed)}. {way_out}")
 
 
 def require_same_code(wanted: RunRecord, run: StoredRun) -> None:
     if edited := run.record.edited_in(wanted):
         raise UserError(
-            f"{run.folder} was trained with other code for {listing(edited)}, or under another "
-            "version of Python. Delete the runs that used it, or choose another --out."
+            f"{run.folder} was trained with other code for {listing(edited)}. "
+            "Delete the runs that used it, or choose another --out."
         )
-
-
-def edition_begun_in(folder: Path, preset: str) -> int | None:
-    """The edition of this preset that the runs in or below `folder` began with, if any has."""
-    records = (run.record for run in identified(find_runs([folder])))
-    begun = [record for record in records if record.settings.preset == preset]
-    plain = [record for record in begun if not record.variant]  # a variant may set its own
-    return max((record.settings.edition for record in plain or begun), default=None)

@@ -1,0 +1,95 @@
+"""Scores on images that a fit did not train on, and what a model says about them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+
+from unseen.data.dataset import Dataset
+from unseen.linear.decision import DecisionRule, Decisions
+from unseen.linear.operating_point import OperatingPoint
+from unseen.model.about import Performance
+from unseen.model.model import Model
+from unseen.runs.labelled import recode
+from unseen.stats.intervals import interval_of
+from unseen.stats.metrics import Answers, accuracy, balanced_accuracy, recall, units_of
+from unseen.stats.verdict import Verdict, verdict_from
+
+VALIDATION = "Other images of the training sites"
+NEW_SITES = "Sites held out from training"
+TEST = "Test set"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A row for each image."""
+
+    rows: np.ndarray
+    logits: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+    sites: np.ndarray | None
+    """Each image's site, if its logits come from a fit that did not see that site."""
+
+    @classmethod
+    def of(
+        cls, data: Dataset, classes: Sequence[str], rows: np.ndarray, logits: np.ndarray
+    ) -> "Scores":
+        return cls(rows, logits, recode(data.label, rows, classes), groups_of(data)[rows], None)
+
+    def judged_by(self, rule: DecisionRule) -> tuple[Answers, np.ndarray]:
+        """The answers, and which of them are referred as too close to call."""
+        found = by_logits(rule, self.logits)
+        units = units_of(self.groups, self.rows)
+        return Answers(self.labels, found.labels, units, found.probabilities), found.refer
+
+
+def groups_of(data: Dataset) -> np.ndarray:
+    """Without groups, each image has its own."""
+    return np.arange(len(data)) if data.group is None else data.group.codes
+
+
+def by_logits(rule: DecisionRule, logits: np.ndarray) -> Decisions:
+    """The rule's decisions without its input check, which needs the features."""
+    return replace(rule, input_check=None).apply(logits, logits)
+
+
+def performance(
+    title: str, classes: Sequence[str], answers: Answers, refer: np.ndarray
+) -> Performance:
+    recalls = {code: recall(answers, code) for code in np.unique(answers.labels).tolist()}
+    wrong = ~answers.correct[~refer]
+    return Performance(
+        title=title,
+        accuracy=astuple(interval_of(accuracy(answers))),
+        balanced_accuracy=astuple(interval_of(balanced_accuracy(answers))),
+        images={classes[code]: int(np.sum(answers.labels == code)) for code in recalls},
+        recalls={classes[c]: astuple(interval_of(each)) for c, each in recalls.items() if each},
+        referred=float(refer.mean()),
+        error_among_answers=float(wrong.mean()) if len(wrong) else None,
+    )
+
+
+def with_performance(model: Model, found: Performance, verdict: Verdict | None = None) -> Model:
+    """It takes the place of any earlier scores on the same kind of images."""
+    by_title = {each.title: each for each in (*model.about.performance, found)}
+    changes = {"performance": list(by_title.values()), "verdict": verdict or model.about.verdict}
+    return replace(model, about=model.about.model_copy(update=changes))
+
+
+def with_new_sites(
+    model: Model,
+    classes: Sequence[str],
+    sites: Mapping[str, Sequence[tuple[Answers, np.ndarray]]],
+) -> Model:
+    """The model with the verdict of these held-out sites' answers and referrals, one for a seed.
+
+    `classes` names the answers' classes, which may be more than the model's.
+    """
+    point: OperatingPoint = model.rule.calibration.point
+    positive = None if point.positive is None else classes.index(model.classes[point.positive])
+    answers = {site: [each for each, _ in seeds] for site, seeds in sites.items()}
+    verdict = verdict_from(answers, classes, positive, bool(point.rate))
+    first, refer = zip(*(seeds[0] for seeds in sites.values()), strict=True)
+    found = performance(NEW_SITES, classes, Answers.joined(first), np.concatenate(refer))
+    return with_performance(model, found, verdict)

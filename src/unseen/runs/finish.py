@@ -1,0 +1,121 @@
+"""From a fitted head or network to a model: its calibration, its limits and its evidence.
+
+Only source images are read here.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+import numpy as np
+from PIL import Image
+
+from unseen.data.dataset import Dataset
+from unseen.data.images.intensity import IntensityRule
+from unseen.data.splits import Split
+from unseen.encoders.frozen import FrozenEncoder
+from unseen.learners.settings import Settings
+from unseen.learners.task import Task
+from unseen.linear.calibration import Calibration
+from unseen.linear.decision import DecisionRule
+from unseen.linear.input_check import InputCheck, unrelated_pictures
+from unseen.linear.layers import Linear
+from unseen.linear.operating_point import OperatingPoint
+from unseen.linear.referral import Referral
+from unseen.linear.statistics import SourceStatistics
+from unseen.model.about import About
+from unseen.model.model import Model, Network
+from unseen.model.readout import short_hashes
+from unseen.runs.evidence import VALIDATION, Scores, performance
+from unseen.runs.labelled import balanced_sample, known
+from unseen.runs.plan import Plan
+from unseen.runs.private import shareable_backbone
+from unseen.stats.drift import Reference
+from unseen.stats.verdict import Verdict
+from unseen.support.version import __version__
+
+_FROZEN_IMAGES, _TRAINED_IMAGES, _IMAGES_OF_A_CLASS = 4000, 1000, 10
+_NO_COMPARISON = (
+    "This network was not tested on a site that it had not seen. Run `unseen compare` with the "
+    "same data and method, and give its folder to `unseen train --comparison`."
+)
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """What either kind of learner hands over."""
+
+    data: Dataset
+    """Decoded with `intensity`."""
+    split: Split
+    task: Task
+    intensity: IntensityRule
+    encoder: FrozenEncoder | None
+    head: Linear | Network
+    outputs: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    """The features and logits of rows of the data."""
+    validation: Scores | None
+    """Of source images, each from a fit that did not train on it."""
+    by_site: Scores | None = None
+    """The same, from fits that did not train on the image's site."""
+
+
+def finished_model(plan: Plan, fitted: Fitted) -> Model:
+    data, task, settings = fitted.data, fitted.task, plan.settings
+    sources = known(data, task, fitted.split.sources)
+    counts = np.bincount(sources.labels, minlength=len(task.classes))
+    point, validation = operating_point(task.classes, settings), fitted.validation
+    calibration = Calibration(point=point)
+    if validation:
+        calibration = Calibration.fit(validation.logits, validation.labels, point, counts)
+    referral = referral_of(calibration, fitted.by_site or validation)
+    rule = DecisionRule(calibration, None, referral, settings.max_error)
+    groups = None if data.group is None else data.group.codes[sources.rows]
+    about = About(
+        classes=list(task.classes),
+        renames=data.class_renames,
+        image_size=settings.image_size,
+        intensity=fitted.intensity,
+        method=plan.name if plan.name == plan.recipe else f"{plan.name} ({plan.recipe})",
+        backbone=shareable_backbone(settings.backbone),
+        version=__version__,
+        date=date.today().isoformat(),
+        intended_use=settings.intended_use,
+        sources=dict(zip(task.domains, np.bincount(sources.domains).tolist(), strict=True)),
+        class_counts=dict(zip(task.classes, counts.tolist(), strict=True)),
+        patients=None if groups is None else len(np.unique(groups)),
+        verdict=Verdict.untested(_NO_COMPARISON),
+        performance=[performance(VALIDATION, task.classes, *validation.judged_by(rule))]
+        if validation
+        else [],
+    )
+    trained_on = np.unique(short_hashes(data.digests[fitted.split.sources]))
+    model = Model(about, fitted.encoder, fitted.head, rule, trained_on=trained_on)
+
+    most = _FROZEN_IMAGES if fitted.encoder else _TRAINED_IMAGES
+    some = balanced_sample(sources, max(most, _IMAGES_OF_A_CLASS * len(task.classes)))
+    features, logits = fitted.outputs(sources.rows[some])
+    labels, domains = sources.labels[some], sources.domains[some]
+    groups = None if groups is None else groups[some]
+    parts = fitted.encoder.parts if fitted.encoder else {"own": slice(0, features.shape[1])}
+    own = [columns for name, columns in parts.items() if name.endswith("own")]
+    check = InputCheck.fit(features, domains, groups, own, _unrelated_features(model))
+    return replace(
+        model,
+        rule=replace(rule, input_check=check),
+        statistics=SourceStatistics.fit(features, logits, labels, domains, list(parts.values())),
+        reference=Reference.fit(features, domains, groups),
+    )
+
+
+def operating_point(classes: Sequence[str], settings: Settings) -> OperatingPoint:
+    return OperatingPoint.of(classes, settings.positive, settings.specificity, settings.sensitivity)
+
+
+def referral_of(calibration: Calibration, scores: Scores | None) -> Referral | None:
+    return scores and Referral.fit(calibration, scores.logits, scores.labels, scores.sites)
+
+
+def _unrelated_features(model: Model) -> np.ndarray:
+    pictures = unrelated_pictures(model.image_size).transpose(0, 2, 3, 1)
+    return model.read(lambda at: Image.fromarray(pictures[at]), len(pictures)).features

@@ -1,0 +1,79 @@
+"""A run's predictions on its held-out domains. Nothing here feeds back into training."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from unseen.linear.decision import Decisions
+from unseen.stats.metrics import Answers, units_of
+from unseen.support.files import atomic
+
+FORMAT = 3
+_MOST_PROBABILITIES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Heldout:
+    """One entry for each scored image. `domain`, `label` and `predicted` index the names."""
+
+    domains: np.ndarray
+    classes: np.ndarray
+    row: np.ndarray
+    """The image's position in the data set, which pairs it across runs."""
+    domain: np.ndarray
+    group: np.ndarray
+    """Images with the same number are not independent; without groups each has its own."""
+    label: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
+    probabilities: np.ndarray | None = None
+    """A column for each of `classes`. Left out where they would be too many."""
+    margin: np.ndarray | None = None
+    unfamiliar: np.ndarray | None = None
+    refer: np.ndarray | None = None
+    copy_row: np.ndarray | None = None
+    """The row of a source image that shows the same, or else -1."""
+    shares_group: np.ndarray | None = None
+    """Whether the image's group has source images too."""
+
+    # Formats 1 and 2 held these too. A comparison now keeps them outside its models.
+    paths: np.ndarray | None = None
+    copy_of: np.ndarray | None = None
+    mistakes: np.ndarray | None = None
+    mistake_paths: np.ndarray | None = None
+    thumbnails: np.ndarray | None = None
+
+    def decided(self, found: Decisions, model_classes: Sequence[str]) -> "Heldout":
+        """With a model's decisions on these images, numbered as the data set numbers classes."""
+        position = {name: code for code, name in enumerate(self.classes.tolist())}
+        in_data, probabilities = np.array([position[name] for name in model_classes]), None
+        if len(self.row) * len(self.classes) <= _MOST_PROBABILITIES or len(self.classes) == 2:
+            probabilities = np.zeros((len(self.row), len(self.classes)), np.float32)
+            probabilities[:, in_data] = found.probabilities
+        return replace(
+            self,
+            predicted=in_data[found.labels],
+            confidence=found.confidence,
+            probabilities=probabilities,
+            margin=found.margin,
+            unfamiliar=found.unfamiliar,
+            refer=found.refer,
+        )
+
+    def by_site(self) -> dict[str, tuple[Answers, np.ndarray]]:
+        """Each domain's answers, and which of them were referred."""
+        refer = np.zeros(len(self.row), bool) if self.refer is None else self.refer
+        every = Answers(self.label, self.predicted, self.group, self.probabilities)
+        sites = {}
+        for code in np.unique(self.domain):
+            at = np.flatnonzero(self.domain == code)
+            units = units_of(self.group[at], self.row[at])
+            sites[str(self.domains[code])] = replace(every[at], groups=units), refer[at]
+        return sites
+
+    def save(self, path: Path) -> None:
+        arrays = {name: array for name, array in vars(self).items() if array is not None}
+        with atomic(path) as scratch:
+            np.savez_compressed(scratch, format=FORMAT, **arrays)
