@@ -82,10 +82,6 @@ class Learner:
         """Where DomainBed gives it settings of its own, or options that depend on the data."""
         return {}
 
-    def copies_wanted(self, settings: Settings) -> int:
-        """At most how many restyled copies it learns from."""
-        return settings.copies
-
     def check(self, task: Task) -> None:
         """Raise `Unsuitable` for what `needs` cannot express."""
 

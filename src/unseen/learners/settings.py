@@ -1,8 +1,4 @@
-"""Everything about a run that does not belong to a method.
-
-A default here is what a stored file means when it lacks the setting, so it never changes. What
-users get by default is the presets' business.
-"""
+"""Everything about a run that does not belong to a method. A preset gives the defaults."""
 
 from dataclasses import dataclass, fields
 from typing import Literal
@@ -17,19 +13,17 @@ class ModelSettings:
     backbone: str = option("small-cnn", "small-cnn, a timm or Hugging Face name, a folder, or A+B")
     weights: str | None = option(None, "A weights file for the backbone, or 'random'")
     image_size: int = option(224, "Side of the square that images are resized to", least=8)
+    intensity: Literal["shared", "per-image"] = option(
+        "shared", "Scale images of over 8 bits to the sources' range, or each to its own"
+    )
     channels: Literal[3, 1] = option(3, "1 turns images grey (small-cnn only)")
     frozen: bool = option(False, "Keep the whole backbone frozen and cache its features")
-    pooling: str | None = option(None, "The parts of frozen features, such as own+mean+max@8")
+    pooling: str = option("own", "The parts of frozen features, such as own+mean+max@8")
     feature_pass: Literal["fast", "exact"] = option("fast", "How frozen features are computed")
     train_from: str | None = option(None, "First backbone stage that trains")
     width: int = option(0, "Size of a learned projection after the backbone; 0 for none")
     dropout: float = option(0.0, "Dropout on the features", most=0.95)
     freeze_bn: bool = option(False, "Keep BatchNorm's pretrained statistics")
-
-    @property
-    def pooling_used(self) -> str:
-        """Work that 0.1.0 began names no pooling."""
-        return self.pooling or ("own+mean" if self.frozen else "own")
 
 
 @dataclass(frozen=True)
@@ -60,20 +54,21 @@ class ProtocolSettings:
     """Where the defaults come from, and how a model is validated and selected."""
 
     preset: str = option("quick", "The preset that supplied the defaults")
-    edition: int = option(1, "Which edition of the preset's defaults", least=1)
     split: Literal["stratified", "domainbed", "tenth", "all"] = option(
         "stratified", "How the sources are divided into training and validation"
     )
     most_images: int | None = option(None, "Use only about this many images of a domain", least=2)
-    refit: bool = option(False, "Once validated, solve a head again on all source images")
+    refit: bool = option(False, "Solve a head on the validation images too")
     trial: int | None = option(None, "Seed of the split, if not the run's seed")
     eval_every: int | None = option(None, "Steps between evaluations (a twentieth)", least=1)
     selection: Literal["best", "last"] = option("best", "Checkpoint kept: best on source, or last")
     augment_validation: bool = option(False, "Augment validation images, as DomainBed does")
     score_all_domains: bool = option(False, "Log every domain's accuracy at every evaluation")
-    positive: str | None = option(None, "Of two classes, the one looked for (the second)")
+    positive: str | None = option(None, "Of two classes, the one looked for")
     specificity: float | None = option(None, "Label so as to reach this on source validation")
     sensitivity: float | None = option(None, "The same, for the positive class")
+    max_error: float = option(0.1, "Error rate allowed among answers that are not referred", most=1)
+    intended_use: str | None = option(None, "What the model is for, in words for its card")
     bn_batches: int = option(50, "Batches that re-estimate BatchNorm after averaging", least=1)
 
 
@@ -96,4 +91,6 @@ class Settings(MachineSettings, ProtocolSettings, OptimisationSettings, ModelSet
 
 
 MODEL_SETTINGS = frozenset(field.name for field in fields(ModelSettings))
+DECISION_SETTINGS = frozenset({"positive", "specificity", "sensitivity", "max_error"})
+"""These act on a finished model's scores, so changing them needs no training."""
 MACHINE_SETTINGS = frozenset(field.name for field in fields(MachineSettings))

@@ -1,5 +1,6 @@
 """A model's folder: writing it, and opening it. `docs/reference.md` describes each file."""
 
+from unseen.stats.drift import Reference
 import os
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -38,7 +39,7 @@ class Parameters:
     head: Linear | None
     rule: DecisionRule
     statistics: SourceStatistics | None
-    reference: Any
+    reference: Reference | None
     trained_on: np.ndarray | None
     correction: Correction | None
     first_rule: DecisionRule | None
@@ -72,6 +73,15 @@ def _write(model: Model, folder: Path, description: Description) -> None:
 
 def read_description(folder: Path) -> Description:
     return read_validated(folder / DESCRIPTION, Description, FORMAT)
+
+
+def stored_rule(folder: Path) -> DecisionRule:
+    """How the folder's model decides, without loading its encoder or network."""
+    if (folder / DESCRIPTION).exists():
+        return load_dataclass(folder / PARAMETERS, Parameters).rule
+    from unseen.model.migrate import decision_rule
+
+    return decision_rule(folder)
 
 
 def open_model(folder: str | os.PathLike[str], device: str = "cpu") -> Model:

@@ -36,14 +36,12 @@ _REPORT_STARTS = {
     "heldout.csv": b"method,holdout,seed,",
     "suspects.csv": b"finding,path,",
     "selected.csv": b"selection,",
+    "search.html": b'content="unseen ',
     "report.html": b'content="unseen ',
     "report.json": b', "metric": ',
     "views.json": b', "runs": ',
 }
-_NO_VERDICT = (
-    "This model was made by unseen 0.1.0, which stored no verdict with it; its README.md may quote "
-    "one. Train it again to get one."
-)
+_NO_VERDICT = "unseen 0.1.0 made it, and stored no verdict"
 
 
 def run_config(config: dict[str, Any]) -> dict[str, Any]:

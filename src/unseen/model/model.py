@@ -1,5 +1,6 @@
 """A trained model in use: from pictures to features, logits and decisions."""
 
+from unseen.stats.drift import Reference
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -65,7 +66,7 @@ class Model:
     rule: DecisionRule
     statistics: SourceStatistics | None = None
     """What `adapt` needs to know of the sources."""
-    reference: Any = None
+    reference: Reference | None = None
     """What `monitor` needs to know of them."""
     trained_on: np.ndarray | None = None
     """A short hash of each image that it was trained or adapted on."""

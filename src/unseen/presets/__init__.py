@@ -18,14 +18,7 @@ def default_preset(benchmark: str | None) -> str:
     return "scratch" if has_small_images(benchmark) else "quick"
 
 
-def preset_named(name: str, edition: int | None = None) -> Preset:
-    """By default, its newest edition."""
+def preset_named(name: str) -> Preset:
     if name not in PRESETS:
         raise unknown_name("preset", name, PRESETS)
-    newest = import_module(f"{__name__}.{name.replace('-', '_')}").PRESET
-    if edition is not None and edition > newest.edition:
-        raise UserError(
-            f"The newest edition of the {name} preset is {newest.edition}, not {edition}. "
-            "If a later release began this work, upgrade unseen."
-        )
-    return (*newest.earlier, newest)[(edition or newest.edition) - 1]
+    return import_module(f"{__name__}.{name.replace('-', '_')}").PRESET

@@ -9,11 +9,12 @@ from unseen.presets.preset import (
     Candidate,
     Preset,
     Values,
-    in_float32,
+    AS_DOMAINBED_COMPUTES,
     is_digits,
 )
 
 _COMMON = {
+    **AS_DOMAINBED_COMPUTES,
     "sampling": "pooled",
     "batch_size": 64,
     "schedule": "constant",
@@ -62,10 +63,9 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
     return _COMMON | (_DIGITS if digits else _PHOTOGRAPHS) | penalties
 
 
-_FIRST_EDITION = Preset(
+PRESET = Preset(
     defaults,
     methods=("erm", "dir-gan"),
     candidates=(Candidate("the paper's method", "dir-gan"),),
     paper="DIR-GAN",
 )
-PRESET = in_float32(_FIRST_EDITION)

@@ -13,11 +13,12 @@ from unseen.presets.preset import (
     Preset,
     Ranges,
     Values,
-    in_float32,
+    AS_DOMAINBED_COMPUTES,
     is_digits,
 )
 
 _PROTOCOL = {
+    **AS_DOMAINBED_COMPUTES,
     "steps": 5001,
     "sampling": "domains",
     "optimizer": "adam",
@@ -67,5 +68,4 @@ def _own(benchmark: str | None, methods: Sequence[str]) -> Protocol:
     return {k: v for name in methods for k, v in method_class(name).protocol(benchmark).items()}
 
 
-_FIRST_EDITION = Preset(defaults, methods=("erm",), ranges=ranges, paper="POEM")
-PRESET = in_float32(_FIRST_EDITION)
+PRESET = Preset(defaults, methods=("erm",), ranges=ranges, paper="POEM")

@@ -7,7 +7,6 @@ from unseen.presets.preset import (
     Candidate,
     Preset,
     Values,
-    next_edition,
 )
 
 
@@ -22,10 +21,11 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
         "lr": 1e-4,
         "weight_decay": 0.01,
         "schedule": "cosine",
+        "dir-gan.recipe": "warm",
     }
 
 
-_FIRST = Preset(
+PRESET = Preset(
     defaults,
     methods=("erm", "poem", "dir-color", AUTO),
     candidates=(
@@ -33,4 +33,3 @@ _FIRST = Preset(
         Candidate("strong augmentation", "swad", {"schedule": "constant", "augment": "strong"}),
     ),
 )
-PRESET = next_edition(_FIRST, {"dir-gan.recipe": "warm"})

@@ -7,7 +7,7 @@ from unseen.presets.preset import (
     Candidate,
     Preset,
     Values,
-    in_float32,
+    AS_DOMAINBED_COMPUTES,
 )
 
 _GRID: dict[str, tuple] = {
@@ -53,6 +53,7 @@ _PROTOCOL: _Rows = {
     "eval_every": (200, 200, 200, 200, 1000),
 }
 _COMMON = {
+    **AS_DOMAINBED_COMPUTES,
     "backbone": "torchvision/resnet50",
     "image_size": 224,
     "crop_size": 320,
@@ -84,7 +85,7 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
     return chosen | {"swad.repeats": True} if "swad" in methods else chosen
 
 
-_FIRST_EDITION = Preset(
+PRESET = Preset(
     defaults,
     methods=("erm", "poem"),
     candidates=(Candidate("the paper's best", "poem+miro+swad"),),
@@ -93,4 +94,3 @@ _FIRST_EDITION = Preset(
     trials_share_a_seed=True,
     paper="POEM",
 )
-PRESET = in_float32(_FIRST_EDITION)

@@ -13,6 +13,7 @@ Values = dict[str, Any]
 Ranges = dict[str, Uniform | Choice]
 DROPOUTS = Choice(0.0, 0.1, 0.5)
 DECAYS = LogUniform(1e-6, 1e-2)
+AS_DOMAINBED_COMPUTES = {"precision": "fp32", "deterministic": True}
 
 
 @dataclass(frozen=True)
@@ -75,27 +76,7 @@ class Preset:
     """Whether a search's trials differ in their split alone."""
     paper: str | None = None
     """The paper in `published.csv` whose figures were measured in this setting."""
-    earlier: Sequence["Preset"] = ()
-    """Its released editions, from the first. Work that one of them began continues with it."""
-    suits: Callable[[Values], bool] = lambda given: True
-    """Whether it can take the user's settings. If not, the edition before it is used."""
 
     def savings_for(self, images: int) -> Values:
         due = (s for s in self.savings if s.always_above is not None and images > s.always_above)
         return {key: value for saving in due for key, value in saving.values.items()}
-
-    @property
-    def edition(self) -> int:
-        return len(self.earlier) + 1
-
-
-def next_edition(earlier: Preset, values: Values) -> Preset:
-    def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
-        return earlier.defaults(benchmark, methods) | values
-
-    return replace(earlier, defaults=defaults, earlier=(*earlier.earlier, earlier))
-
-
-def in_float32(earlier: Preset) -> Preset:
-    """A paper preset's next edition, which computes on a GPU as DomainBed does."""
-    return next_edition(earlier, {"precision": "fp32", "deterministic": True})

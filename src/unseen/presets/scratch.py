@@ -8,7 +8,6 @@ from unseen.presets.preset import (
     Preset,
     Values,
     is_digits,
-    next_edition,
 )
 
 
@@ -18,6 +17,7 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
         "batch_size": 16,
         "lr": 3e-3,
         "schedule": "cosine",
+        "dir-gan.recipe": "warm",
         "selection": "last",
     }
     if is_digits(benchmark):
@@ -27,7 +27,7 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
 
 _SHIFTS = {"augment": "shift", "optimizer": "adamw", "weight_decay": 0.1}
 _WARPS = {"dir-warp.extrapolate": 1.0, "dir-warp.classify": True}
-_FIRST = Preset(
+PRESET = Preset(
     defaults,
     methods=("erm", "poem", "dir-warp", AUTO),
     candidates=(
@@ -36,4 +36,3 @@ _FIRST = Preset(
         Candidate("strong augmentation", "erm", _SHIFTS | {"augment": "strong"}, needs_colour=True),
     ),
 )
-PRESET = next_edition(_FIRST, {"dir-gan.recipe": "warm"})

@@ -1,5 +1,6 @@
 """Scores on images that a fit did not train on, and what a model says about them."""
 
+from unseen.stats.cautions import leaks
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
@@ -36,6 +37,16 @@ class Scores:
         cls, data: Dataset, classes: Sequence[str], rows: np.ndarray, logits: np.ndarray
     ) -> "Scores":
         return cls(rows, logits, recode(data.label, rows, classes), groups_of(data)[rows], None)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: np.ndarray) -> "Scores":
+        return Scores(*(None if each is None else each[chosen] for each in vars(self).values()))
+
+    def joined(self, other: "Scores") -> "Scores":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Scores(*(None if a is None else np.concatenate([a, b]) for a, b in pairs))
 
     def judged_by(self, rule: DecisionRule) -> tuple[Answers, np.ndarray]:
         """The answers, and which of them are referred as too close to call."""
@@ -81,15 +92,17 @@ def with_new_sites(
     model: Model,
     classes: Sequence[str],
     sites: Mapping[str, Sequence[tuple[Answers, np.ndarray]]],
+    leaked: np.ndarray,
 ) -> Model:
     """The model with the verdict of these held-out sites' answers and referrals, one for a seed.
 
-    `classes` names the answers' classes, which may be more than the model's.
+    `classes` names the answers' classes, which may be more than the model's. `leaked` counts
+    the images, those with a copy at another site, and those whose group is at another site too.
     """
     point: OperatingPoint = model.rule.calibration.point
     positive = None if point.positive is None else classes.index(model.classes[point.positive])
     answers = {site: [each for each, _ in seeds] for site, seeds in sites.items()}
-    verdict = verdict_from(answers, classes, positive, bool(point.rate))
+    verdict = verdict_from(answers, classes, positive, bool(point.rate), sensitivity=point.sensitivity, specificity=point.specificity, more=leaks(*leaked.tolist()))
     first, refer = zip(*(seeds[0] for seeds in sites.values()), strict=True)
     found = performance(NEW_SITES, classes, Answers.joined(first), np.concatenate(refer))
     return with_performance(model, found, verdict)

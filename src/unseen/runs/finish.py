@@ -35,10 +35,7 @@ from unseen.stats.verdict import Verdict
 from unseen.support.version import __version__
 
 _FROZEN_IMAGES, _TRAINED_IMAGES, _IMAGES_OF_A_CLASS = 4000, 1000, 10
-_NO_COMPARISON = (
-    "This network was not tested on a site that it had not seen. Run `unseen compare` with the "
-    "same data and method, and give its folder to `unseen train --comparison`."
-)
+_NO_COMPARISON = "no comparison was named with `unseen train --comparison`"
 
 
 @dataclass(frozen=True)
@@ -104,7 +101,7 @@ def finished_model(plan: Plan, fitted: Fitted) -> Model:
         model,
         rule=replace(rule, input_check=check),
         statistics=SourceStatistics.fit(features, logits, labels, domains, list(parts.values())),
-        reference=Reference.fit(features, domains, groups),
+        reference=Reference.fit(features, labels, domains, groups),
     )
 
 

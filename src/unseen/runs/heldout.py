@@ -30,6 +30,8 @@ class Heldout:
     confidence: np.ndarray
     probabilities: np.ndarray | None = None
     """A column for each of `classes`. Left out where they would be too many."""
+    logits: np.ndarray | None = None
+    """Of a model with two classes, from which another operating point can be applied."""
     margin: np.ndarray | None = None
     unfamiliar: np.ndarray | None = None
     refer: np.ndarray | None = None
@@ -72,6 +74,14 @@ class Heldout:
             units = units_of(self.group[at], self.row[at])
             sites[str(self.domains[code])] = replace(every[at], groups=units), refer[at]
         return sites
+
+    @property
+    def leaked(self) -> np.ndarray:
+        """Counts of the images, of those copied among the sources, and of those grouped with one."""
+        copied = 0 if self.copy_row is None else np.sum(self.copy_row >= 0)
+        copied += 0 if self.copy_of is None else np.sum(self.copy_of != "")
+        grouped = 0 if self.shares_group is None else self.shares_group.sum()
+        return np.array([len(self.row), copied, grouped])
 
     def save(self, path: Path) -> None:
         arrays = {name: array for name, array in vars(self).items() if array is not None}

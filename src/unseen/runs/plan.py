@@ -1,5 +1,10 @@
 """Everything that decides a run, before any work is done. `study/planning.py` makes one."""
 
+import numpy as np
+from unseen.data.dataset import Column
+from unseen.learners.task import Task
+from unseen.learners.backbone_names import starts_pretrained
+from unseen.support.errors import UserError, listing
 import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -42,7 +47,7 @@ class Plan:
     def learning(self) -> list[Any]:
         """What is fitted and how, whatever the fold, the seed and the machine."""
         settings = {k: v for k, v in asdict(self.settings).items() if k not in MACHINE_SETTINGS}
-        return [self.recipe, settings, self.options, *self.own_code.hashes.values()]
+        return [self.recipe, settings, self.options, *(self.own_code.hashes or {}).values()]
 
     @property
     def closed_form(self) -> bool:
@@ -57,6 +62,28 @@ class Plan:
         seed = self.seed if settings.trial is None else settings.trial
         return self.stored_split or split(
             data, self.holdout, settings.split, seed, settings.most_images
+        )
+
+    def task(self, data: Dataset, rows: Split) -> Task:
+        """Names come from the training split alone, so held-out labels cannot shape the model."""
+
+        def seen(column: Column) -> tuple[str, ...]:
+            return tuple(column.names[code] for code in np.unique(column.codes[rows.train]))
+
+        if len(classes := seen(data.label)) < 2:
+            without = f" without {listing(self.holdout)}" if self.holdout else ""
+            raise UserError(
+                f"The training images{without} hold only the class {''.join(classes)!r}, and a "
+                "classifier needs two. Check the labels with `unseen inspect`"
+                + (", or choose other domains with --holdout." if self.holdout else ".")
+            )
+        return Task(
+            settings=self.settings,
+            classes=classes,
+            domains=seen(data.domain),
+            factors={name: seen(column) for name, column in data.factors.items()},
+            inputs="features" if self.settings.frozen else "pixels",
+            pretrained=starts_pretrained(self.settings.backbone, self.settings.weights),
         )
 
     def intensity(self, data: Dataset, rows: Split) -> IntensityRule:

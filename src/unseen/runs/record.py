@@ -13,8 +13,8 @@ from unseen.learners.settings import MACHINE_SETTINGS, Settings
 from unseen.learners.variants import Variant
 from unseen.support.version import __version__
 
-FORMAT = 1
-_LIBRARIES = ("torch", "torchvision", "timm", "transformers", "numpy", "pillow")
+FORMAT = 2
+_LIBRARIES = ("torch", "torchvision", "timm", "transformers", "numpy", "pillow", "onnxruntime")
 _NOT_SET = "not set"
 
 
@@ -52,7 +52,8 @@ class DataRecord(_Stored):
 class OwnCode(_Stored):
     """The user's methods, backbone and augmentation in a run."""
 
-    hashes: dict[str, str] = {}
+    hashes: dict[str, str] | None = {}
+    """None where they cannot be compared."""
     plugins: list[str] = []
     """The files that were loaded with --plugin."""
 
@@ -73,7 +74,6 @@ class RunRecord(_Stored):
     variant: Variant | None = None
     """The method as it was asked for, if that gave it values in brackets."""
     own_code: OwnCode | None = None
-    """None where an earlier release did not record it."""
     versions: dict[str, str] = {}
     tags: dict[str, Any]
     """What a sweep wants remembered of the run, such as its place in a search."""
@@ -114,9 +114,9 @@ class RunRecord(_Stored):
 
     def identity(self) -> dict[str, Any]:
         """All that decides the result, but for the data."""
-        values = asdict(self.settings) | {"pooling": self.settings.pooling_used}
+        values = asdict(self.settings)
         if self.method != self.recipe:  # the recipe follows from the preset and what the user gave
-            values = {"preset": values["preset"], "edition": values["edition"], **self.overrides}
+            values = {"preset": values["preset"], **self.overrides}
         else:
             for method, options in self.options.items():
                 values |= {f"{method}.{name}": value for name, value in options.items()}
@@ -125,19 +125,19 @@ class RunRecord(_Stored):
 
     def edited_in(self, other: "RunRecord") -> list[str]:
         """The user's code that both runs use, and that is not the same in both."""
-        if self.own_code is None or other.own_code is None:
+        then, now = (each.own_code and each.own_code.hashes for each in (self, other))
+        if then is None or now is None:
             return []
-        then, now = self.own_code.hashes, other.own_code.hashes
         # A method of the user's may since have taken a built-in one's place, or left it.
         shared = (then.keys() & now.keys()) | (set(self.methods) & set(other.methods))
         return sorted(name for name in shared if then.get(name) != now.get(name))
 
-    def changes_in(self, other: "RunRecord") -> list[str]:
+    def changes_in(self, other: "RunRecord", but: frozenset[str] = frozenset()) -> list[str]:
         """How `other` differs from this, in words."""
         then, now = self.identity(), other.identity()
         # An option that a method has since gained or lost is no difference.
         keys = {**then, **now} if self.is_auto and other.is_auto else [k for k in then if k in now]
-        pairs = {key: (then.get(key, _NOT_SET), now.get(key, _NOT_SET)) for key in keys}
+        pairs = {key: (then.get(key, _NOT_SET), now.get(key, _NOT_SET)) for key in keys if key not in but}
         return [f"{key} was {was}, is {new}" for key, (was, new) in pairs.items() if was != new]
 
 
@@ -161,8 +161,8 @@ class Validation(_Stored):
     images: dict[str, int]
     correct: dict[str, int]
     """By class. One without an image was never validated."""
-    copies: dict[str, str]
-    """Those that are near-duplicates of a training image, each with that image."""
+    copies: int
+    """How many of them are near-duplicates of an image that their fit trained on."""
 
     @property
     def recalls(self) -> dict[str, float]:
@@ -189,9 +189,11 @@ class Outcome(_Stored):
     choice: Choice | None = None
     """What `auto` chose."""
     validation: Validation | None = None
+    test: DomainScore | None = None
+    """On the data's own test folder or split."""
 
     def as_stored(self) -> dict[str, Any]:
-        absent = {name for name in ("accuracies", "choice") if getattr(self, name) is None}
+        absent = {name for name in ("accuracies", "choice", "test") if getattr(self, name) is None}
         return self.model_dump(exclude=absent)
 
 

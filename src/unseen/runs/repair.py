@@ -1,5 +1,7 @@
 """Bringing stored runs up to date before a command continues them."""
 
+from unseen.model.folder import PARAMETERS, open_model
+from unseen.support.errors import NewerFormat, UserError
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
@@ -13,9 +15,6 @@ from unseen.support.array_files import DamagedFile
 from unseen.support.files import write_json
 from unseen.support.progress import log
 
-_MODEL = "model.safetensors"
-_TENSOR_FILES = [_MODEL, "backbone.safetensors", "calibration.safetensors"]
-_TENSOR_FILES += ["trained_on.safetensors", ANALYSIS_STATE]
 
 
 def is_unidentified(folder: Path) -> bool:
@@ -34,27 +33,24 @@ def reopen_damaged(folders: Iterable[Path], needs_model: bool = False) -> None:
             names = (folder.with_name(f"{folder.name}.{n}{SET_ASIDE}") for n in count(1))
             aside = folder.rename(next(name for name in names if not name.exists()))
             log.warning("%s is damaged, so its run is trained again.", aside / CONFIG)
-        elif run.finished and (name := run.damaged_file or _damaged_tensors(folder, needs_model)):
+        elif run.finished and (name := run.damaged_file or _damaged_model(folder, needs_model)):
             log.warning("%s is missing or damaged, so its run is trained again.", folder / name)
             (folder / RESULT).unlink(missing_ok=True)
 
 
-def follow_data(runs: Iterable[StoredRun], origin: dict[str, Any] | None) -> None:
-    """Record where the same data now lies, for `analyze` and for the commands that are printed."""
-    for run in identified(runs):
-        if origin and run.record.data.origin != origin:
-            data = run.config["data"] | {"origin": origin}
-            write_json(run.folder / CONFIG, run.config | {"data": data})
-
-
-def _damaged_tensors(folder: Path, needs_model: bool) -> str | None:
-    for name in _TENSOR_FILES:
-        path = folder / name
+def _damaged_model(folder: Path, needs_model: bool) -> str | None:
+    for path in sorted(folder.glob("[!.]*.safetensors")):
         try:
-            if needs_model and (path.exists() or name == _MODEL):
-                load_tensors(path)
-            elif path.exists():
-                safe_open(path, "pt")
-        except (DamagedFile, SafetensorError):
-            return name
+            safe_open(path, "np")
+        except SafetensorError:
+            return path.name
+    try:
+        if needs_model:
+            open_model(folder)
+    except NewerFormat:
+        raise
+    except UserError as error:
+        if isinstance(error, DamagedFile) or not (folder / PARAMETERS).exists():
+            return PARAMETERS
+        raise
     return None

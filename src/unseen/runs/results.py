@@ -46,7 +46,7 @@ def store_results(
             save_dataclass(folder / stored.SOURCE_SCORES, kept)
         sites = heldout.by_site()
         extra = {
-            name: accuracy_by_domain(data, rows, _decide(fitted, model, rows).labels, classes)
+            name: accuracy_by_domain(data, rows, _decide(fitted, model, rows)[0].labels, classes)
             for name, rows in split.extra.items()
             if len(rows)
         }
@@ -54,7 +54,7 @@ def store_results(
             site: domain_score(answers, {k: each[site] for k, each in extra.items() if site in each})
             for site, (answers, _) in sites.items()
         }
-        model = with_new_sites(model, data.classes, {k: [each] for k, each in sites.items()})
+        model = with_heldout(model, heldout)
         for name, count in zip(*np.unique(data.label.text(split.test), return_counts=True), strict=True):
             if name not in classes:
                 notes.append(
@@ -76,6 +76,23 @@ def store_results(
         **outcome,
     )
     write_json(folder / stored.RESULT, result.as_stored())
+
+
+def with_heldout(model: Model, heldout: Heldout) -> Model:
+    """The model with the verdict of its own held-out domains."""
+    sites = {name: [answers] for name, answers in heldout.by_site().items()}
+    return with_new_sites(model, heldout.classes.tolist(), sites, heldout.leaked)
+
+
+def leaks_across_sites(plan: Plan, fitted: Fitted) -> np.ndarray:
+    """As `Heldout.leaked`, with each source site held out in turn."""
+    data, rows, pairs = fitted.data, fitted.split.sources, _near_duplicates(plan, fitted)
+    sites, groups, counts = data.domain.codes[rows], groups_of(data), np.array([len(rows), 0, 0])
+    for site in np.unique(sites):
+        here, elsewhere = rows[sites == site], rows[sites != site]
+        counts[1] += np.sum(copies_among(data, pairs, here, elsewhere) >= 0)
+        counts[2] += np.isin(groups[here], groups[elsewhere]).sum()
+    return counts
 
 
 def domain_score(answers: Answers, extra: dict[str, float]) -> DomainScore:
@@ -110,16 +127,19 @@ def protocol_accuracies(
     return {name: {"in": inner[name], "out": outer.get(name)} for name in inner}
 
 
-def _decide(fitted: Fitted, model: Model, rows: np.ndarray) -> Decisions:
+def _decide(fitted: Fitted, model: Model, rows: np.ndarray) -> tuple[Decisions, np.ndarray]:
+    """The decisions and the logits. Features are held only a piece at a time."""
     # A network that reads its whole batch draws its batches from all of a site's images.
-    pieces = 1 if model.uses_other_images else -(-len(rows) // _ROWS_AT_ONCE)
-    found = [model.rule.apply(*fitted.outputs(some)) for some in np.array_split(rows, pieces)]
-    return Decisions(*map(np.concatenate, zip(*(vars(each).values() for each in found), strict=True)))
+    pieces, columns = 1 if model.uses_other_images else -(-len(rows) // _ROWS_AT_ONCE), []
+    for features, logits in map(fitted.outputs, np.array_split(rows, pieces)):
+        columns.append([*vars(model.rule.apply(features, logits)).values(), logits])
+    *decisions, logits = map(np.concatenate, zip(*columns, strict=True))
+    return Decisions(*decisions), logits
 
 
 def _heldout(fitted: Fitted, model: Model, copies: np.ndarray) -> Heldout:
     data, rows, groups = fitted.data, fitted.split.test, groups_of(fitted.data)
-    found = _decide(fitted, model, rows)
+    found, logits = _decide(fitted, model, rows)
     images = Heldout(
         domains=np.array(data.domains, dtype=str),
         classes=np.array(data.classes, dtype=str),
@@ -129,6 +149,7 @@ def _heldout(fitted: Fitted, model: Model, copies: np.ndarray) -> Heldout:
         label=data.label.codes[rows],
         predicted=found.labels,
         confidence=found.confidence,
+        logits=logits if len(model.classes) == 2 else None,
         copy_row=copies,
         shares_group=np.isin(groups[rows], groups[fitted.split.sources]),
     )
@@ -142,16 +163,19 @@ def _copies(plan: Plan, fitted: Fitted) -> tuple[np.ndarray, int]:
     that validate have one.
     """
     data, split = fitted.data, fitted.split
-    rows = np.concatenate([split.sources, split.test])
-    if data.role is not None or preset_named(plan.settings.preset).paper:
-        pairs = np.zeros((0, 2), int)  # a protocol's splits are what they are
-    elif encoder := fitted.encoder:
-        pairs = near_duplicates(data, rows, lambda some: fitted.outputs(some)[0], encoder.key)
-    else:
-        pairs = near_duplicates(data, rows)
+    pairs = _near_duplicates(plan, fitted)
     if plan.closed_form:  # every source image validates, and its group stays on its side
         groups, among = groups_of(data), pairs[np.isin(pairs, split.sources).all(1)]
         validating = len(np.unique(among[groups[among[:, 0]] != groups[among[:, 1]], 0]))
     else:
         validating = int(np.sum(copies_among(data, pairs, split.validation, split.train) >= 0))
     return copies_among(data, pairs, split.test, split.sources), validating
+
+
+def _near_duplicates(plan: Plan, fitted: Fitted) -> np.ndarray:
+    data, rows = fitted.data, np.concatenate([fitted.split.sources, fitted.split.test])
+    if data.role is not None or preset_named(plan.settings.preset).paper:
+        return np.zeros((0, 2), int)  # a protocol's splits are what they are
+    if encoder := fitted.encoder:
+        return near_duplicates(data, rows, lambda some: fitted.outputs(some)[0], encoder.key)
+    return near_duplicates(data, rows)

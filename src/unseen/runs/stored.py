@@ -1,5 +1,13 @@
 """A run's folder, read back. `docs/reference.md` describes each file."""
 
+from unseen.model import migrate
+from unseen.data.splits import Split
+from unseen.runs.evidence import Scores
+from unseen.runs.heldout import Heldout
+from unseen.runs.heldout import FORMAT as HELDOUT_FORMAT
+from unseen.runs.private import restored
+from unseen.support.array_files import load_dataclass
+from unseen.support.records import validated
 import io
 import json
 from collections.abc import Callable, Iterable
@@ -23,47 +31,18 @@ METRICS = "metrics.jsonl"
 RESULT = "result.json"
 HELDOUT = "heldout.npz"
 ANALYSIS_STATE = "analysis.safetensors"
-HELDOUT_FORMAT = 2
+SPLIT = "split.safetensors"
+SOURCE_SCORES = "source-scores.safetensors"
+NETWORK = "network.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 SET_ASIDE = ".damaged"
 """Ends the name of a folder that no longer says which run it holds."""
-_THUMBNAIL_SIDE = 448
-
-M = TypeVar("M", bound=BaseModel)
 
 
 @dataclass(frozen=True)
-class Heldout:
-    """The prediction for each scored image. `domain`, `label` and `predicted` index the names."""
-
-    domains: np.ndarray
-    classes: np.ndarray
-    row: np.ndarray
-    """The image's position in the data set, which pairs it across runs."""
-    domain: np.ndarray
-    group: np.ndarray
-    """Images with the same number are not independent; without groups each has its own."""
-    label: np.ndarray
-    predicted: np.ndarray
-    confidence: np.ndarray
-    mistakes: np.ndarray
-    """Positions, in the arrays above, of the most confident mistakes."""
-    mistake_paths: np.ndarray
-    thumbnails: np.ndarray
-    """Those mistakes, each as the bytes of a JPEG file."""
-    paths: np.ndarray | None = None
-    """Format 1 has none of the arrays from here on."""
-    probabilities: np.ndarray | None = None
-    """A column for each of `classes`. Left out where they would be too many."""
-    copy_of: np.ndarray | None = None
-    """The path of a source image that shows the same, or else nothing."""
-    shares_group: np.ndarray | None = None
-    """Whether the image's group has source images too."""
-
-    def save(self, path: Path) -> None:
-        arrays = {name: array for name, array in vars(self).items() if array is not None}
-        with atomic(path) as scratch:
-            np.savez_compressed(scratch, format=HELDOUT_FORMAT, **arrays)
+class SourceScores:
+    validation: Scores
+    by_site: Scores | None
 
 
 @dataclass(frozen=True)
@@ -78,15 +57,46 @@ class StoredRun:
     def result(self) -> dict[str, Any]:
         return read_versioned(self.folder / RESULT, FORMAT)
 
+    @property
+    def is_old(self) -> bool:
+        """Whether an earlier release wrote it. Its files are read through `migrate`."""
+        return self.config["format"] < FORMAT
+
+    @cached_property
+    def stored_record(self) -> RunRecord:
+        """`config`, validated."""
+        try:
+            config = migrate.run_config(self.config) if self.is_old else self.config
+        except (KeyError, TypeError, AttributeError):
+            config = self.config  # so that the check below names what is amiss
+        return validated(RunRecord, config, self.folder / CONFIG)
+
     @cached_property
     def record(self) -> RunRecord:
-        """`config`, validated."""
-        return validated(RunRecord, self.config, self.folder / CONFIG)
+        """The same with the paths and names that the folder does not hold."""
+        return self.stored_record if self.is_old else restored(self.stored_record, self.folder)
+
+    @property
+    def pictures(self) -> Path:
+        """Pictures of training images lie beside the folder, which may be handed to others."""
+        folder = self.folder.resolve()
+        is_inside = (folder / "translations.png").exists()  # as earlier releases put them
+        return folder if is_inside else folder.with_name(f"{folder.name}.pictures")
+
+    def split(self) -> Split | None:
+        """None before the run has begun, and where an earlier release began it."""
+        path = self.folder / SPLIT
+        return load_dataclass(path, Split) if path.exists() else None
+
+    def source_scores(self) -> SourceScores | None:
+        path = self.folder / SOURCE_SCORES
+        return load_dataclass(path, SourceScores) if path.exists() else None
 
     @cached_property
     def outcome(self) -> Outcome:
         """`result`, validated."""
-        return validated(Outcome, self.result, self.folder / RESULT)
+        result = migrate.run_result(self.result) if self.result["format"] < FORMAT else self.result
+        return validated(Outcome, result, self.folder / RESULT)
 
     @property
     def finished(self) -> bool:
@@ -115,6 +125,8 @@ class StoredRun:
         `source_loss` and `source_accuracy` where there is validation data.
         """
         path = self.folder / METRICS
+        if self.record.closed_form and not path.exists():  # a head takes no steps
+            return []
         try:
             return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
         except (OSError, ValueError) as error:
@@ -128,10 +140,8 @@ class StoredRun:
         try:
             with np.load(path, allow_pickle=False) as stored:
                 arrays = dict(stored)
-            require_format(path, int(arrays.pop("format")), HELDOUT_FORMAT)
-            if (pixels := arrays["thumbnails"]).ndim == 4:  # format 1
-                arrays["thumbnails"] = thumbnails_of(map(Image.fromarray, pixels))
-            return Heldout(**arrays)
+            require_format(path, version := int(arrays.pop("format")), HELDOUT_FORMAT)
+            return Heldout(**(migrate.heldout_arrays(arrays) if version < HELDOUT_FORMAT else arrays))
         except (NewerFormat, MemoryError):
             raise
         except Exception as error:  # zipfile, zlib and NumPy each have their own
@@ -148,27 +158,6 @@ class StoredRun:
         rows += [[f"{name}, held out", percent(s.accuracy)] for name, s in outcome.domains.items()]
         grid = Grid(f"{record.method} on {record.title}", ["Images", "Accuracy (%)"], rows)
         return notebook.fragment(grid, *outcome.notes, f"The model is in {self.folder}")
-
-
-def thumbnails_of(images: Iterable[Image.Image]) -> np.ndarray:
-    files = []
-    for image in images:
-        small, file = image.copy(), io.BytesIO()
-        small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-        small.save(file, "jpeg", quality=85)
-        files.append(file.getvalue())
-    return np.array(files, bytes)
-
-
-def validated(schema: type[M], content: dict[str, Any], path: Path) -> M:
-    try:
-        return schema.model_validate(content)
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise UserError(
-            f"{path} is damaged ({where}: {first['msg']}). Restore it from a copy."
-        ) from error
 
 
 def find_runs(folders: Iterable[Path]) -> list[StoredRun]:
@@ -203,4 +192,4 @@ def _holds_a_run(folder: Path) -> bool:
     try:
         return {"format", "method", "settings"} <= set(json.loads((folder / CONFIG).read_bytes()))
     except (OSError, ValueError, TypeError):
-        return (folder / RESULT).is_file() and (folder / METRICS).is_file()
+        return (folder / RESULT).is_file() and any((folder / n).is_file() for n in (METRICS, SPLIT))

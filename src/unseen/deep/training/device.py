@@ -1,5 +1,6 @@
 """Which device a run uses, and with which other processes."""
 
+from unseen.learners.devices import process_count
 import atexit
 import functools
 import os
@@ -61,11 +62,6 @@ def warn_once(message: str) -> None:
 def image_layout(device: torch.device) -> torch.memory_format:
     """Channels-last is faster, but on MPS it gives BatchNorm wrong gradients (pytorch#175189)."""
     return torch.contiguous_format if device.type == "mps" else torch.channels_last
-
-
-def process_count() -> int:
-    """How many processes torchrun started for this run."""
-    return int(os.environ["WORLD_SIZE"]) if "LOCAL_RANK" in os.environ else 1
 
 
 def join_team(device: torch.device) -> Team:

@@ -1,73 +1,70 @@
-"""One run, from its plan to its finished folder."""
+"""One run of gradient descent, from its plan to its finished folder."""
 
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from unseen.data.dataset import Dataset
+from unseen.deep.assemble import frozen_stages
 from unseen.deep.tensor_files import save_state
+from unseen.deep.trained_network import TrainedNetwork
 from unseen.deep.training.build import Built, build
-from unseen.deep.training.calibrate import calibrate, validation_outputs, validation_record
-from unseen.deep.training.fit import fit, refit
+from unseen.deep.training.fit import fit
 from unseen.deep.training.folder_keeper import FolderKeeper
-from unseen.deep.training.heldout import add_every_accuracy, score_heldout
-from unseen.deep.training.leaks import find_copies
-from unseen.deep.training.source_statistics import source_statistics
-from unseen.model.card import write_card
-from unseen.model.model import save_model
-from unseen.model.trained_on import save_trained_on
+from unseen.deep.training.outputs import every_accuracy, outputs_of
 from unseen.runs import stored
-from unseen.runs.claim import claimed, require_same_run
-from unseen.runs.metrics_log import Record, require_tensorboard
+from unseen.runs.claim import begun
+from unseen.runs.evidence import Scores
+from unseen.runs.finish import Fitted, finished_model
+from unseen.runs.labelled import known
+from unseen.runs.metrics_log import require_tensorboard
 from unseen.runs.plan import Plan
-from unseen.runs.record import DomainScore, Outcome
-from unseen.runs.stored import StoredRun
+from unseen.runs.results import store_results
 from unseen.support.errors import UserError
-from unseen.support.faults import explained
-from unseen.support.files import write_json
+
+_MOST_VALIDATED = 10_000
 
 
-def run(data: Dataset, plan: Plan, folder: Path) -> StoredRun:
-    """Train `plan` into `folder`, unless that has been done. In a team, the leader writes."""
-    require_same_run(plan.record(data), folder)
-    if not StoredRun(folder).finished:
-        with explained():
-            _complete(data, plan, folder)
-    tidy(folder)
-    return StoredRun(folder)
-
-
-def tidy(folder: Path) -> None:
-    """Drop the checkpoint of a finished run."""
-    if StoredRun(folder).finished:
-        with suppress(OSError):
-            (folder / stored.CHECKPOINT).unlink()
-
-
-def _complete(data: Dataset, plan: Plan, folder: Path) -> None:
-    if (folder / stored.CONFIG).exists() and StoredRun(folder).record.settings.pooling is None:
-        plan = replace(plan, settings=replace(plan.settings, pooling=None))  # as 0.1.0 began it
+def train_network(data: Dataset, plan: Plan, folder: Path) -> None:
+    """Train `plan` into `folder`, or go on doing so. In a team, the leader writes."""
     built = build(data, plan)  # first, so that a mistake in the settings leaves no folder behind
     _check_machine(built)
-    keeper, record = FolderKeeper(built, folder), plan.record(data)
+    keeper = FolderKeeper(built, folder)
     with ExitStack() as held:
-
-        def begin() -> bool:
-            held.enter_context(claimed(folder))
-            require_same_run(record, folder)
-            if StoredRun(folder).finished:  # by another command, while this one was building
-                return False
-            if not (folder / stored.CONFIG).exists():
-                keeper.checkpoints.discard()  # nothing says which run it is from
-            write_json(folder / stored.CONFIG, record.model_dump())
+        if built.team.by_leader(lambda: held.enter_context(begun(data, plan, folder))):
             for note in plan.notes:
                 keeper.warn(note)
-            return True
-
-        if built.team.by_leader(begin):
             without = f" without {', '.join(plan.holdout)}"[:40] if plan.holdout else ""
             fit(built, plan.name + without, keeper)
             built.team.by_leader(lambda: _store(built, plan, folder, keeper))
+
+
+def fitted_network(built: Built) -> Fitted:
+    """The trained network, as a linear head where it is one."""
+    data, task, network = built.data, built.task, trained_network(built)
+    outputs, head = partial(outputs_of, built), network.as_linear()
+    if head:  # scored as it will predict, which rounds otherwise
+
+        def outputs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:  # type: ignore[misc]
+            features = built.examples.feed.plain(rows).cpu().numpy()
+            return features, head(features)
+
+    rows = known(data, task, built.split.validation).rows
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_VALIDATED])
+    validation = Scores.of(data, task.classes, rows, outputs(rows)[1]) if len(rows) else None
+    return Fitted(
+        data, built.split, task, built.intensity, built.encoder, head or network, outputs, validation
+    )
+
+
+def trained_network(built: Built) -> TrainedNetwork:
+    task, backbone = built.task, built.backbone
+    frozen = frozen_stages(task, backbone.encoder) if backbone else frozen_stages(task, None)
+    architecture = backbone.architecture if backbone else {"width": built.setup.input_shape[0]}
+    trained = TrainedNetwork.of(task, built.recipe, frozen, built.network, architecture)
+    return trained.to(built.examples.feed.device)
 
 
 def _check_machine(built: Built) -> None:
@@ -83,34 +80,19 @@ def _check_machine(built: Built) -> None:
 def _store(built: Built, plan: Plan, folder: Path, keeper: FolderKeeper) -> None:
     if kept := {m.name: m.state_dict() for m in built.recipe if m.kept_for_analysis}:
         save_state(folder / stored.ANALYSIS_STATE, kept)
-    split, outputs = built.split, validation_outputs(built)
-    calibration = calibrate(built, outputs)
-    calibration.save(folder)
-    save_trained_on(folder, built.data.digests[[*split.train, *split.validation]])
-    copies_held_out, copies_validating = find_copies(built)
-    evaluation, _ = built.validate(built.selected_step)
-    refit(built)
-    save_model(folder, built.task, built.recipe, built.backbone, built.network)
-    source_statistics(built).save(folder)
-    scores: dict[str, DomainScore] = {}
-    if plan.holdout:
-        heldout, scores, notes = score_heldout(built, calibration, copies_held_out)
-        heldout.save(folder / stored.HELDOUT)
-        for note in notes:
-            keeper.warn(note)
-    final: Record = {"step": built.selected_step}
-    if plan.settings.score_all_domains and built.recipe.overriding("final_weights"):
-        add_every_accuracy(built, final)
-    outcome = Outcome(
+    fitted, step = fitted_network(built), built.trainer.selected_step
+    if not isinstance(fitted.head, TrainedNetwork):  # the analyses need it layer by layer
+        trained_network(built).save(folder)
+    evaluation, _ = built.trainer.validate(step)
+    scores_final = plan.settings.score_all_domains and built.recipe.overriding("final_weights")
+    store_results(
+        plan,
+        fitted,
+        finished_model(plan, fitted),
+        folder,
+        keeper.notes,
         seconds=keeper.seconds,
-        selected_step=built.selected_step,
+        selected_step=step,
         source_accuracy=evaluation.accuracy if evaluation else None,
-        classes=list(built.task.classes),
-        domains=scores,
-        notes=keeper.notes,
-        accuracies=final.get("accuracies"),
-        choice=plan.choice,
-        validation=validation_record(built, outputs, calibration, copies_validating),
+        accuracies=every_accuracy(built, step) if scores_final else None,
     )
-    write_card(folder, outcome, calibration, built.network.uses_other_images)
-    write_json(folder / stored.RESULT, outcome.as_stored())

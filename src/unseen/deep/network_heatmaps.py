@@ -1,0 +1,48 @@
+"""Heatmaps of a model whose head is a trained network."""
+
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unseen.deep.gradient_heatmaps import NetworkExplainer
+from unseen.deep.trained_network import TrainedNetwork, features_and_logits
+from unseen.model.model import Model
+
+_explainers: WeakKeyDictionary[Model, NetworkExplainer] = WeakKeyDictionary()
+
+
+class _Corrected(nn.Module):
+    """The network, followed by the model's correction if it has one."""
+
+    def __init__(self, trained: TrainedNetwork, model: Model) -> None:
+        super().__init__()
+        self.network, self.encoder = trained.network, trained.network.encoder
+        self.task, self.correction = trained.task, model.correction
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        if not self.correction:
+            return self.network(inputs)
+        features, logits = features_and_logits(self.network, inputs, self.task)
+        weight, mixing, bias = map(logits.new_tensor, vars(self.correction).values())
+        return features @ weight.T + logits @ mixing.T + bias
+
+
+@torch.enable_grad()
+def network_heatmap(
+    trained: TrainedNetwork, model: Model, pixels: np.ndarray, code: int
+) -> np.ndarray:
+    network, temperature = _Corrected(trained, model), model.rule.calibration.temperature
+    if model.encoder:
+        features = torch.tensor(model.encoder.encode(pixels[None]), device=trained.device)
+        logits = network(features.requires_grad_())[0] / temperature
+        log_odds = logits[code] - torch.cat([logits[:code], logits[code + 1 :]]).logsumexp(0)
+        (slope,) = torch.autograd.grad(log_odds, features)
+        return model.encoder.heatmap(pixels, slope[0].cpu().numpy())
+    if model not in _explainers:
+        task, side = trained.task, model.image_size
+        _explainers[model] = NetworkExplainer(
+            trained.frozen, network, task.inputs, side, task.settings.channels, temperature
+        )
+    return _explainers[model].heatmap(pixels, code)

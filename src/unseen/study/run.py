@@ -1,0 +1,66 @@
+"""One run into its folder, whichever kind of learner it has."""
+
+from typing import TypeVar
+from collections.abc import Callable
+from unseen.learners.devices import process_count
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from unseen.data.dataset import Dataset
+from unseen.model.model import Model
+from unseen.runs.claim import require_same_run
+from unseen.runs.finish import finished_model
+from unseen.runs.plan import Plan
+from unseen.runs.stored import CHECKPOINT, StoredRun
+from unseen.study.train_head import head_model, train_head
+from unseen.support.faults import explained
+from unseen.support.progress import log
+
+T = TypeVar("T")
+
+
+def run(data: Dataset, plan: Plan, folder: Path) -> StoredRun:
+    """Train `plan` into `folder`, unless that has been done."""
+    require_same_run(plan.record(data), folder)
+    if not StoredRun(folder).finished:
+        plan = replace(plan, stored_split=StoredRun(folder).split())
+        with explained():
+            if plan.closed_form:
+                on_one_process(plan, lambda: train_head(data, plan, folder))
+            else:
+                from unseen.deep.training.run import train_network
+
+                train_network(data, plan, folder)
+    drop_checkpoint(folder)
+    return StoredRun(folder)
+
+
+def on_one_process(plan: Plan, work: Callable[[], T]) -> T:
+    """Under torchrun the first process works, and all get its result."""
+    if process_count() == 1:
+        return work()
+    from unseen.deep.training.device import join_team, pick_device
+
+    return join_team(pick_device(plan.settings.device)).by_leader(work)
+
+
+def model_in_memory(data: Dataset, plan: Plan) -> Model:
+    """The model that `run` would store."""
+    for note in plan.notes:
+        log.warning("%s", note)
+    if plan.closed_form:
+        return head_model(data, plan)[1]
+    from unseen.deep.training.build import build
+    from unseen.deep.training.fit import WarningKeeper, fit
+    from unseen.deep.training.run import fitted_network
+
+    built = build(data, plan, alone=True)
+    fit(built, plan.name, WarningKeeper())
+    return finished_model(plan, fitted_network(built))
+
+
+def drop_checkpoint(folder: Path) -> None:
+    if StoredRun(folder).finished:
+        with suppress(OSError):
+            (folder / CHECKPOINT).unlink()
