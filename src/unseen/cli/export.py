@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import ModelFolder
+from unseen.cli.flags import MaxError, ModelFolder
 
 
 def export(
@@ -12,12 +12,15 @@ def export(
     unfamiliar: Annotated[
         bool, typer.Option("--unfamiliar", help="Add that flag as a second output.")
     ] = False,
+    max_error: MaxError = None,
 ) -> None:
-    """Write a model as one ONNX file, checked against onnxruntime."""
+    """Write a model as one ONNX file that gives labels and referrals, checked in onnxruntime."""
     import unseen
+    from unseen.api.arguments import model_of
 
-    loaded = unseen.load_model(model)
+    loaded = model_of(model, "cpu").with_max_error(max_error)
     unseen.export(loaded, out, unfamiliar=unfamiliar)
-    size, outputs = loaded.image_size, "logits and unfamiliar" if unfamiliar else "logits"
+    size = loaded.image_size
     print(f"Wrote {out}.")
-    print(f"It takes float32 RGB in 0-1 of shape (N, 3, {size}, {size}), and gives {outputs}.")
+    print(f"Input: images, float32 RGB in 0-1, of shape (N, 3, {size}, {size}).")
+    print(f"Outputs: logits, {'unfamiliar, ' * unfamiliar}probabilities, label_index, refer.")

@@ -1,12 +1,14 @@
 """Turning a model's logits into probabilities and labels, as fitted on source images."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from unseen.linear.operating_point import OperatingPoint
 from unseen.support.errors import UserError
+from unseen.support.tables import counted
 
 _COLDEST, _HOTTEST = 0.05, 100.0
 _UNEQUAL = 1.5
@@ -14,6 +16,8 @@ _UNEQUAL = 1.5
 _MOST_LOGITS = 2_000_000
 """Only two numbers are fitted, so a sample of this many logits is as good as all of them."""
 _SMALLEST_PROBABILITY = 1e-30
+_DOUBT = 0.05
+"""The chance that a rate is below the bound given for it."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Calibration:
     validation: np.ndarray | None = None
     """With two classes: the images' probabilities of the second, in rising order, over their
     labels."""
+    patients: list[int] | None = None
+    """With two classes and groups: from how many groups each class's images came."""
 
     @classmethod
     def fit(
@@ -40,6 +46,7 @@ class Calibration:
         labels: np.ndarray,
         point: OperatingPoint | None = None,
         counts: np.ndarray | None = None,
+        groups: np.ndarray | None = None,
     ) -> "Calibration":
         """From the logits of images that the model did not train on.
 
@@ -48,7 +55,7 @@ class Calibration:
         if counts is None:
             counts = np.bincount(labels, minlength=logits.shape[1])
         counts = counts.clip(1)
-        sample = _sample(labels, _MOST_LOGITS // logits.shape[1])
+        sample = _sample(len(labels), _MOST_LOGITS // logits.shape[1])
         sampled = _finite(logits[sample]), labels[sample]
         fitted = cls(len(labels), fit_temperature(*sampled))
         if counts.max() >= _UNEQUAL * counts.min():
@@ -59,6 +66,8 @@ class Calibration:
             return fitted
         second = fitted.probabilities(logits)[:, 1]
         validation = np.stack([second, labels]).astype(np.float32)[:, np.lexsort((labels, second))]
+        if groups is not None:
+            fitted = replace(fitted, patients=[len(set(groups[labels == code])) for code in (0, 1)])
         return replace(fitted, validation=validation).at(point or OperatingPoint())
 
     def at(self, point: OperatingPoint) -> "Calibration":
@@ -72,6 +81,37 @@ class Calibration:
                 "with that flag, or read the rates at other thresholds from `roc` in --json."
             )
         return replace(self, point=point)
+
+    def promise(self, classes: Sequence[str]) -> str:
+        """What the labels show of the operating point's rate, and how many more it needs."""
+        from scipy.special import betaincinv
+
+        aim, kept = f"The threshold aims at {self.point}", self.point.kept_class
+        if not self.point.rate or self.validation is None:
+            return f"{aim}, but the model keeps no labels that show it."
+        second = self.validation[0, self.validation[1] == kept]
+        count = self.patients[kept] if self.patients else len(second)
+        right = count * np.sum(self.decide(np.stack([1 - second, second], 1)) == kept) / len(second)
+        least = betaincinv(right, count - right + 1, _DOUBT) if right else 0
+        noun = "image" if count == len(second) else "group"
+        basis = f"{counted(count, noun)} labelled {classes[kept]!r}"
+        shown = f"at least {math.floor(100 * least)}% at the training sites"
+        # With fewer, even a threshold that misses none of them cannot show the rate.
+        needed = math.ceil(math.log(_DOUBT, self.point.rate))
+        if count < needed:
+            return (
+                f"{aim}, which {basis} cannot support: that shows {shown}. Label "
+                f"{needed - count:,} more, or ask for a lower rate."
+            )
+        return f"{aim}. The {basis} show {shown}. A new site may give another rate."
+
+    def validation_logits(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """Logits that give the probabilities in `validation`, and their labels."""
+        if self.validation is None:
+            return None
+        second, labels = self.validation.astype(float)
+        logs = np.log(np.stack([1 - second, second], 1).clip(_SMALLEST_PROBABILITY))
+        return (logs - np.array(self.shift or 0.0)) * self.temperature, labels.astype(int)
 
     def logits(self, raw: np.ndarray) -> np.ndarray:
         """As a model gives them out. They have the shift only under an operating point."""
@@ -163,5 +203,5 @@ def _finite(logits: np.ndarray) -> np.ndarray:
     return np.where(known, logits, lowest).astype(float)
 
 
-def _sample(labels: np.ndarray, most: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).permutation(len(labels))[:most])
+def _sample(count: int, most: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(count)[:most])

@@ -1,12 +1,13 @@
 """From a model's features and logits to its answers: the label, and whether to trust it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unseen.linear.calibration import Calibration
 from unseen.linear.input_check import InputCheck
-from unseen.linear.referral import Referral
+from unseen.linear.operating_point import OperatingPoint
+from unseen.linear.referral import Referral, is_most_probable, margin_for
 from unseen.support.errors import UserError
 
 DEFAULT_MAX_ERROR = 0.1
@@ -46,8 +47,7 @@ class DecisionRule:
         check = self.input_check
         unfamiliar = check.flags(features) if check else np.zeros(len(labels), bool)
         is_clear = margin >= self.least_margins(logits.shape[1])[labels]
-        is_most_probable = confidence >= probabilities.max(1)
-        refer = unfamiliar | ~is_clear | ~is_most_probable
+        refer = unfamiliar | ~is_clear | ~is_most_probable(probabilities, labels)
         return Decisions(probabilities, labels, confidence, margin, unfamiliar, refer)
 
     def least_margins(self, classes: int) -> np.ndarray:
@@ -55,7 +55,15 @@ class DecisionRule:
         if self.referral:
             return self.referral.thresholds(self.max_error)
         # With no record of its errors, the model's own odds must allow for no more than asked.
-        return np.full(classes, np.log(max(1 / self.max_error - 1, 1)))
+        return np.full(classes, margin_for(self.max_error))
+
+    def at(self, point: OperatingPoint) -> "DecisionRule":
+        """With another operating point, and referral margins measured from its threshold."""
+        calibration, referral = self.calibration.at(point), self.referral
+        if referral and np.any(calibration.offsets != self.calibration.offsets):
+            scores = calibration.validation_logits()
+            referral = scores and Referral.fit(calibration, *scores)
+        return replace(self, calibration=calibration, referral=referral)
 
 
 def require_max_error(max_error: float) -> None:

@@ -1,19 +1,22 @@
 """Which answers are too close to call, and should go to a person."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from unseen.linear.calibration import Calibration
 
+_MARGINS = np.arange(121) / 10
+"""The thresholds to choose from, in log-odds."""
+_PRIOR_CALLS = 2
+"""A class's error is pooled with this many calls at the error of all classes."""
+
 
 @dataclass(frozen=True)
 class Referral:
-    """For each called class, the error among the answers that reach a margin."""
-
-    margins: np.ndarray
     errors: np.ndarray
-    """Classes by margins."""
+    """For each called class and each margin, the error among the calls that reach that margin."""
     sites: int = 0
     """How many held-out sites it was fitted on. With none, it comes from cross-validation."""
 
@@ -26,17 +29,41 @@ class Referral:
         sites: np.ndarray | None = None,
     ) -> "Referral":
         """`sites` has each image's site if its logits come from a model that did not see it."""
-        called = calibration.decide(calibration.probabilities(logits))
-        found = calibration.margins(logits)
-        margins = np.append(0, np.quantile(found, np.linspace(0, 1, 50)[1:]))
-        cells = called, np.searchsorted(margins, found, side="right") - 1
-        calls, wrong = np.zeros((2, logits.shape[1], len(margins)))
-        np.add.at(calls, cells, 1)
-        np.add.at(wrong, cells, called != labels)
+        weights, site_count = np.ones(len(labels)), 0
+        if sites is not None:
+            _, codes, sizes = np.unique(sites, return_inverse=True, return_counts=True)
+            # A large site says no more about the next site than a usual one does.
+            weights, site_count = np.minimum(np.median(sizes) / sizes, 1)[codes], len(sizes)
+        calls, wrong = np.zeros((2, logits.shape[1], len(_MARGINS)))
+        for rows in np.array_split(np.arange(len(labels)), logits.size // 2**22 + 1):
+            probabilities = calibration.probabilities(logits[rows])
+            called = calibration.decide(probabilities)
+            reached = np.searchsorted(_MARGINS, calibration.margins(logits[rows]), side="right") - 1
+            counted = weights[rows] * is_most_probable(probabilities, called)
+            np.add.at(calls, (called, reached), counted)
+            np.add.at(wrong, (called, reached), counted * (called != labels[rows]))
         calls, wrong = (counts[:, ::-1].cumsum(1)[:, ::-1] for counts in (calls, wrong))
-        errors = (wrong + 0.5) / (calls + 1)
-        return cls(margins, errors, 0 if sites is None else len(np.unique(sites)))
+        # Half a mistake is added, so that a few calls without one do not support any low rate.
+        pooled = (wrong.sum(0) + 0.5) / (calls.sum(0) + 1)
+        errors = (wrong + _PRIOR_CALLS * pooled) / (calls + _PRIOR_CALLS)
+        # Nothing speaks for a class beyond its clearest call, unless it was never called at all.
+        errors[(calls == 0) & (calls[:, :1] > 0)] = 1
+        return cls(errors.astype(np.float32), site_count)
 
     def thresholds(self, max_error: float) -> np.ndarray:
-        """For each class, the least margin that is answered. It is infinite if none is."""
-        return np.where(self.errors <= max_error, self.margins, np.inf).min(1)
+        """For each class, the least margin that is answered. It is infinite if none is.
+
+        At the sources, many easy images make up for a few close calls. A new site has fewer easy
+        ones, so no call is answered whose own chance of error is over twice `max_error`.
+        """
+        measured = np.where(self.errors <= max_error, _MARGINS, np.inf).min(1)
+        return np.maximum(measured, margin_for(2 * max_error))
+
+
+def margin_for(chance_of_error: float) -> float:
+    """The margin at which a calibrated choice between two classes has this chance of error."""
+    return math.log(max(1 / chance_of_error - 1, 1))
+
+
+def is_most_probable(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    return probabilities[np.arange(len(labels)), labels] >= probabilities.max(1)
