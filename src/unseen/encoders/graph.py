@@ -131,7 +131,7 @@ def start_session(graph: Path, weights: Path) -> onnxruntime.InferenceSession:
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     content = graph.read_bytes()
-    stored = safetensors.numpy.load_file(weights, backend="pread")
+    stored = safetensors.numpy.load_file(weights)
     names = [name for name in stored if name.encode() in content]
     values = [onnxruntime.OrtValue.ortvalue_from_numpy(stored[name]) for name in names]
     options.add_external_initializers(names, values)
