@@ -6,7 +6,6 @@ from enum import Enum
 from typing import Any, ClassVar
 
 from unseen.learners.options import Choice, Uniform
-from unseen.learners.settings import Settings
 from unseen.learners.task import Task
 from unseen.support.errors import Unsuitable
 

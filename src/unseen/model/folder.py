@@ -1,6 +1,5 @@
 """A model's folder: writing it, and opening it. `docs/reference.md` describes each file."""
 
-from unseen.stats.drift import Reference
 import os
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from unseen.linear.layers import Correction, Linear
 from unseen.linear.statistics import SourceStatistics
 from unseen.model.about import About
 from unseen.model.model import Model
+from unseen.stats.drift import Reference
 from unseen.support.array_files import load_dataclass, save_dataclass
 from unseen.support.errors import UserError, needs_torch
 from unseen.support.files import write_json

@@ -179,7 +179,9 @@ def decision_rule(folder: Path) -> DecisionRule:
 
 def _settings(settings: dict[str, Any]) -> dict[str, Any]:
     pooling = settings.get("pooling") or ("own+mean" if settings["frozen"] else "own")
-    return {key: value for key, value in settings.items() if key != "edition"} | {"pooling": pooling}
+    return {key: value for key, value in settings.items() if key != "edition"} | {
+        "pooling": pooling
+    }
 
 
 def _architecture(architecture: dict[str, Any]) -> dict[str, Any]:
@@ -201,6 +203,8 @@ def _statistics(folder: Path) -> SourceStatistics | None:
         return None
     state = load_state(path)
     whitener = state["whitener"]
-    state["whitener"] = Whitener([each.numpy() for each in whitener["directions"]], whitener["scales"])
+    state["whitener"] = Whitener(
+        [each.numpy() for each in whitener["directions"]], whitener["scales"]
+    )
     values = (state[field.name] for field in fields(SourceStatistics))
     return SourceStatistics(*(each.numpy() if hasattr(each, "numpy") else each for each in values))

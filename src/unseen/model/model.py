@@ -1,6 +1,5 @@
 """A trained model in use: from pictures to features, logits and decisions."""
 
-from unseen.stats.drift import Reference
 from collections.abc import Callable, Iterable, Iterator, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +23,7 @@ from unseen.linear.layers import Correction, Linear
 from unseen.linear.statistics import SourceStatistics
 from unseen.model.about import About
 from unseen.model.readout import Readout, refuse_unreadable
+from unseen.stats.drift import Reference
 from unseen.support import notebook
 from unseen.support.errors import listing
 from unseen.support.progress import progress

@@ -1,6 +1,5 @@
 """Scores on images that a fit did not train on, and what a model says about them."""
 
-from unseen.stats.cautions import leaks
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
@@ -12,6 +11,7 @@ from unseen.linear.operating_point import OperatingPoint
 from unseen.model.about import Performance
 from unseen.model.model import Model
 from unseen.runs.labelled import recode
+from unseen.stats.cautions import leaks
 from unseen.stats.intervals import interval_of
 from unseen.stats.metrics import Answers, accuracy, balanced_accuracy, recall, units_of
 from unseen.stats.verdict import Verdict, verdict_from
@@ -102,7 +102,15 @@ def with_new_sites(
     point: OperatingPoint = model.rule.calibration.point
     positive = None if point.positive is None else classes.index(model.classes[point.positive])
     answers = {site: [each for each, _ in seeds] for site, seeds in sites.items()}
-    verdict = verdict_from(answers, classes, positive, bool(point.rate), sensitivity=point.sensitivity, specificity=point.specificity, more=leaks(*leaked.tolist()))
+    verdict = verdict_from(
+        answers,
+        classes,
+        positive,
+        bool(point.rate),
+        sensitivity=point.sensitivity,
+        specificity=point.specificity,
+        more=leaks(*leaked.tolist()),
+    )
     first, refer = zip(*(seeds[0] for seeds in sites.values()), strict=True)
     found = performance(NEW_SITES, classes, Answers.joined(first), np.concatenate(refer))
     return with_performance(model, found, verdict)

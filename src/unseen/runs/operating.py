@@ -31,8 +31,12 @@ def redecided(run: StoredRun, settings: Settings) -> tuple[Heldout, DecisionRule
     if (point.rate or calibration.point.rate) and point != calibration.point:
         calibration = calibration.at(point)
         if sources := run.source_scores():
-            rule = replace(rule, referral=referral_of(calibration, sources.by_site or sources.validation))
-    rule = replace(rule, calibration=replace(calibration, point=point), max_error=settings.max_error)
+            rule = replace(
+                rule, referral=referral_of(calibration, sources.by_site or sources.validation)
+            )
+    rule = replace(
+        rule, calibration=replace(calibration, point=point), max_error=settings.max_error
+    )
     if heldout.probabilities is None:  # too many classes for an operating point
         return heldout, rule
     columns = [heldout.classes.tolist().index(name) for name in classes]
@@ -42,7 +46,9 @@ def redecided(run: StoredRun, settings: Settings) -> tuple[Heldout, DecisionRule
         logits = (log_chances - (calibration.shift or 0.0)) * calibration.temperature
     found = by_logits(rule, logits)
     flags = found.unfamiliar if heldout.unfamiliar is None else heldout.unfamiliar
-    return heldout.decided(replace(found, unfamiliar=flags, refer=found.refer | flags), classes), rule
+    return heldout.decided(
+        replace(found, unfamiliar=flags, refer=found.refer | flags), classes
+    ), rule
 
 
 def move_to(run: StoredRun, wanted: RunRecord) -> None:

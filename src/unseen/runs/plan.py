@@ -1,22 +1,22 @@
 """Everything that decides a run, before any work is done. `study/planning.py` makes one."""
 
-import numpy as np
-from unseen.data.dataset import Column
-from unseen.learners.task import Task
-from unseen.learners.backbone_names import starts_pretrained
-from unseen.support.errors import UserError, listing
 import json
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from unseen.data.dataset import Dataset
+import numpy as np
+
+from unseen.data.dataset import Column, Dataset
 from unseen.data.images.intensity import IntensityRule
 from unseen.data.intensity import rule_for
 from unseen.data.splits import Split, split
+from unseen.learners.backbone_names import starts_pretrained
 from unseen.learners.registry import head_names, make_learner
 from unseen.learners.settings import MACHINE_SETTINGS, Settings
+from unseen.learners.task import Task
 from unseen.learners.variants import Variant
 from unseen.runs.record import Choice, DataRecord, OwnCode, RunRecord, library_versions
+from unseen.support.errors import UserError, listing
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,24 @@ class Plan:
     own_code: OwnCode = field(default_factory=OwnCode)
     stored_split: Split | None = None
     """That of a run which has begun, whatever the splitter would draw today."""
+
+    @classmethod
+    def of(cls, record: RunRecord) -> "Plan":
+        """The plan of a stored run."""
+        choice = record.tags.get("choice")
+        return cls(
+            record.recipe,
+            record.holdout,
+            record.seed,
+            record.settings,
+            record.options,
+            record.overrides,
+            record.tags,
+            alias=record.method,
+            choice=choice and Choice(**choice),
+            variant=record.variant,
+            own_code=record.own_code or OwnCode(),
+        )
 
     @property
     def name(self) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from unseen.data.dataset import Problem
-from unseen.learners.backbone_names import split_names
+from unseen.learners.backbone_names import is_model_folder, split_names
 from unseen.runs.record import RunRecord
 from unseen.support.cache import cache_folder
 from unseen.support.errors import UserError
@@ -71,7 +71,7 @@ def shareable(record: RunRecord) -> RunRecord:
 
 
 def shareable_backbone(backbone: str) -> str:
-    return "+".join(_content_name(n) if _is_local(n) else n for n in split_names(backbone))
+    return "+".join(_content_name(n) if is_model_folder(n) else n for n in split_names(backbone))
 
 
 def remember(record: RunRecord) -> None:
@@ -130,11 +130,7 @@ def _without_folders(tag: Any) -> Any:
 
 def _local_paths(record: RunRecord) -> list[str]:
     weights = [file for file in [record.settings.weights] if file and _expanded(file).is_file()]
-    return [*filter(_is_local, split_names(record.settings.backbone)), *weights]
-
-
-def _is_local(backbone: str) -> bool:
-    return (_expanded(backbone) / "config.json").is_file()
+    return [*filter(is_model_folder, split_names(record.settings.backbone)), *weights]
 
 
 def _expanded(path: str) -> Path:

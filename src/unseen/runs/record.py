@@ -137,7 +137,9 @@ class RunRecord(_Stored):
         then, now = self.identity(), other.identity()
         # An option that a method has since gained or lost is no difference.
         keys = {**then, **now} if self.is_auto and other.is_auto else [k for k in then if k in now]
-        pairs = {key: (then.get(key, _NOT_SET), now.get(key, _NOT_SET)) for key in keys if key not in but}
+        pairs = {
+            key: (then.get(key, _NOT_SET), now.get(key, _NOT_SET)) for key in keys if key not in but
+        }
         return [f"{key} was {was}, is {new}" for key, (was, new) in pairs.items() if was != new]
 
 

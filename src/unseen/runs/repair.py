@@ -1,20 +1,16 @@
 """Bringing stored runs up to date before a command continues them."""
 
-from unseen.model.folder import PARAMETERS, open_model
-from unseen.support.errors import NewerFormat, UserError
 from collections.abc import Iterable
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from unseen.deep.tensor_files import load_tensors
-from unseen.runs.stored import ANALYSIS_STATE, CONFIG, RESULT, SET_ASIDE, StoredRun, identified
+from unseen.model.folder import PARAMETERS, open_model
+from unseen.runs.stored import CONFIG, RESULT, SET_ASIDE, StoredRun
 from unseen.support.array_files import DamagedFile
-from unseen.support.files import write_json
+from unseen.support.errors import NewerFormat, UserError
 from unseen.support.progress import log
-
 
 
 def is_unidentified(folder: Path) -> bool:

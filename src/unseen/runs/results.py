@@ -51,11 +51,15 @@ def store_results(
             if len(rows)
         }
         scores = {
-            site: domain_score(answers, {k: each[site] for k, each in extra.items() if site in each})
+            site: domain_score(
+                answers, {k: each[site] for k, each in extra.items() if site in each}
+            )
             for site, (answers, _) in sites.items()
         }
         model = with_heldout(model, heldout)
-        for name, count in zip(*np.unique(data.label.text(split.test), return_counts=True), strict=True):
+        for name, count in zip(
+            *np.unique(data.label.text(split.test), return_counts=True), strict=True
+        ):
             if name not in classes:
                 notes.append(
                     f"No source domain trains the class {str(name)!r}, "

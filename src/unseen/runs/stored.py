@@ -1,29 +1,26 @@
 """A run's folder, read back. `docs/reference.md` describes each file."""
 
-from unseen.model import migrate
-from unseen.data.splits import Split
-from unseen.runs.evidence import Scores
-from unseen.runs.heldout import Heldout
-from unseen.runs.heldout import FORMAT as HELDOUT_FORMAT
-from unseen.runs.private import restored
-from unseen.support.array_files import load_dataclass
-from unseen.support.records import validated
-import io
 import json
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from PIL import Image
-from pydantic import BaseModel, ValidationError
 
+from unseen.data.splits import Split
+from unseen.model import migrate
+from unseen.runs.evidence import Scores
+from unseen.runs.heldout import FORMAT as HELDOUT_FORMAT
+from unseen.runs.heldout import Heldout
+from unseen.runs.private import restored
 from unseen.runs.record import FORMAT, Outcome, RunRecord
 from unseen.support import notebook
+from unseen.support.array_files import load_dataclass
 from unseen.support.errors import NewerFormat, UserError
-from unseen.support.files import atomic, read_versioned, require_format
+from unseen.support.files import read_versioned, require_format
+from unseen.support.records import validated
 from unseen.support.tables import Grid, percent
 
 CONFIG = "config.json"
@@ -141,7 +138,9 @@ class StoredRun:
             with np.load(path, allow_pickle=False) as stored:
                 arrays = dict(stored)
             require_format(path, version := int(arrays.pop("format")), HELDOUT_FORMAT)
-            return Heldout(**(migrate.heldout_arrays(arrays) if version < HELDOUT_FORMAT else arrays))
+            return Heldout(
+                **(migrate.heldout_arrays(arrays) if version < HELDOUT_FORMAT else arrays)
+            )
         except (NewerFormat, MemoryError):
             raise
         except Exception as error:  # zipfile, zlib and NumPy each have their own

@@ -6,8 +6,8 @@ from typing import Any
 from unseen.learners.registry import AUTO, split_recipe
 from unseen.learners.variants import parse_variant, split_outside_brackets
 from unseen.presets import preset_named
-from unseen.study.planning import check_values
 from unseen.runs.stored import StoredRun
+from unseen.study.planning import check_values
 from unseen.support.errors import UserError, listing
 from unseen.support.progress import log
 

@@ -38,7 +38,9 @@ def _differences(data: Dataset, record: RunRecord) -> dict[str, Any]:
 
 
 def _flat(settings: dict[str, Any], options: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    named = {f"{m}.{name}": value for m, values in options.items() for name, value in values.items()}
+    named = {
+        f"{m}.{name}": value for m, values in options.items() for name, value in values.items()
+    }
     return settings | named
 
 

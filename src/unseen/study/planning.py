@@ -13,7 +13,13 @@ from unseen.learners.backbone_names import SMALL_CNN, split_names
 from unseen.learners.devices import process_count
 from unseen.learners.learner import require_suitable
 from unseen.learners.options import fill_options
-from unseen.learners.registry import head_names, is_built_in, make_learner, method_class, split_recipe
+from unseen.learners.registry import (
+    head_names,
+    is_built_in,
+    make_learner,
+    method_class,
+    split_recipe,
+)
 from unseen.learners.settings import MODEL_SETTINGS, Settings
 from unseen.learners.task import Task
 from unseen.linear.decision import require_max_error
@@ -50,7 +56,11 @@ def make_plan(
     held_out = tuple(data.domains[index] for index in sorted(map(data.domain_index, set(holdout))))
     notes = tuple(_notes(data, names, settings))
     plan = Plan("+".join(names), held_out, seed, settings, options, relevant, notes=notes)
-    if not all(is_built_in(method_class(name)) for name in names) or plugins.backbones or plugins.augmentations:
+    if (
+        not all(is_built_in(method_class(name)) for name in names)
+        or plugins.backbones
+        or plugins.augmentations
+    ):
         from unseen.deep.training.own_code import code_hashes
 
         if hashes := code_hashes(names, settings):

@@ -1,13 +1,13 @@
 """One run into its folder, whichever kind of learner it has."""
 
-from typing import TypeVar
 from collections.abc import Callable
-from unseen.learners.devices import process_count
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from unseen.data.dataset import Dataset
+from unseen.learners.devices import process_count
 from unseen.model.model import Model
 from unseen.runs.claim import require_same_run
 from unseen.runs.finish import finished_model

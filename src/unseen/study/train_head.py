@@ -1,8 +1,8 @@
 """The default path: cached features, a head solved in closed form, and its own evidence."""
 
-from contextlib import suppress
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,14 +15,19 @@ from unseen.encoders.cache import cached_features
 from unseen.linear.calibration import Calibration
 from unseen.linear.cross_validation import cross_validated, site_folds, stratified_folds
 from unseen.linear.decision import DecisionRule
-from unseen.linear.head import Copies, FrozenSources, Head
+from unseen.linear.head import Copies, FrozenSources
 from unseen.model.model import Model
 from unseen.runs.claim import begun
 from unseen.runs.evidence import Scores, with_new_sites
 from unseen.runs.finish import Fitted, finished_model
 from unseen.runs.labelled import known
 from unseen.runs.plan import Plan
-from unseen.runs.results import leaks_across_sites, accuracy_by_domain, protocol_accuracies, store_results
+from unseen.runs.results import (
+    accuracy_by_domain,
+    leaks_across_sites,
+    protocol_accuracies,
+    store_results,
+)
 from unseen.stats.verdict import Verdict
 from unseen.study.frozen import class_anchors, encoder_for
 from unseen.support.errors import UserError
@@ -48,7 +53,9 @@ def train_head(data: Dataset, plan: Plan, folder: Path) -> None:
                 seconds=time.perf_counter() - started,
                 selected_step=0,
                 source_accuracy=float(np.mean(list(validated.values()))) if validated else None,
-                accuracies=_protocol_accuracies(fitted) if plan.settings.score_all_domains else None,
+                accuracies=_protocol_accuracies(fitted)
+                if plan.settings.score_all_domains
+                else None,
             )
 
 
@@ -83,7 +90,9 @@ def head_model(data: Dataset, plan: Plan) -> tuple[Fitted, Model]:
 
     def validation_of(sources: FrozenSources, unused: np.ndarray) -> Scores | None:
         cells = sources.labels * len(task.domains) + sources.domains
-        found = scores(sources, stratified_folds(units_of_rows(data, sources.rows, plan.seed), cells))
+        found = scores(
+            sources, stratified_folds(units_of_rows(data, sources.rows, plan.seed), cells)
+        )
         # An image of a class that its fold's head lacks says nothing of the head that ships.
         found = found[np.isfinite(found.logits[np.arange(len(found.rows)), found.labels])]
         return found.joined(Scores.of(data, task.classes, unused, outputs(unused)[1])) or None
@@ -93,12 +102,16 @@ def head_model(data: Dataset, plan: Plan) -> tuple[Fitted, Model]:
     by_site = replace(by_site, sites=data.domain.codes[by_site.rows])
     by_site = by_site[np.isfinite(by_site.logits).any(1)]
     validation = validation_of(sources, unused)
-    fitted = Fitted(data, split, task, intensity, encoder, solved, outputs, validation, by_site or None)
+    fitted = Fitted(
+        data, split, task, intensity, encoder, solved, outputs, validation, by_site or None
+    )
     model = finished_model(plan, fitted)
     if plan.holdout:  # its held-out domains give its verdict
         return fitted, model
     leaked = leaks_across_sites(plan, fitted)
-    return fitted, _with_own_verdict(model, fitted, leaked, sources, lambda s: validation_of(s, unused[:0]))
+    return fitted, _with_own_verdict(
+        model, fitted, leaked, sources, lambda s: validation_of(s, unused[:0])
+    )
 
 
 def _with_own_verdict(
@@ -120,7 +133,9 @@ def _with_own_verdict(
         rule = model.rule
         if point.rate and (inner := validation_of(sources.only(folds != fold)[0])):
             with suppress(UserError):  # too few images to set it on, so it decides without one
-                rule = DecisionRule(Calibration.fit(inner.logits, inner.labels), None, rule.referral)
+                rule = DecisionRule(
+                    Calibration.fit(inner.logits, inner.labels), None, rule.referral
+                )
                 rule = replace(rule, calibration=rule.calibration.at(point))
         for site in np.unique(scores.sites[fold_of_scores == fold]):
             sites[fitted.data.domains[site]] = [scores[scores.sites == site].judged_by(rule)]
@@ -131,7 +146,9 @@ def _validated(fitted: Fitted, only: np.ndarray | None = None) -> dict[str, floa
     if (scores := fitted.validation) is None:
         return {}
     scores = scores if only is None else scores[np.isin(scores.rows, only)]
-    return accuracy_by_domain(fitted.data, scores.rows, scores.logits.argmax(1), fitted.task.classes)
+    return accuracy_by_domain(
+        fitted.data, scores.rows, scores.logits.argmax(1), fitted.task.classes
+    )
 
 
 def _protocol_accuracies(fitted: Fitted) -> dict[str, dict[str, float | None]]:
@@ -140,5 +157,7 @@ def _protocol_accuracies(fitted: Fitted) -> dict[str, dict[str, float | None]]:
         return accuracy_by_domain(fitted.data, rows, predicted, fitted.task.classes)
 
     split = fitted.split
-    outer = accuracies(split.extra.get("out", split.test[:0])) | _validated(fitted, split.validation)
+    outer = accuracies(split.extra.get("out", split.test[:0])) | _validated(
+        fitted, split.validation
+    )
     return protocol_accuracies(accuracies(np.concatenate([split.train, split.test])), outer)

@@ -1,6 +1,5 @@
 """Evidence that reaches a finished model: a comparison's verdict, and a test set's scores."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,13 +61,20 @@ def _with_verdict_of(runs: list[StoredRun], model: Model, record: RunRecord) -> 
     heldouts = [redecided(run, record.settings)[0] for run in runs]
     pairs = (pair for heldout in heldouts for pair in heldout.by_site().items())
     sites = map_reduce(pairs, lambda pair: pair[0], lambda pair: pair[1])
-    first_seed = [h for h, run in zip(heldouts, runs, strict=True) if run.record.seed == runs[0].record.seed]
-    return with_new_sites(model, heldouts[0].classes.tolist(), sites, np.sum([h.leaked for h in first_seed], axis=0))
+    first_seed = [
+        h for h, run in zip(heldouts, runs, strict=True) if run.record.seed == runs[0].record.seed
+    ]
+    return with_new_sites(
+        model, heldouts[0].classes.tolist(), sites, np.sum([h.leaked for h in first_seed], axis=0)
+    )
 
 
 def _scored(model: Model, test: Dataset) -> tuple[list[str], Answers, np.ndarray]:
     """A class that the model lacks follows its own, and its images count as mistakes."""
-    names, codes = list(model.classes), match_classes(model.classes, test.classes, model.about.renames)
+    names, codes = (
+        list(model.classes),
+        match_classes(model.classes, test.classes, model.about.renames),
+    )
     names += [name for name, code in zip(test.classes, codes, strict=True) if code is None]
     labels = [names.index(n) if c is None else c for n, c in zip(test.classes, codes, strict=True)]
     rows = np.arange(len(test))

@@ -10,6 +10,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from unseen.encoders.files import content_hash
+from unseen.learners.backbone_names import is_model_folder
 from unseen.support.errors import UserError
 from unseen.support.progress import log
 
@@ -137,10 +138,6 @@ class Repository:
             raise Unreachable(
                 f"Cannot download the model {self.given!r}: {reason}\n{advice}"
             ) from error
-
-
-def is_model_folder(name: str) -> bool:
-    return (Path(name).expanduser() / "config.json").is_file()
 
 
 def shard_names(index: Path) -> list[str]:

@@ -16,7 +16,7 @@ from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import FAMILIES, OWN_TRANSFORMERS, image_text
 from unseen.deep.backbones.hub import Repository, commit_of
 from unseen.deep.backbones.layers import Normalize
-from unseen.deep.backbones.names import RANDOM, SMALL_CNN, recognize, split_names
+from unseen.deep.backbones.names import recognize
 from unseen.deep.backbones.pooling import (
     OWN,
     Summarized,
@@ -27,6 +27,7 @@ from unseen.deep.backbones.stages import WHOLE
 from unseen.deep.backbones.text_tower import TextTower
 from unseen.deep.backbones.weights import State
 from unseen.encoders.frozen import parts_from
+from unseen.learners.backbone_names import RANDOM, SMALL_CNN, split_names
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
 

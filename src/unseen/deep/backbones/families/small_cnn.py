@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
-from unseen.deep.backbones.names import SMALL_CNN
+from unseen.learners.backbone_names import SMALL_CNN
 from unseen.deep.backbones.weights import load_fully, read_weights
 
 WIDTH = 64
