@@ -16,7 +16,7 @@ import numpy as np
 import unseen
 from unseen.data.dataset import Dataset
 from unseen.data.images.decode import resize
-from unseen.model.onnx_file import export_onnx
+from unseen.model.export import export_onnx
 from unseen.runs.stored import StoredRun
 from unseen.support.tables import Grid, markdown
 

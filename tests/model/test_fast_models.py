@@ -17,7 +17,7 @@ from unseen.data.images.decode import resize
 from unseen.deep.features import fast_pass
 from unseen.deep.tensor_files import load_tensors, save_tensors
 from unseen.deep.training.run import run
-from unseen.model.onnx_file import export_onnx
+from unseen.model.export import export_onnx
 from unseen.runs.stored import HELDOUT
 from unseen.support.errors import UserError
 

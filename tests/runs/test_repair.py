@@ -9,7 +9,7 @@ from PIL import Image
 
 import unseen
 from unseen.domainbed.report import read_findings
-from unseen.model.onnx_file import export_onnx
+from unseen.model.export import export_onnx
 from unseen.support.errors import UserError
 
 SMALL = {"preset": "scratch", "image_size": 16, "steps": 1}

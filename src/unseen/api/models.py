@@ -61,7 +61,7 @@ def export(model: Model | Place, out: Place, *, unfamiliar: bool = False) -> Pat
 
     Its output is `logits`. `unfamiliar` adds that flag as a second one.
     """
-    from unseen.model.onnx_file import export_onnx
+    from unseen.model.export import export_onnx
 
     loaded = model_of(model, None if isinstance(model, Model) else "cpu")
     difference = export_onnx(loaded, Path(out), unfamiliar=unfamiliar)

@@ -13,7 +13,6 @@ from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
 from unseen.deep.training.own_code import with_code_named
 from unseen.learners.registry import AUTO
-from unseen.linear.operating_point import OperatingPoint, doubt_about_positive
 from unseen.presets import default_preset
 from unseen.report.comparison import Comparison
 from unseen.report.options import ReportOptions
@@ -77,7 +76,6 @@ def compare(
     check_arguments(recipes, preset, overrides)
     dataset = loaded(data, reading)
     options = ReportOptions.of(dataset, metric, overrides.get("positive"), names_in(by))
-    _warn_of_positive(dataset, overrides)
     if not overrides.keys() & {"specificity", "sensitivity"}:
         overrides.pop("positive", None)  # alone it changes no label, so the runs stay the same
     comparison = run_comparison(
@@ -126,7 +124,6 @@ def train(
     overrides |= _point(positive, specificity, sensitivity)
     check_arguments([method], preset, overrides)
     dataset = loaded(data, reading)
-    _warn_of_positive(dataset, overrides)
     preset, folder = preset or default_preset(dataset.benchmark), out_folder(out)
     edition = edition_begun_in(folder, preset) if (folder / CONFIG).exists() else None
     plan = partial(
@@ -171,12 +168,6 @@ def _point(
     name = None if positive is None else str(positive)
     named = {"positive": name, "specificity": specificity, "sensitivity": sensitivity}
     return {key: value for key, value in named.items() if value is not None}
-
-
-def _warn_of_positive(data: Dataset, overrides: Mapping[str, Any]) -> None:
-    point = OperatingPoint.of(data.classes, overrides.get("positive"))
-    if doubt := doubt_about_positive(data.classes, data.counts().sum(0).tolist(), point):
-        log.warning("%s", doubt)
 
 
 def loaded(data: Any, reading: Mapping[str, Any]) -> Dataset:

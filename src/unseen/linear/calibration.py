@@ -86,9 +86,10 @@ class Calibration:
         """What the labels show of the operating point's rate, and how many more it needs."""
         from scipy.special import betaincinv
 
-        aim, kept = f"The threshold aims at {self.point}", self.point.kept_class
+        aim = f"The threshold aims at {self.point}"
         if not self.point.rate or self.validation is None:
             return f"{aim}, but the model keeps no labels that show it."
+        kept = self.point.kept_class
         second = self.validation[0, self.validation[1] == kept]
         count = self.patients[kept] if self.patients else len(second)
         right = count * np.sum(self.decide(np.stack([1 - second, second], 1)) == kept) / len(second)

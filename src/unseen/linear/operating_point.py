@@ -12,6 +12,7 @@ from unseen.support.errors import UserError, unknown_name
 
 _NEGATIVE_AND_POSITIVE = {
     "0": "1",
+    name_key("-1"): "1",
     "false": "true",
     "negative": "positive",
     "neg": "pos",
@@ -61,17 +62,14 @@ class OperatingPoint:
         return cls(index, specificity, sensitivity)
 
     @property
-    def positive_class(self) -> int:
-        return 1 if self.positive is None else self.positive
-
-    @property
     def rate(self) -> float | None:
         return self.specificity or self.sensitivity
 
     @property
     def kept_class(self) -> int:
         """The class of whose images `rate` must be labelled rightly."""
-        return self.positive_class if self.sensitivity else 1 - self.positive_class
+        assert self.positive is not None
+        return self.positive if self.sensitivity else 1 - self.positive
 
     def seen_from(self, positive: int | None) -> "OperatingPoint":
         """The same line between the classes, with this one as the positive."""
@@ -124,12 +122,9 @@ def evident_positive(classes: Sequence[str]) -> int | None:
 
 
 def positive_statement(classes: Sequence[str], point: OperatingPoint) -> str:
-    positive, negative = classes[point.positive_class], classes[1 - point.positive_class]
+    assert point.positive is not None
+    positive, negative = classes[point.positive], classes[1 - point.positive]
     return (
         f"The positive class is {positive!r}: sensitivity is the share of its images found, and "
         f"specificity that of {negative!r}."
     )
-
-
-def doubt_about_positive(*_: object) -> None:
-    return None

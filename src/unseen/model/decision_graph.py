@@ -54,7 +54,9 @@ def decision_graph(rule: DecisionRule, classes: int, unfamiliar: bool = False) -
     add("Not", is_answered, out="refer")
 
     value = helper.make_tensor_value_info
-    inputs = [value(name, TensorProto.FLOAT, ["batch", None]) for name in ("features", "raw_logits")]
+    inputs = [
+        value(name, TensorProto.FLOAT, ["batch", None]) for name in ("features", "raw_logits")
+    ]
     outputs = [
         value("logits", TensorProto.FLOAT, ["batch", classes]),
         *[value("unfamiliar", TensorProto.BOOL, ["batch"])] * unfamiliar,

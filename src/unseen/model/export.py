@@ -46,7 +46,9 @@ def _require_no_other_file(out: Path) -> None:
     if out.is_file() and out.stat().st_size:
         with out.open("rb") as stream:
             if _PRODUCER.encode() not in stream.read(64):
-                raise UserError(f"{out} exists, and would be lost. Choose another --out, or delete it.")
+                raise UserError(
+                    f"{out} exists, and would be lost. Choose another --out, or delete it."
+                )
 
 
 def _serialized(model: Model, unfamiliar: bool) -> bytes:
