@@ -149,6 +149,17 @@ def _stratified(data: Dataset, sources: np.ndarray, seed: int) -> list[int]:
     return validation
 
 
+def units_of_rows(data: Dataset, rows: np.ndarray, seed: int) -> np.ndarray:
+    """A number for each row, equal for rows that no split may part: a group, or exact copies.
+
+    The numbers count from 0, in an order that is drawn from the seed and the pixels alone.
+    """
+    numbers = np.empty(len(data), np.int64)
+    for number, unit in enumerate(_units(data, rows, seed)):
+        numbers[unit] = number
+    return numbers[rows]
+
+
 def _units(data: Dataset, rows: np.ndarray, seed: int) -> list[list[int]]:
     """Rows tied together by equal pixels or a group, in an order drawn from the pixels alone."""
     digests = data.digests[rows].tolist()
