@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import time
 import uuid
 from collections.abc import Sequence
@@ -10,13 +11,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 
 from unseen.data.dataset import Dataset
-from unseen.deep.backbones.names import split_names
-from unseen.deep.training.device import process_count
-from unseen.deep.training.run import tidy
+from unseen.learners.backbone_names import split_names
+from unseen.learners.devices import process_count
 from unseen.learners.learner import Learner
 from unseen.learners.registry import method_class, register, split_recipe
 from unseen.runs.claim import require_same_run
@@ -26,6 +25,7 @@ from unseen.study.auto.shortlist import Shortlist, carry_out
 from unseen.study.executors import executor_for
 from unseen.study.executors.base import Executor, Failure, Workload
 from unseen.study.machine import threads_of_a_run, using_threads
+from unseen.study.run import drop_checkpoint
 from unseen.support import plugins
 from unseen.support.allocator import reuse_freed_memory
 from unseen.support.errors import UnseenError, UserError
@@ -68,7 +68,7 @@ def execute(
     engine = checked_executor(executor, workers)
     for job in jobs:
         require_same_run(job.plan.record(data), job.folder)
-        tidy(job.folder)
+        drop_checkpoint(job.folder)
     pending = [job for job in jobs if not StoredRun(job.folder).finished]
     if not pending:
         return {}
@@ -77,7 +77,7 @@ def execute(
     _release_gpu_memory()
     failures: dict[Path, Failure] = {}
     with (
-        progress("runs", len(jobs), len(jobs) - len(pending)) as advance,
+        progress("Runs", len(jobs), len(jobs) - len(pending)) as advance,
         closing(engine.outcomes(_workload(data, pending, engine))) as outcomes,
     ):
         for position, failure in outcomes:
@@ -102,8 +102,9 @@ def _await_result(folder: Path) -> Failure | None:
 def _workload(data: Dataset, jobs: Sequence[Job], engine: Executor) -> Workload:
     settings = jobs[0].plan.settings
     threads = threads_of_a_run(settings, engine)
-    names = {name for recipe in {job.plan.recipe for job in jobs} for name in split_recipe(recipe)}
-    every = {job.plan.settings for job in jobs}
+    plans = [plan for job in jobs for plan in (job.plan, *(job.wanted.candidates or {}).values())]
+    names = {name for recipe in {plan.recipe for plan in plans} for name in split_recipe(recipe)}
+    every = {plan.settings for plan in plans}
     used = {name for each in every for name in (*split_names(each.backbone), each.augment)}
     placed = [replace(job, folder=job.folder.absolute()) for job in jobs]
     for parent in (parents := {job.folder.parent for job in placed}):
@@ -171,6 +172,6 @@ class _Performer:
 
 def _release_gpu_memory() -> None:
     """Other workers may be on the same GPU."""
-    if torch.cuda.is_initialized():
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()

@@ -1,5 +1,11 @@
-"""Sharing this machine out among runs: the threads of each, and how many go at a time."""
+"""Sharing this machine out among runs: the threads of each, and how many go at a time.
 
+Planning a gradient method imports PyTorch. So if it is not imported, every run is a closed-form
+head, and this module does not import it either.
+"""
+
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -7,11 +13,9 @@ from pathlib import Path
 import cloudpickle
 import joblib
 import psutil
-import torch
 
 from unseen.data.dataset import Dataset
-from unseen.deep.backbones.load import SMALL_CNN
-from unseen.deep.training.device import pick_device
+from unseen.learners.backbone_names import SMALL_CNN
 from unseen.learners.settings import Settings
 from unseen.runs.plan import Plan
 from unseen.study.executors.base import Executor
@@ -30,17 +34,25 @@ def threads_of_a_run(settings: Settings, engine: Executor) -> int:
     """On the CPU it decides how sums round, so it must not depend on who does the run."""
     if engine.has_own_gpus:
         return min(cores(), _MOST_THREADS_BESIDE_A_CLUSTERS_GPU)
-    if pick_device(settings.device).type != "cpu":
+    if _kind_of_device(settings) != "cpu":
         return max(1, cores() // (engine.workers or 1))
     # A small network leaves further threads half idle, so it is better to give each core a run.
     return 1 if settings.frozen or settings.backbone == SMALL_CNN else min(cores(), _MOST_THREADS)
 
 
 def runs_at_full_speed(settings: Settings, engine: Executor) -> int:
-    device = pick_device(settings.device)
-    if device.type == "cpu":
+    if (kind := _kind_of_device(settings)) == "cpu":
         return cores() // threads_of_a_run(settings, engine)
-    return torch.cuda.device_count() if device.type == "cuda" and ":" not in settings.device else 1
+    any_gpu = kind == "cuda" and ":" not in settings.device
+    return sys.modules["torch"].cuda.device_count() if any_gpu else 1
+
+
+def _kind_of_device(settings: Settings) -> str:
+    if "torch" not in sys.modules:
+        return "cpu"
+    from unseen.deep.training.device import pick_device
+
+    return pick_device(settings.device).type
 
 
 def default_workers(data: Dataset, plans: Sequence[Plan], seconds: float, engine: Executor) -> int:
@@ -49,6 +61,9 @@ def default_workers(data: Dataset, plans: Sequence[Plan], seconds: float, engine
     Call it after a rehearsal, when this process holds what a worker would. The user's own code
     stays in this process unless they say otherwise, as it may count on its side effects.
     """
+    # A head is solved on all cores, in less time than a worker takes to start.
+    if not (plans := [plan for plan in plans if not plan.closed_form]):
+        return 1
     worthwhile = int(seconds // _LEAST_SECONDS_OF_A_WORKER)
     most = min(runs_at_full_speed(plans[0].settings, engine), len(plans), worthwhile)
     if most < 2 or not _can_be_sent(data):
@@ -62,7 +77,11 @@ def default_workers(data: Dataset, plans: Sequence[Plan], seconds: float, engine
 
 def cores() -> int:
     """Those that `OMP_NUM_THREADS`, the scheduler and a container's quota all allow."""
-    return min(torch.get_num_threads(), joblib.cpu_count())
+    if torch := sys.modules.get("torch"):
+        return min(torch.get_num_threads(), joblib.cpu_count())
+    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return max(1, min(int(asked), joblib.cpu_count()))
+    return joblib.cpu_count()
 
 
 def free_memory() -> int:
@@ -76,6 +95,9 @@ def free_memory() -> int:
 
 @contextmanager
 def using_threads(count: int) -> Iterator[None]:
+    if not (torch := sys.modules.get("torch")):
+        yield
+        return
     before = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
