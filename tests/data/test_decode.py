@@ -1,9 +1,13 @@
+import errno
 import io
+import itertools
 import pickle
 import struct
 import sys
 import zlib
+from unittest.mock import Mock
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -104,12 +108,6 @@ def test_a_hot_pixel_or_nan_does_not_flatten_the_picture():
     assert abs(decoded(values)[1:, :, 0] - RAMP[1:]).max() <= 2
 
 
-@pytest.mark.parametrize("gain", [16, 257])
-def test_colour_with_12_or_16_bits_keeps_its_contrast(gain):
-    lines = b"".join(b"\0" + (row.astype(int) * gain).astype(">u2").tobytes() for row in COLOURS)
-    assert abs(decoded(png(40, 32, 16, lines)) - COLOURS).max() <= 1
-
-
 @pytest.mark.parametrize(
     ("module", "extra", "content"),
     [("pydicom", "dicom", bytes(128) + b"DICM"), ("pillow_heif", "heic", b"\0\0\0\x18ftypheic")],
@@ -184,19 +182,6 @@ def tiff(values, **options):
     return stream.getvalue()
 
 
-@pytest.mark.parametrize("kind", [np.uint8, np.uint16])
-def test_a_tiff_whose_zero_is_white_is_not_shown_as_its_negative(kind):
-    stored = ((255 - RAMP) * (np.iinfo(kind).max // 255)).astype(kind)
-    assert (decoded(tiff(stored, photometric="miniswhite"))[..., 0] == RAMP).all()
-
-
-@pytest.mark.parametrize("planes", ["contig", "separate"])
-@pytest.mark.parametrize("deep", [COLOURS.astype(np.uint16) * 257, (COLOURS / 255).astype("f4")])
-def test_deep_colour_tiffs(deep, planes):
-    stored = deep.transpose(2, 0, 1) if planes == "separate" else deep
-    assert (decoded(tiff(stored, photometric="rgb", planarconfig=planes)) == COLOURS).all()
-
-
 def test_further_frames_and_bands_are_noted():
     def unused(values, **options):
         return as_image(tiff(values, **options)).info.get("unused", 0)
@@ -211,11 +196,171 @@ def test_further_frames_and_bands_are_noted():
         unused(np.zeros((8, 8, 13), np.uint16), photometric="minisblack", planarconfig="contig")
 
 
-def test_running_out_of_memory_is_not_called_damage(monkeypatch):
-    def exhausted(_):
-        raise MemoryError
+STORED = {
+    "u1": lambda shade: shade,
+    "i1": lambda shade: shade - 128,
+    "u2": lambda shade: shade * 16,
+    "i2": lambda shade: shade * 8 - 1000,
+    "u4": lambda shade: shade * 2**24,
+    "i4": lambda shade: shade * 257,
+    "f2": lambda shade: shade / 255,
+    "f4": lambda shade: shade / 255,
+    "f8": lambda shade: shade * 1e-7,
+}
+CODECS = [{}, {"compression": "lzw"}, {"compression": "zlib", "predictor": True}]
+CODECS += [{"compression": "zstd", "bigtiff": True}, {"compression": "packbits", "tile": (16, 16)}]
 
-    monkeypatch.setattr(decode, "from_pillow", exhausted)
+
+@pytest.mark.parametrize("kind", STORED)
+@pytest.mark.parametrize("order", "<>")
+def test_every_sample_type_byte_order_compression_and_layout_of_tiff(kind, order):
+    grey, negative, colours = (STORED[kind](v.astype(int)) for v in (RAMP, 255 - RAMP, COLOURS))
+    opaque = np.full(RAMP.shape, 1 if kind[0] == "f" else np.iinfo(kind).max)
+    alpha = {"extrasamples": ["unassalpha"], "planarconfig": "contig"}
+    layouts = [
+        (grey, "minisblack", {}),
+        (negative, "miniswhite", {}),
+        (np.dstack([grey, opaque]), "minisblack", alpha),
+        (colours, "rgb", {}),
+        (colours.transpose(2, 0, 1), "rgb", {"planarconfig": "separate"}),
+        (np.dstack([colours, opaque]), "rgb", alpha),
+    ]
+    for (values, meaning, layout), codec in itertools.product(layouts, CODECS):
+        content = tiff(values.astype(kind), byteorder=order, photometric=meaning, **layout, **codec)
+        expected = COLOURS if meaning == "rgb" else RAMP[..., None]
+        assert abs(decoded(content) - expected).max() <= 2, (meaning, layout, codec)
+
+
+@pytest.mark.parametrize("compression", ["jpeg", "jpeg2000", "jpegxl", "lerc", "png", "lzma"])
+@pytest.mark.parametrize("values", [COLOURS, COLOURS.astype("u2") * 16], ids=["8", "12"])
+def test_tiffs_with_other_codecs(compression, values):
+    assert abs(decoded(tiff(values, compression=compression)) - COLOURS).mean() < 4
+
+
+@pytest.mark.parametrize(("kind", "gain"), [("u1", 1), ("u2", 257)])
+def test_tiffs_with_other_kinds_of_colour(kind, gain):
+    def shown(values, **options):
+        return decoded(tiff((values.astype(int) * gain).astype(kind), **options))
+
+    video = np.asarray(Image.fromarray(COLOURS).convert("YCbCr"))
+    half = np.dstack([COLOURS // 2, np.full_like(RAMP, 128)])
+    assert (shown(np.dstack([255 - COLOURS, 0 * RAMP]), photometric="separated") == COLOURS).all()
+    assert abs(shown(video, photometric="ycbcr", subsampling=(1, 1)) - COLOURS).max() <= 4
+    assert abs(shown(half, extrasamples=["assocalpha"]) - (COLOURS // 2 + 127)).max() <= 2
+    palette = np.tile(np.linspace(65535, 0, 255 * gain + 1).astype("u2"), (3, 1))
+    assert abs(shown(RAMP, photometric="palette", colormap=palette)[..., 0] + RAMP - 255).max() <= 1
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_deep_images_are_turned_as_8_bit_ones_are(orientation):
+    tag = [(0x0112, "H", 1, orientation, True)]
+    deep, plain = (tiff(v, extratags=tag) for v in (COLOURS.astype("u2") * 257, COLOURS))
+    assert (decoded(deep) == decoded(plain)).all()
+
+
+def test_a_tiffs_preview_is_passed_over():
+    stream = io.BytesIO()
+    with tifffile.TiffWriter(stream) as file:
+        file.write(COLOURS[::8, ::8], subfiletype=1)
+        file.write(COLOURS)
+    assert (decoded(stream.getvalue()) == COLOURS).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "nothing"), [("u2", 65535), ("i2", -32768), ("f4", -9999.9), ("f4", -3.4e38)]
+)
+def test_declared_no_data_is_black_and_leaves_the_rest(kind, nothing):
+    values = (COLOURS * (1 / 255 if kind == "f4" else 16.0)).astype(kind)
+    values[10:20, :30] = nothing
+    shown = decoded(
+        tiff(values, photometric="rgb", extratags=[(42113, "s", 0, str(nothing), True)])
+    )
+    assert abs(shown - np.where(values == values[10, 0, 0], 0, COLOURS)).max() <= 1
+
+
+def pnm(values, largest, plain=False):
+    body = " ".join(map(str, values.ravel())).encode() if plain else values.astype(">u2").tobytes()
+    return b"P%d 40 32 %d\n" % (values.ndim + (0 if plain else 3), largest) + body
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        imagecodecs.png_encode,
+        lambda v: imagecodecs.png_encode(np.dstack([v, np.full(RAMP.shape, 65535, "u2")])),
+        lambda v: imagecodecs.jpeg2k_encode(v, codecformat="jp2"),
+        lambda v: imagecodecs.jpeg2k_encode(v, codecformat="j2k", bitspersample=12),
+        lambda v: imagecodecs.jpeg8_encode(v, 100, bitspersample=12, subsampling="444"),
+        lambda v: imagecodecs.jpeg8_encode(v, lossless=True, bitspersample=16),
+        lambda v: pnm(v, 65535),
+        lambda v: pnm(v, 4095),
+        lambda v: pnm(v, 65535, plain=True),
+    ],
+)
+@pytest.mark.parametrize("picture", [RAMP, COLOURS], ids=["grey", "colour"])
+def test_12_bits_in_16_in_every_format(encode, picture):
+    content = bytes(encode(picture.astype("u2") * 16))
+    assert abs(decoded(content) - picture.reshape(32, 40, -1)).max() <= 2
+
+
+def test_an_opened_deep_file_is_read_in_full():
+    opened = Image.open(io.BytesIO(imagecodecs.png_encode(COLOURS.astype("u2") * 16)))
+    assert abs(decoded(opened) - COLOURS).max() <= 1
+
+
+def test_an_empty_alpha_band_does_not_hide_the_picture():
+    clear = np.dstack([COLOURS, 0 * RAMP])
+    for values in (clear.astype("u1"), clear.astype("u2") * 257):
+        assert (decoded(imagecodecs.png_encode(values)) == COLOURS).all()
+    assert (decoded(encoded(Image.new("RGBA", (4, 4)), "PNG")) == 255).all()
+
+
+def test_a_png_with_faulty_or_long_metadata_is_read():
+    whole = encoded(Image.fromarray(COLOURS), "PNG")
+    text = b"zTXtnote\0\0" + zlib.compress(bytes(3_000_000))
+    for checksum in (zlib.crc32(text), 0):
+        chunk = struct.pack(">I", len(text) - 4) + text + struct.pack(">I", checksum)
+        assert (decoded(whole[:33] + chunk + whole[33:]) == COLOURS).all()
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_nothing_else(progressive):
+    noise = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
+    content = encoded(Image.fromarray(noise), "JPEG", progressive=progressive)
+    for cut in (1, 2):
+        assert (decoded(content[:-cut]) == decoded(content)).all()
+    for end in (-4, -10, -30, -200, content.rindex(b"\xff\xc4"), content.rindex(b"\xff\xda")):
+        with pytest.raises(Unreadable):
+            as_image(content[:end])
+
+
+@pytest.mark.parametrize("size", [(150_000_000, 1), (1, 150_000_000)])
+def test_a_thin_image_is_refused_without_decoding(size):
+    with pytest.raises(Unreadable, match="limit for a side"):
+        as_image(png(*size, 8, b""))
+
+
+def test_a_very_tall_image_is_resized():
+    tall = Image.fromarray(np.repeat(np.uint8([[0], [200]]), 50_000, axis=0)).convert("RGB")
+    assert (resize(tall, 224)[:, :100] == 0).all() and (resize(tall, 224)[:, 124:] == 200).all()
+
+
+@pytest.mark.parametrize(
+    "error",
+    [MemoryError(), OSError("out of memory"), OSError(errno.ENOMEM, "Cannot allocate memory")],
+)
+def test_running_out_of_memory_is_not_called_damage(monkeypatch, error):
+    monkeypatch.setattr(decode, "from_pillow", Mock(side_effect=error))
     with pytest.raises(UnseenError, match="Memory ran out") as caught:
-        as_image(encoded(Image.fromarray(COLOURS), "PNG"))
+        as_image(encoded(Image.fromarray(COLOURS), "BMP"))
     assert not isinstance(caught.value, Unreadable)
+
+
+def test_a_codec_that_fails_when_memory_is_short_is_not_believed(monkeypatch):
+    monkeypatch.setattr(decode, "from_pillow", Mock(side_effect=OSError("broken data stream")))
+    content = encoded(Image.fromarray(COLOURS), "JPEG")
+    with pytest.raises(Unreadable, match="damaged"):
+        as_image(content)
+    monkeypatch.setattr("unseen.data.images.pictures._WORKING_BYTES_PER_PIXEL", 2**50)
+    with pytest.raises(UnseenError, match="Memory ran out"):
+        as_image(content)

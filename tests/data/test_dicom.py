@@ -87,6 +87,49 @@ def test_compressed_syntaxes_give_the_uncompressed_picture(syntax, encode):
     assert abs(first_row(saved(made)) - WINDOWED).max() <= 2
 
 
+@pytest.mark.parametrize("function", ["LINEAR", "LINEAR_EXACT", "SIGMOID"])
+@pytest.mark.parametrize("slope", [2, -2])
+def test_windows_follow_the_standard_whatever_the_slopes_sign(function, slope):
+    tags = {"RescaleSlope": slope, "RescaleIntercept": -500 * slope, "VOILUTFunction": function}
+    value = slope * (VALUES[0] - 500.0)
+    unit = {
+        "LINEAR": (value + 0.5) / 399 + 0.5,
+        "LINEAR_EXACT": value / 400 + 0.5,
+        "SIGMOID": 1 / (1 + np.exp(-4 * value / 400)),
+    }[function]
+    assert abs(first_row(saved(scan(**tags, **WINDOW))) - 255 * unit.clip(0, 1)).max() < 0.51
+
+
+@pytest.mark.parametrize(
+    ("bits", "kind", "top"),
+    [(8, "<u2", 255), (8, "u1", 255), (16, "<u2", 65535), (16, "<u2", 4095)],
+)
+def test_lookup_tables_of_every_width(bits, kind, top):
+    table = pydicom.Dataset()
+    table.add_new("LUTDescriptor", "US", [1000, 2**16 - 500, bits])
+    table.add_new("LUTData", "OW", np.linspace(0, top, 1000).round().astype(kind).tobytes())
+    content = saved(scan(RescaleIntercept=-500, VOILUTSequence=[table]))
+    assert abs(first_row(content) - 255 * (VALUES[0] / 999).clip(max=1)).max() <= 1
+
+
+@pytest.mark.parametrize("window", [{}, {"WindowCenter": 2048, "WindowWidth": 4096}])
+@pytest.mark.parametrize(
+    ("kind", "written", "padding"), [("i2", "SS", -32768), ("i2", "US", 32768), ("u2", "US", 65535)]
+)
+def test_padding_is_black_and_leaves_the_rest(window, kind, written, padding):
+    values = VALUES.astype(kind)
+    values[:, 1] = np.array(padding).astype(kind)
+    made = scan(values, bits=16, **window)
+    made.add_new("PixelPaddingValue", written, padding)
+    assert first_row(saved(made)).tolist() == [0, 0, 31, 34, 125]
+
+
+def test_a_presentation_shape_inverts_once():
+    for meaning in ("MONOCHROME1", "MONOCHROME2"):
+        made = scan(interpretation=meaning, PresentationLUTShape="INVERSE", **RESCALE, **WINDOW)
+        assert abs(first_row(saved(made)) - (255 - WINDOWED)).max() <= 1
+
+
 def test_a_report_is_not_called_damaged():
     report = scan()
     del report.PixelData

@@ -18,7 +18,8 @@ def inspect(
 ) -> None:
     """Count the images, and find the problems that would spoil a result."""
     from unseen.data import inspection
-    from unseen.data.images.contact_sheet import require_replaceable, write_contact_sheet
+    from unseen.data.images.contact_sheet import write_contact_sheet
+    from unseen.support.outputs import require_replaceable
 
     if sheet:
         require_replaceable(sheet)

@@ -5,11 +5,11 @@ photographs or solar cells all look alike, so a pair must be far closer than the
 class are.
 """
 
+import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
-from scipy import fft, ndimage
 
 from unseen.data.dataset import Dataset
 from unseen.data.images.pixel_cache import pixel_rows
@@ -26,6 +26,7 @@ _ORDINARY_RANKS = np.array([8, 11, 15, 19, 23])
 _LEAST_LIKENESS = 0.7
 _CLOSER = 0.22
 """A copy's distance, at most, as a share of the ordinary neighbours'."""
+_SAME_BRIGHTNESS = 4
 _FEATURE_WIDTH = 128
 _ROWS_AT_ONCE = 256
 
@@ -39,7 +40,8 @@ def near_duplicates(
     # In the order of their digests, so that the first so many are a random sample.
     _, first = np.unique(data.digests[rows], return_index=True)
     rows = rows[first[:MOST_IMAGES]]
-    key = fingerprint(FORMAT, data.fingerprint_of(rows), features_key)
+    pictures = hashlib.sha256(data.pixel_keys[rows].tobytes()).hexdigest()
+    key = fingerprint(FORMAT, data.fingerprint_of(rows), pictures, features_key)
     entry = cache_folder("near-duplicates") / f"{key}.json"
     with entry_lock(entry):
         pairs = None
@@ -62,11 +64,15 @@ def copies_among(
 
 
 def _search(data: Dataset, rows: np.ndarray, features: Features | None) -> np.ndarray:
+    from scipy import fft
+
     pixels, pieces = pixel_rows(data, _SIDE), _pieces(len(rows))
     spectra = np.zeros((len(rows), _SIDE, _SIDE // 2 + 1), np.complex64)
     outlines = np.zeros((len(rows), (_SIDE // 3) ** 2), np.float32)
+    brightness = np.zeros(len(rows))
     for piece in pieces:
-        detail = _detail(pixels[rows[piece]])
+        pictures = pixels[rows[piece]]
+        detail, brightness[piece] = _detail(pictures), pictures.mean((1, 2, 3))
         spectra[piece] = fft.rfft2(detail)
         outlines[piece] = _unit(detail.reshape(len(piece), -1, 3, _SIDE // 3, 3).mean((2, 4)))
     spaces = [outlines, *([_projected(features, rows)] if features else [])]
@@ -86,6 +92,9 @@ def _search(data: Dataset, rows: np.ndarray, features: Features | None) -> np.nd
         at, which = np.nonzero(is_copy & (proposed != piece[:, None]))
         pairs.append(np.stack([piece[at], proposed[at, which]], axis=1))
     found = np.concatenate(pairs)
+    if data.deep is not None:  # In a measurement, the same pattern at another level is no copy.
+        are_deep = (data.deep["hash"][rows[found]] != b"").all(axis=1)
+        found = found[~are_deep | (np.ptp(brightness[found], axis=1) < _SAME_BRIGHTNESS)]
     return np.unique(np.concatenate([found, found[:, ::-1]]), axis=0)
 
 
@@ -95,6 +104,8 @@ def _pieces(count: int) -> list[np.ndarray]:
 
 def _detail(pixels: np.ndarray) -> np.ndarray:
     """Edges and texture, with strong edges damped and the borders faded. Of unit length."""
+    from scipy import ndimage
+
     grey = pixels.mean(1, dtype=np.float32)
     sharp, blurred = (ndimage.gaussian_filter(grey, (0, sigma, sigma)) for sigma in (0.6, 2))
     detail = sharp - blurred
@@ -123,5 +134,7 @@ def _nearest(closeness: np.ndarray, count: int) -> np.ndarray:
 
 def _likeness(spectra: np.ndarray, images: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The correlation of each image's detail with that of its `others`, at the best small shift."""
+    from scipy import fft
+
     by_shift = fft.irfft2(spectra[images, None] * spectra[others].conj())
     return by_shift[..., _SHIFTS[:, None], _SHIFTS].max((2, 3))

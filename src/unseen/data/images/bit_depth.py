@@ -50,8 +50,8 @@ class DeepImage:
     inverted: bool = False
     """Whether the lowest value is white."""
     is_array: bool = False
-    window: Window | None = None
-    """The window of the picture that carries this."""
+    pillow_window: Window | None = None
+    """How Pillow cuts this kind of file to 8 bits, if models that store no rule saw it so."""
 
     @cached_property
     def levels(self) -> Levels:
@@ -88,15 +88,23 @@ class DeepImage:
         if self.alpha is not None:
             picture.putalpha(Image.fromarray(self.alpha))
             picture = on_white(picture)
-        picture.info["deep"] = shown = replace(self, window=window)
-        vars(shown)["levels"] = self.levels
+        picture.info |= {"deep": self, "window": window}
         return picture
 
+    def per_image_picture(self) -> Image.Image:
+        """As models that store no rule have always seen it, with its missing values counted."""
+        picture = replace(self, missing=None).picture(self.per_image_window[0])
+        picture.info = {"deep": self}
+        return picture
+
+    @cached_property
     def per_image_window(self) -> tuple[Window, bool]:
         """The window of models that store no rule, and whether it is a full scale.
 
         One extreme pixel can change it. It must stay as it is, since they were trained with it.
         """
+        if self.pillow_window:
+            return self.pillow_window, True
         if scale := self.is_array and self._array_scale(self.values.min(), self.values.max()):
             return (0, scale), True
         finite = self.values.astype(np.float32).ravel()

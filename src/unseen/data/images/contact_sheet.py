@@ -1,15 +1,16 @@
 """A contact sheet: a few images of each class in each domain, as the model will get them."""
 
-from contextlib import suppress
 from importlib.resources import as_file, files
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageColor, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont
 
 from unseen.data.dataset import Dataset
+from unseen.data.images.decode import resize
+from unseen.data.intensity import decoded_with, rule_for
 from unseen.support.errors import UserError
-from unseen.support.files import atomic
+from unseen.support.outputs import output_file
 
 MOST_DOMAINS = 24
 MOST_CLASSES = 16
@@ -21,28 +22,11 @@ _HEADING = 24
 _BACKGROUND = "gainsboro"
 
 
-def require_replaceable(path: Path) -> None:
-    """An earlier sheet is known by its measures and its background."""
-    with suppress(OSError, Image.DecompressionBombError), Image.open(path) as sheet:
-        if sheet.width % _CELL == 0 and sheet.height % _CELL == 2 * _HEADING:
-            corner = np.asarray(sheet.convert("RGB"))[:2, :2]
-            if np.allclose(corner, ImageColor.getrgb(_BACKGROUND), atol=4):
-                return
-    if path.exists():
-        raise UserError(f"{path} exists, and is not a contact sheet. Give --sheet another name.")
-
-
 def write_contact_sheet(data: Dataset, path: Path) -> None:
-    require_replaceable(path)
-    sheet = contact_sheet(data)
-    try:
-        with atomic(path) as scratch:
-            sheet.save(scratch)
-    except (OSError, ValueError) as error:
-        raise UserError(
-            f"Cannot write the contact sheet {path} ({error}). Give a .png file in a folder "
-            "that you can write to."
-        ) from error
+    if Image.registered_extensions().get(path.suffix.lower()) not in ("PNG", "JPEG", "WEBP"):
+        raise UserError(f"Cannot write the contact sheet {path}. Give a .png or .jpg file.")
+    with output_file(path) as scratch:
+        contact_sheet(decoded_with(data, rule_for(data, np.arange(len(data))))).save(scratch)
 
 
 def contact_sheet(data: Dataset) -> Image.Image:
@@ -75,9 +59,9 @@ def contact_sheet(data: Dataset) -> Image.Image:
             spread = np.linspace(0, len(rows) - 1, min(len(rows), _ACROSS**2), dtype=int)
             for place, row in enumerate(rows[spread]):
                 down, across = divmod(place, _ACROSS)
-                thumbnail = data.images[row].resize((_THUMBNAIL - 1, _THUMBNAIL - 1))
+                thumbnail = resize(data.images[row], _THUMBNAIL - 1).transpose(1, 2, 0)
                 corner = (column * _CELL + across * _THUMBNAIL, top + down * _THUMBNAIL)
-                sheet.paste(thumbnail, corner)
+                sheet.paste(Image.fromarray(thumbnail), corner)
     return sheet
 
 

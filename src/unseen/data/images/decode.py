@@ -15,10 +15,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import Image, ImageFile, UnidentifiedImageError
 
-from unseen.data.images import deep_formats, tiff
+from unseen.data.images import deep_formats, jpeg, tiff
 from unseen.data.images.bit_depth import deep_image_of
 from unseen.data.images.dicom import dicom_picture, is_dicom
-from unseen.data.images.intensity import IntensityRule
 from unseen.data.images.pictures import (
     TOO_LARGE,
     Unused,
@@ -42,7 +41,6 @@ DECODER: dict[str, Any] = {
 # Not all that Pillow knows: some of its readers start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
-_END_OF_JPEG = b"\xff\xd9"
 _NO_MEMORY = re.compile(
     r"(out of|insufficient|not enough) memory|(cannot|unable to) allocate|failed to map segment",
     re.IGNORECASE,
@@ -152,6 +150,8 @@ def _decode(stream: BinaryIO, accept_truncated: bool) -> Image.Image:
         raise UserError("it is a Git LFS pointer; fetch the images with `git lfs pull`")
     if is_dicom(head):
         return dicom_picture(stream)
+    if head.startswith(tiff.BIG_ENDIAN_BIGTIFF):  # Pillow takes it for a damaged classic one.
+        return tiff.tiff_picture(stream)
     formats: tuple[str, ...] = _FORMATS
     if head[4:8] == b"ftyp" and head[8:12] in _HEIC_BRANDS and b"avif" not in head[:40]:
         _register_heic()
@@ -176,10 +176,12 @@ def _by_pillow(image: Image.Image, stream: BinaryIO, accept_truncated: bool) -> 
         except OSError as error:
             if "truncated" not in str(error).lower():
                 raise
-            whole = _as_far_as_it_goes(stream) if accept_truncated else _closed_jpeg(image, stream)
-            if whole is None:
+            if accept_truncated:
+                picture = _as_far_as_it_goes(stream)
+            elif whole := jpeg.without_end_marker(contents_of(stream)):
+                picture = whole
+            else:
                 raise
-            picture = whole
     with suppress(Exception):  # A damaged second frame does not harm the first.
         noting(picture, Unused.FRAMES, getattr(image, "is_animated", False))
     return picture
@@ -194,18 +196,6 @@ def _as_far_as_it_goes(stream: BinaryIO) -> Image.Image:
             ImageFile.LOAD_TRUNCATED_IMAGES = before
 
 
-def _closed_jpeg(image: Image.Image, stream: BinaryIO) -> Image.Image | None:
-    """A JPEG that lacks only its end marker. Then more bytes before the marker change nothing."""
-    if image.format not in ("JPEG", "MPO"):
-        return None
-    content = contents_of(stream).removesuffix(b"\xff")
-    closed, padded = (
-        from_pillow(Image.open(io.BytesIO(content + more + _END_OF_JPEG), formats=["JPEG"]))
-        for more in (b"", bytes(range(255)) * 4)
-    )
-    return closed if closed.tobytes() == padded.tobytes() else None
-
-
 @cache
 def _register_heic() -> None:
     import_extra("pillow_heif", "heic", "Reading HEIC").register_heif_opener()
@@ -214,7 +204,8 @@ def _register_heic() -> None:
 def _from_image(image: Image.Image) -> Image.Image:
     # Pillow hands `info` on to edited copies, to which the deep values no longer belong.
     if deep := deep_image_of(image):
-        own = deep.picture(deep.window) if deep.window else IntensityRule.per_image().apply(image)
+        window = image.info.get("window")
+        own = deep.picture(window) if window else deep.per_image_picture()
         if (own.size, own.tobytes()) == (image.size, image.tobytes()):
             return deep.picture()
     # An image that is opened but not yet loaded can still be saved from Pillow's misreading.

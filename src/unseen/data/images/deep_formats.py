@@ -1,4 +1,4 @@
-"""PNG, JPEG 2000, JPEG and PNM of more than 8 bits.
+"""PNG, JPEG 2000 and PNM of more than 8 bits.
 
 Pillow keeps only the high byte of their colours, which leaves 12 bits stored in 16 nearly black.
 """
@@ -12,20 +12,21 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image
 
+from unseen.data.images import jpeg
 from unseen.data.images.pictures import from_bands, room_for
 from unseen.support.errors import UserError
 
-_CODESTREAM = b"\xff\x4f\xff\x51"
-_JPEG_FRAMES = {*range(0xC0, 0xD0)} - {0xC4, 0xC8, 0xCC}
+CODESTREAM = b"\xff\x4f\xff\x51"
 _HEADER_BYTES = 1 << 20
+_HIGH_BYTE, _ROUNDED_HIGH_BYTE = (127.5, 65407.5), (-0.5, 65279.5)
 
 
 def reader_for(head: bytes) -> Callable[[BinaryIO], Image.Image] | None:
     readers = {
         b"\x89PNG\r\n\x1a\n": _png,
         b"\0\0\0\x0cjP  ": _jpeg_2000,
-        _CODESTREAM: _jpeg_2000,
-        b"\xff\xd8\xff": _jpeg,
+        CODESTREAM: _jpeg_2000,
+        jpeg.START: jpeg.unusual_jpeg,
         b"P3": _pnm,
         b"P5": _pnm,
         b"P6": _pnm,
@@ -48,7 +49,9 @@ def _png(stream: BinaryIO) -> Image.Image:
 
     content = _whole(stream)
     with room_for(*struct.unpack(">II", content[16:24])):
-        return from_bands(imagecodecs.png_decode(content), _png_orientation(content))
+        values = imagecodecs.png_decode(content)
+        window = _HIGH_BYTE if values.shape[2:] == (2,) else None
+        return from_bands(values, _png_orientation(content), pillow_window=window)
 
 
 def _png_orientation(content: bytes) -> int:
@@ -73,31 +76,18 @@ def _jpeg_2000(stream: BinaryIO) -> Image.Image:
         )
     with room_for(width, height, 4 * bands):
         values = imagecodecs.jpeg2k_decode(content, planar=False)
-        # The file states its bit depth, so its top value is white.
-        return from_bands(values << (16 - bits) if values.dtype == np.uint16 else values)
+        if values.dtype != np.uint16:
+            return from_bands(values)
+        values <<= 16 - bits  # The file states its bit depth, so its top value is white.
+        return from_bands(values, pillow_window=_ROUNDED_HIGH_BYTE if bands > 1 else None)
 
 
 def _codestream_header(content: bytes) -> tuple[int, int, int, int]:
     """Width, height, bands and bits."""
-    if (start := content.find(_CODESTREAM)) < 0:
+    if (start := content.find(CODESTREAM)) < 0:
         return 0, 0, 0, 0
     right, bottom, left, top, bands, depth = struct.unpack_from(">4I16xHB", content, start + 8)
     return right - left, bottom - top, bands, (depth & 0x7F) + 1
-
-
-def _jpeg(stream: BinaryIO) -> Image.Image:
-    import imagecodecs
-
-    content, at = _whole(stream), 2
-    while content[at + 1] not in _JPEG_FRAMES:
-        at += 2 + struct.unpack_from(">H", content, at + 2)[0]
-    bits, height, width, bands = struct.unpack_from(">BHHB", content, at + 4)
-    is_lossless = content[at + 1] == 0xC3
-    # This codec fills in what is missing, so it gets only what Pillow cannot know.
-    if (bits == 8 and not is_lossless) or bands > 3 or b"\xff\xd9" not in content[at:]:
-        raise OSError("its JPEG data is not whole")
-    with room_for(width, height):
-        return from_bands(imagecodecs.jpeg8_decode(content))
 
 
 def _pnm(stream: BinaryIO) -> Image.Image:
@@ -112,7 +102,8 @@ def _pnm(stream: BinaryIO) -> Image.Image:
         else:
             values = np.frombuffer(content, ">u2", np.prod(shape), tile.offset)
         to_full_scale = np.rint(np.arange(2**16) / largest * 65535).clip(max=65535).astype("u2")
-        return from_bands(to_full_scale[values.reshape(shape)])
+        window = (0, 65535) if image.mode == "RGB" else None
+        return from_bands(to_full_scale[values.reshape(shape)], pillow_window=window)
 
 
 def _largest_pnm_value(image: Any) -> int:

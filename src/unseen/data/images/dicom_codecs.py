@@ -5,9 +5,13 @@ from typing import Any
 import imagecodecs
 from pydicom import uid
 
+from unseen.data.images.deep_formats import CODESTREAM
+
+_MULTI_COMPONENT = (uid.JPEG2000MC, uid.JPEG2000MCLossless)
+_JPEG_2000 = [each for each in uid.JPEG2000TransferSyntaxes if each not in _MULTI_COMPONENT]
 _JPEG = (uid.JPEGExtended12Bit, uid.JPEGLossless, uid.JPEGLosslessSV1)
 DECODER_DEPENDENCIES = dict.fromkeys(
-    (*_JPEG, *uid.JPEGLSTransferSyntaxes, uid.HTJ2K, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL),
+    (*_JPEG, *uid.JPEGLSTransferSyntaxes, *_JPEG_2000),
     ("imagecodecs",),
 )
 
@@ -24,7 +28,8 @@ def decode_frame(content: bytes, runner: Any) -> bytearray:
     elif runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
         frame = imagecodecs.jpegls_decode(content)
     else:
-        frame = imagecodecs.jpeg2k_decode(content)
+        # Some writers wrap the stream in a file's boxes, which the standard forbids.
+        frame = imagecodecs.jpeg2k_decode(content[max(content.find(CODESTREAM), 0) :])
         if runner.photometric_interpretation in ("YBR_ICT", "YBR_RCT"):
             runner.set_option("photometric_interpretation", "RGB")
     runner.set_option("planar_configuration", 0)

@@ -1,7 +1,6 @@
 """Hashes of pictures: one that tells images apart, and one that keys caches."""
 
 import hashlib
-from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -9,7 +8,9 @@ from PIL import Image
 from unseen.data.images.bit_depth import DeepImage, Levels, deep_image_of, own_window, strips
 from unseen.data.images.intensity import IntensityRule
 
-DEEP = np.dtype([("hash", "S32"), ("levels", np.float64, len(Levels._fields))])
+DEEP = np.dtype(
+    [("hash", "S32"), ("per_image", "S32"), ("levels", np.float64, len(Levels._fields))]
+)
 """What a scan keeps of an image of more than 8 bits. For any other, the hash is empty."""
 _MANY_SHADES = 16
 
@@ -18,28 +19,35 @@ def digest_of(picture: Image.Image) -> str:
     """The same for copies of an image, in any format and under any intensity rule."""
     deep = deep_image_of(picture)
     if deep is None:
-        return hash_of_pixels(picture)
+        return _hash_of_pixels(picture)
     # Where 8 bits keep the level, they identify the image, and also its 8-bit copy.
-    window, is_full_scale = deep.per_image_window()
+    (_, white), is_full_scale = deep.per_image_window
     if is_full_scale:
-        if deep.window != window or deep.missing is not None:
-            picture = replace(deep, missing=None).picture(window)
-        shades = np.count_nonzero(np.reshape(picture.histogram(), (3, -1)).any(axis=0))
-        if shades > _MANY_SHADES or _has_eight_bits(deep, window[1]):
-            return hash_of_pixels(picture)
-    return hash_of_values(deep)
+        shown = deep.per_image_picture()
+        shades = np.count_nonzero(np.reshape(shown.histogram(), (3, -1)).any(axis=0))
+        if shades > _MANY_SHADES or _has_eight_bits(deep, white):
+            return _hash_of_pixels(shown)
+    return _hash_of_values(deep)
 
 
 def pixel_key_of(picture: Image.Image, rule: IntensityRule | None) -> str:
-    """The same for images that `rule` turns into the same picture."""
+    """The same for copies of an image that `rule` turns into the same picture."""
     deep = deep_image_of(picture)
     if deep is None:
-        return hash_of_pixels(picture)
-    return _pixel_key(hash_of_values(deep), deep.levels, rule)
+        return _hash_of_pixels(picture)
+    if rule and rule.by_extremes:
+        return _hash_of_pixels(deep.per_image_picture())
+    return _pixel_key(_hash_of_values(deep), deep.levels, rule)
+
+
+def deep_record(deep: DeepImage) -> tuple[str, str, Levels]:
+    return _hash_of_values(deep), _hash_of_pixels(deep.per_image_picture()), deep.levels
 
 
 def pixel_keys_of(digests: np.ndarray, deep: np.ndarray, rule: IntensityRule | None) -> np.ndarray:
     """`pixel_key_of` each scanned image, without decoding it again."""
+    if rule and rule.by_extremes:
+        return np.where(deep["hash"] != b"", deep["per_image"], digests)
     keys = digests.copy()
     for row in np.flatnonzero(deep["hash"] != b""):
         levels = Levels(*deep["levels"][row].tolist())
@@ -47,14 +55,14 @@ def pixel_keys_of(digests: np.ndarray, deep: np.ndarray, rule: IntensityRule | N
     return keys
 
 
-def hash_of_pixels(picture: Image.Image) -> str:
+def _hash_of_pixels(picture: Image.Image) -> str:
     digest = hashlib.sha256(repr(picture.size).encode())
     for rows in strips(picture.height, picture.width):
         digest.update(picture.crop((0, rows.start, picture.width, rows.stop)).tobytes())
     return digest.hexdigest()[:32]
 
 
-def hash_of_values(deep: DeepImage) -> str:
+def _hash_of_values(deep: DeepImage) -> str:
     """It depends on the numbers, and not on their type or byte order."""
     digest = hashlib.sha256(repr((deep.values.shape, deep.inverted)).encode())
     for plane, kind in ((deep.values, "<f8"), (deep.missing, "u1"), (deep.alpha, "u1")):
@@ -67,11 +75,8 @@ def hash_of_values(deep: DeepImage) -> str:
 
 def _pixel_key(values_hash: str, levels: Levels, rule: IntensityRule | None) -> str:
     # By the window, and not the whole rule, so that folds share their cached features.
-    if rule and rule.by_extremes:
-        scaling = ["by extremes", float(levels.is_float), float(levels.array_scale)]
-    else:
-        scaling = list(map(float, rule.window_for(levels) if rule else own_window(levels)))
-    return hashlib.sha256(repr((values_hash, scaling)).encode()).hexdigest()[:32]
+    window = tuple(map(float, rule.window_for(levels) if rule else own_window(levels)))
+    return hashlib.sha256(repr((values_hash, window)).encode()).hexdigest()[:32]
 
 
 def _has_eight_bits(deep: DeepImage, scale: float) -> bool:

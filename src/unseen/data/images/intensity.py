@@ -1,7 +1,7 @@
 """How a model turns images of more than 8 bits into the 8-bit pictures that it sees."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -63,14 +63,9 @@ class IntensityRule:
         if deep is None:
             return picture
         if self.by_extremes:
-            scaled = replace(deep, missing=None).picture(deep.per_image_window()[0])
-            scaled.info["deep"] = replace(deep, window=None)
-        elif (window := self.window_for(deep.levels)) == deep.window:
-            return picture
-        else:
-            scaled = deep.picture(window)
-        scaled.info = picture.info | scaled.info
-        return scaled
+            return deep.per_image_picture()
+        window = self.window_for(deep.levels)
+        return picture.copy() if window == picture.info.get("window") else deep.picture(window)
 
     def window_for(self, levels: Levels) -> Window:
         if self.window is None:

@@ -8,7 +8,7 @@ from enum import IntFlag, auto
 import numpy as np
 from PIL import Image, ImageOps
 
-from unseen.data.images.bit_depth import DeepImage, between, full_scale, on_white
+from unseen.data.images.bit_depth import DeepImage, Window, between, full_scale, on_white
 from unseen.support.errors import UserError
 
 MAX_PIXELS = 175_000_000
@@ -88,6 +88,7 @@ def from_bands(
     no_data: float | None = None,
     inverted: bool = False,
     is_array: bool = False,
+    pillow_window: Window | None = None,
 ) -> Image.Image:
     """From H×W or H×W×C values of any type. A second or fourth band is alpha."""
     bands = _upright(bands.reshape(*bands.shape[:2], -1), orientation)
@@ -102,7 +103,7 @@ def from_bands(
         alpha = None
     with np.errstate(over="ignore"):
         missing = None if no_data is None else values == no_data
-    picture = DeepImage(values, missing, alpha, inverted, is_array).picture()
+    picture = DeepImage(values, missing, alpha, inverted, is_array, pillow_window).picture()
     alpha_counts = [] if alpha is None else Image.fromarray(alpha).histogram()
     return noting(picture, Unused.ALPHA, _is_mostly_translucent(alpha_counts))
 
@@ -121,7 +122,8 @@ def _opacity(alpha: np.ndarray) -> np.ndarray:
     if alpha.dtype == np.uint8:
         return alpha
     most = float(np.nan_to_num(alpha.max(), nan=1))
-    scale = full_scale(most) or most
+    is_type_limit = alpha.dtype.kind in "iu" and most == np.iinfo(alpha.dtype).max
+    scale = most if is_type_limit else full_scale(most) or most
     if alpha.dtype == np.uint16 and scale == 65535:
         return (alpha >> 8).astype(np.uint8)
     return between(alpha, 0, scale)

@@ -11,7 +11,7 @@ from PIL import Image
 
 from unseen.data.images.bit_depth import deep_image_of
 from unseen.data.images.decode import DECODER, Unreadable
-from unseen.data.images.digests import DEEP, digest_of, hash_of_values
+from unseen.data.images.digests import DEEP, deep_record, digest_of
 from unseen.data.images.sequences import (
     MISSING,
     FileImages,
@@ -25,7 +25,7 @@ from unseen.support.files import fingerprint
 from unseen.support.progress import progress
 from unseen.support.row_store import ABSENT, RowStore
 
-FORMAT = 4
+FORMAT = 5
 _RECORD = np.dtype(
     [
         ("digest", "S32"),
@@ -119,5 +119,5 @@ def _record(picture: Image.Image, record: np.void) -> None:
     record["size"], record["unused"] = picture.size, picture.info.get("unused", 0)
     record["is_blank"] = np.ptp(picture.getextrema(), axis=1).max() <= _BLANK_SPREAD
     if deep := deep_image_of(picture):
-        record["deep"] = hash_of_values(deep), deep.levels
+        record["deep"] = deep_record(deep)
     record["digest"] = digest_of(picture)  # last, since it marks the record as whole

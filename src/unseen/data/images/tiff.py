@@ -7,11 +7,12 @@ from typing import Any, BinaryIO
 import numpy as np
 from PIL import ExifTags, Image
 
-from unseen.data.images.bit_depth import between
+from unseen.data.images.bit_depth import FULL_SCALES, between
 from unseen.data.images.pictures import Unused, from_bands, from_pillow, noting, room_for
 from unseen.support.errors import UserError
 
-_MARKS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+BIG_ENDIAN_BIGTIFF = b"MM\0+"
+_MARKS = (b"II*\0", b"MM\0*", b"II+\0", BIG_ENDIAN_BIGTIFF)
 _TAG = ExifTags.Base
 _GDAL_NODATA = 42113
 _PLAIN_COMPRESSIONS = (1, 2, 3, 4, 5, 6, 7, 8, 32773, 32946)
@@ -112,10 +113,12 @@ def _as_rgb(bands: np.ndarray, kind: int) -> np.ndarray:
 def _straight_alpha(bands: np.ndarray) -> np.ndarray:
     alpha = bands[..., -1:]
     opaque = 1 if bands.dtype.kind == "f" else np.iinfo(bands.dtype).max
-    if np.isin(alpha, (0, alpha.max())).all():
-        return bands
-    colour = bands[..., :-1] * (opaque / np.where(alpha, alpha, 1).astype(np.float32))
-    return np.dstack([colour.clip(max=opaque).astype(bands.dtype), alpha])
+    if bands.dtype != np.uint8 and alpha.max() in FULL_SCALES:
+        opaque = int(alpha.max())
+    colour = bands[..., :-1] * (opaque / np.where(alpha, alpha, opaque).astype(np.float32))
+    if bands.dtype.kind != "f":
+        colour = np.rint(colour).clip(max=np.iinfo(bands.dtype).max)
+    return np.dstack([colour.astype(bands.dtype), alpha])
 
 
 def _no_data(page: Any) -> float | None:
