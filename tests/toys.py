@@ -1,8 +1,5 @@
 """Tiny data sets and trainers that tests share."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 from PIL import Image
 
@@ -10,7 +7,8 @@ from unseen.data.load import load_data
 from unseen.deep.training.build import build
 from unseen.deep.training.fit import fit
 from unseen.deep.training.sources import prepare
-from unseen.runs.plan import make_plan
+from unseen.deep.training.storage import Storage
+from unseen.study.planning import make_plan
 
 SIDE = 16
 TOY = {"image_size": SIDE, "steps": 6, "batch_size": 4, "augment": "none", "device": "cpu"}
@@ -58,18 +56,24 @@ def toy_plan(recipe, data, *, preset="scratch", holdout=(), seed=0, **overrides)
 def make_trainer(recipe, data=None, **plan):
     """A trainer that is built and prepared. It takes `toy_plan`'s arguments."""
     data = toy_data() if data is None else data
-    built = build(data, toy_plan(recipe, data, **plan))
-    with tempfile.TemporaryDirectory() as folder:
-        prepare(built, Path(folder), lambda note: None)
-    return built.learner
+    training = build(data, toy_plan(recipe, data, **plan))
+    prepare(training, Storage())
+    return training.trainer
+
+
+def take_all_steps(trainer):
+    for _ in trainer.steps():
+        pass
+    trainer.finish()
+    return trainer
 
 
 def fitted(recipe, data=None, **plan):
-    """A method or a head, built and fitted."""
+    """A gradient method, built and fitted."""
     data = toy_data() if data is None else data
-    built = build(data, toy_plan(recipe, data, **plan))
-    fit(built, recipe)
-    return built
+    training = build(data, toy_plan(recipe, data, **plan))
+    fit(training, recipe)
+    return training
 
 
 def method_of(trainer, name):

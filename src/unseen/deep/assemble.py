@@ -4,9 +4,8 @@ from torch import nn
 
 from unseen.deep.backbones.adapters import adapter, add_projection, rectified_head
 from unseen.deep.backbones.encoder import Encoder
-from unseen.deep.backbones.load import SMALL_CNN, Backbone
 from unseen.deep.core import Network, Task
-from unseen.deep.features.in_model import as_fitted
+from unseen.learners.backbone_names import SMALL_CNN
 
 
 def last_frozen_stage(task: Task, backbone: Encoder) -> str | None:
@@ -20,12 +19,15 @@ def cached_stage(task: Task, backbone: Encoder) -> str | None:
     return last_frozen_stage(task, backbone) if task.inputs == "maps" else None
 
 
-def frozen_part(task: Task, backbone: Backbone) -> nn.Module:
-    """What turns images into the network's inputs."""
-    if task.inputs == "features":
-        return as_fitted(backbone)
-    stage = cached_stage(task, backbone.encoder)
-    return backbone.encoder.up_to(stage) if stage else nn.Identity()
+def frozen_stages(task: Task, backbone: Encoder) -> nn.Module:
+    """The stages that turn images into the network's inputs, if it takes maps."""
+    stage = cached_stage(task, backbone)
+    return backbone.up_to(stage) if stage else nn.Identity()
+
+
+def features_backbone(width: int) -> Encoder:
+    """What takes the backbone's place where the inputs are already its features."""
+    return Encoder({}, nn.Identity(), width, layout="vectors")
 
 
 def build_encoder(task: Task, backbone: Encoder) -> Encoder:

@@ -89,6 +89,10 @@ class MachineSettings:
 class Settings(MachineSettings, ProtocolSettings, OptimisationSettings, ModelSettings):
     """The four parts under one set of names, as users give them."""
 
+    @property
+    def evaluation_interval(self) -> int:
+        return self.eval_every or max(1, self.steps // 20)
+
 
 MODEL_SETTINGS = frozenset(field.name for field in fields(ModelSettings))
 DECISION_SETTINGS = frozenset({"positive", "specificity", "sensitivity", "max_error"})

@@ -13,12 +13,12 @@ from unseen.deep.analysis.baselines import baseline_features
 from unseen.deep.analysis.features import Features, features_of
 from unseen.deep.core.setup import CLASS_ENCODER
 from unseen.deep.methods.poem import DOMAIN_ENCODER
-from unseen.deep.training.rebuild import stored_data, stored_plan
-from unseen.runs.claim import claimed
-from unseen.runs.plan import split_of, task_of
+from unseen.deep.training.rebuild import stored_plan
 from unseen.runs.stored import StoredRun
+from unseen.runs.stored_data import stored_data
 from unseen.support.errors import UserError
 from unseen.support.files import write_json
+from unseen.support.outputs import claimed
 from unseen.support.progress import log
 
 FORMAT = 1
@@ -38,8 +38,8 @@ def analyze(
             "or one of the folders under a comparison's runs/."
         )
     data, plan = stored_data(run, source), stored_plan(run, device)
-    split = split_of(data, plan)
-    names = task_of(data, plan, split).domains
+    split = plan.split(data)
+    names = plan.task(data, split).domains
     smallest = np.unique(data.domain.codes[split.train], return_counts=True)[1].min()
     if len(names) < 2 or smallest < _FEWEST_PER_DOMAIN:
         raise UserError(

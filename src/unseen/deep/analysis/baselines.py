@@ -9,10 +9,12 @@ from unseen.deep.analysis.features import Features, features_of
 from unseen.deep.core.setup import CLASS_ENCODER
 from unseen.deep.methods.poem import DOMAIN_ENCODER
 from unseen.deep.training.rebuild import stored_plan
-from unseen.deep.training.run import run as train
+from unseen.deep.training.run import train_network
 from unseen.presets import preset_named
-from unseen.runs.plan import Plan, split_of
-from unseen.runs.stored import StoredRun
+from unseen.runs.claim import require_same_run
+from unseen.runs.plan import Plan
+from unseen.runs.stored import CHECKPOINT, StoredRun
+from unseen.support.faults import explained
 
 FOLDER = "baselines"
 
@@ -21,14 +23,21 @@ def baseline_features(run: StoredRun, data: Dataset, own: Features, device: str)
     """Train both on the run's split and settings, or go on doing so, and join their features."""
     plan = stored_plan(run, device)
     sources = _with_fixed_split(data, plan)
-    settings = replace(plan.settings, score_all_domains=False, tensorboard=False)
+    plain = dict.fromkeys(("positive", "specificity", "sensitivity"))  # domains are no findings
+    settings = replace(plan.settings, score_all_domains=False, tensorboard=False, **plain)
     if run.record.closed_form:  # its steps are not ERM's
-        usual = preset_named(settings.preset, settings.edition).defaults(data.benchmark, ["erm"])
-        settings = replace(settings, steps=max(settings.steps, usual.get("steps", 1)))
+        usual = preset_named(settings.preset).defaults(data.benchmark, ["erm"])
+        settings = replace(settings, steps=max(settings.steps, usual.get("steps", 1)), refit=False)
 
     def trained(task: str, labelled: Dataset, seed: int) -> Features:
         erm = Plan("erm", (), seed, settings, {"erm": {}}, alias=f"erm on the {task}")
-        return features_of(train(labelled, erm, run.folder / FOLDER / task), labelled, device)
+        baseline = StoredRun(run.folder / FOLDER / task)
+        require_same_run(erm.record(labelled), baseline.folder, but=frozenset(plain))
+        if not baseline.finished:
+            with explained():
+                train_network(labelled, erm, baseline.folder)
+            (baseline.folder / CHECKPOINT).unlink(missing_ok=True)
+        return features_of(baseline, labelled, device)
 
     on_classes = own if plan.recipe == "erm" else trained(CLASS_ENCODER, sources, plan.seed)
     # Another seed, or the two would start from the same random weights.
@@ -43,7 +52,7 @@ def baseline_features(run: StoredRun, data: Dataset, own: Features, device: str)
 
 def _with_fixed_split(data: Dataset, plan: Plan) -> Dataset:
     """The data with the run's split written in, so that other labels or seeds cannot move it."""
-    split = split_of(data, plan)
+    split = plan.split(data)
     validation = split.validation
     # The run cannot validate a class that it never trains, so neither baseline does.
     validation = validation[np.isin(data.label.codes[validation], data.label.codes[split.train])]

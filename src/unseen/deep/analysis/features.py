@@ -13,10 +13,10 @@ from unseen.deep.analysis.measures import mean_over_domains
 from unseen.deep.core import Batch, Step
 from unseen.deep.core.setup import CLASS_ENCODER
 from unseen.deep.methods.poem import DOMAIN_ENCODER, Poem, factor_encoder
-from unseen.deep.training.build import Built
-from unseen.deep.training.calibrate import outputs_by_domain, sample_by_domain
-from unseen.deep.training.examples import Labelled
+from unseen.deep.training.build import Training
+from unseen.deep.training.outputs import by_domain
 from unseen.deep.training.rebuild import reopen
+from unseen.runs.labelled import Labelled
 from unseen.runs.stored import StoredRun
 
 _IMAGES_PER_DOMAIN = 1000
@@ -40,25 +40,25 @@ class Features:
 
 
 def features_of(run: StoredRun, data: Dataset, device: str) -> Features:
-    built = reopen(run, data, device)
-    train, validation = built.examples.train, built.examples.validation
-    most = min(_MOST_IMAGES, _IMAGES_PER_DOMAIN * len(built.task.domains))
-    fitted, scored = sample_by_domain(train, most), sample_by_domain(validation, most)
+    training = reopen(run, data, device)
+    train, validation = training.trainer.loader.train, training.trainer.loader.validation
+    most = min(_MOST_IMAGES, _IMAGES_PER_DOMAIN * len(training.task.domains))
+    fitted, scored = _sample_by_domain(train, most), _sample_by_domain(validation, most)
     if not len(scored):
         validation, fitted, scored = train, fitted[::2], fitted[1::2]
 
-    network, domains = built.network, validation.domains[scored]
-    features = {CLASS_ENCODER: outputs_by_domain(built, validation, scored, network.embed)}
+    network, domains = training.network, validation.domains[scored]
+    features = {CLASS_ENCODER: by_domain(training, validation.rows[scored], network.embed)}
     accuracy = {CLASS_ENCODER: run.outcome.source_accuracy}
-    for name, head, truth in _further_tasks(built, validation):
-        encode = partial(_encode, built, name)
-        features[name] = outputs_by_domain(built, validation, scored, encode)
+    for name, head, truth in _further_tasks(training, validation):
+        encode = partial(_encode, training, name)
+        features[name] = by_domain(training, validation.rows[scored], encode)
         with torch.no_grad():
-            guesses = head(features[name].to(built.examples.feed.device)).argmax(1).cpu().numpy()
+            guesses = head(features[name].to(training.feed.device)).argmax(1).cpu().numpy()
         right = guesses == truth[scored]
         accuracy[name] = None if validation is train else mean_over_domains(right, domains)
     return Features(
-        outputs_by_domain(built, train, fitted, network.embed).numpy(),
+        by_domain(training, train.rows[fitted], network.embed).numpy(),
         train.domains[fitted],
         {name: rows.numpy() for name, rows in features.items()},
         domains,
@@ -68,22 +68,34 @@ def features_of(run: StoredRun, data: Dataset, device: str) -> Features:
     )
 
 
+def _sample_by_domain(examples: Labelled, most: int) -> np.ndarray:
+    """At most `most` positions in `examples`, ordered by domain. The domains take turns."""
+    usable = np.flatnonzero((examples.labels >= 0) & (examples.domains >= 0))
+    shuffled = np.random.default_rng(0).permutation(usable)
+    turns = np.zeros(len(shuffled), int)
+    for domain in np.unique(examples.domains[usable]):
+        members = examples.domains[shuffled] == domain
+        turns[members] = np.arange(members.sum())
+    chosen = shuffled[np.argsort(turns, kind="stable")[:most]]
+    return chosen[np.lexsort((chosen, examples.domains[chosen]))]
+
+
 def _further_tasks(
-    built: Built, examples: Labelled
+    training: Training, examples: Labelled
 ) -> list[tuple[str, torch.nn.Module, np.ndarray]]:
     """Each of POEM's other encoders, with its head and its labels."""
     labels = {factor_encoder(name): values for name, values in examples.factors.items()}
     labels[DOMAIN_ENCODER] = examples.domains
     return [
         (name, head, labels[name])
-        for method in built.recipe
+        for method in training.trainer.recipe
         if isinstance(method, Poem)
         for name, head in zip(method.outputs, method.heads, strict=True)
     ]
 
 
-def _encode(built: Built, encoder: str, inputs: Tensor) -> Tensor:
+def _encode(training: Training, encoder: str, inputs: Tensor) -> Tensor:
     # An encoder reads no label, and these inputs all come from one domain.
     blank = torch.zeros(len(inputs), dtype=torch.long, device=inputs.device)
     batch = Batch(inputs, blank, blank, (len(inputs),))
-    return Step(0, batch, built.setup).encoded(encoder).features
+    return Step(0, batch, training.trainer.setup).encoded(encoder).features

@@ -10,8 +10,6 @@ from unseen.deep.core.method import Method
 from unseen.deep.core.step import Step
 from unseen.learners.learner import Need
 from unseen.support.errors import Unsuitable
-from unseen.support.plugins import is_from_plugin
-from unseen.support.progress import log
 
 T = TypeVar("T")
 
@@ -21,7 +19,7 @@ def expects_pixels(method: Method) -> bool:
     return not method.alters_any_inputs and Need.FEATURES not in method.needs
 
 
-def guarded_batch(method: Method, batch: Batch, first: bool) -> Batch:
+def guarded_batch(method: Method, batch: Batch) -> Batch:
     rows = _rows(batch.inputs)
     try:
         altered = method.alter_batch(batch)
@@ -29,7 +27,7 @@ def guarded_batch(method: Method, batch: Batch, first: bool) -> Batch:
         raise Unsuitable(f"{_complaint(method)} It failed with: {error}") from error
     # Dropping, repeating or reordering rows suits any inputs.
     if not _rows(altered.inputs) <= rows:
-        _object(method, first)
+        raise Unsuitable(_complaint(method))
     return altered
 
 
@@ -37,15 +35,8 @@ def guarded_views(method: Method, hook: Callable[[Step], T], step: Step) -> T:
     before = step.further_views
     result = hook(step)
     if step.further_views > before:
-        _object(method, step.index == 0)
-    return result
-
-
-def _object(method: Method, first: bool) -> None:
-    if is_from_plugin(type(method)):
         raise Unsuitable(_complaint(method))
-    if first:  # programs have always been free to do this
-        log.warning("%s", _complaint(method))
+    return result
 
 
 def _rows(inputs: Tensor) -> set[bytes]:

@@ -65,12 +65,10 @@ class Recipe(nn.Module):
         for method in self:
             method.build(setup)
 
-    def alter_batch(self, batch: Batch, index: int) -> Batch:
+    def alter_batch(self, batch: Batch) -> Batch:
         for method in self.overriding("alter_batch"):
             guarded = method in self._guarded
-            batch = (
-                guarded_batch(method, batch, index == 0) if guarded else method.alter_batch(batch)
-            )
+            batch = guarded_batch(method, batch) if guarded else method.alter_batch(batch)
         return batch
 
     @property

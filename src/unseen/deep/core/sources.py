@@ -1,6 +1,7 @@
 """The sources' training split: all the data that a method can reach."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -11,7 +12,10 @@ from torch import Tensor
 
 from unseen.deep.core.batch import Batch
 from unseen.support.errors import UserError
-from unseen.support.progress import log
+from unseen.support.progress import log, progress
+
+Progress = Callable[..., AbstractContextManager[Callable[[int], None]]]
+"""From a description and a count of steps to a context that yields `advance(steps)`."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +35,13 @@ class Sources:
     seed: int
     device: torch.device
     folder: Path
-    """The run's folder, for pictures and findings."""
+    """The run's folder, for findings. It may be handed to others, so put no image in it."""
+    pictures: Path
+    """A folder beside it for pictures of training images. It may not exist yet."""
     warn: Callable[[str], None]
     """Tell the user something now, and keep it with the result."""
+    progress: Progress = progress
+    """Shows a bar for long work. A time estimate runs only the start of such work."""
 
     @classmethod
     def of(cls, inputs: Tensor, labels: np.ndarray, domains: np.ndarray, key: str) -> "Sources":
@@ -46,7 +54,8 @@ class Sources:
             return inputs[torch.from_numpy(which)]
 
         unavailable = (needs_a_run, needs_a_run, needs_a_run)
-        return cls(labels, domains, rows, *unavailable, key, 0, inputs.device, Path(), log.warning)
+        place = (inputs.device, Path(), Path())
+        return cls(labels, domains, rows, *unavailable, key, 0, *place, log.warning)
 
     def __len__(self) -> int:
         return len(self.labels)

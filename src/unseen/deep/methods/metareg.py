@@ -8,7 +8,6 @@ from torch.func import functional_call
 
 from unseen.deep.core import Family, Method, Need, Setup, Sources, Step, Terms, option, register
 from unseen.deep.methods.parts.layers import descend, last_linear, require_plain_head
-from unseen.support.progress import progress
 from unseen.support.seeds import derive_seed
 
 Examples = tuple[Tensor, Tensor]
@@ -56,7 +55,7 @@ class MetaReg(Method):
         meta_optimizer = torch.optim.Adam([strengths], self.options.meta_lr)
 
         steps = math.ceil(self.options.length * task.settings.steps)
-        with progress("Learning MetaReg's regulariser", steps) as advance:
+        with sources.progress("Learning MetaReg's regulariser", steps) as advance:
             for index in range(steps):
                 batch = sources.batch(derive_seed(self.name, sources.seed, index))
                 features = batch.by_domain(encoder(batch.inputs))

@@ -1,6 +1,7 @@
 from torch import Tensor, nn
 
-from unseen.deep.losses import Decorrelation, poem
+from unseen.deep.losses.decorrelation import Decorrelation
+from unseen.deep.losses.polarization import poem
 from unseen.support.errors import UserError
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from unseen.deep.backbones.convolutions import Survey
+from unseen.deep.backbones.convolutions import ConvolutionTrace
 from unseen.deep.backbones.load import SMALL_CNN
 from unseen.deep.core import Batch, Setup, Step, Task
 from unseen.deep.randomness import seeded
@@ -53,7 +53,7 @@ def suit_to_cpu(setup: Setup, batch: Batch, precision: torch.dtype | None) -> to
     for network in networks:
         network.eval()
     with seeded(probe.inputs.device, "survey"):
-        survey = Survey(networks, encode)
+        survey = ConvolutionTrace(networks, encode)
         if precision == torch.bfloat16 and survey.strides_over_one_position:
             precision = None
             if settings.precision == "bf16":

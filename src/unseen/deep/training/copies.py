@@ -14,8 +14,8 @@ from unseen.data.dataset import Dataset, Images
 from unseen.data.images.decode import resize
 from unseen.deep.augment import augment, draw_augmentation
 from unseen.deep.core import Task
-from unseen.deep.training.examples import Labelled
 from unseen.deep.training.feed import Feed
+from unseen.runs.labelled import Labelled
 
 _VERSION = 1
 """Raise this when the strong augmentation changes."""
@@ -44,22 +44,22 @@ class _Copies:
 def restyled(
     data: Dataset, task: Task, train: Labelled, most: int, feed: Feed
 ) -> tuple[np.ndarray, torch.Tensor]:
-    """About `most` copies at most: their originals' positions in `train`, and their inputs."""
+    """As `copies_of`, with the copies as the network takes them."""
     positions, copies = copies_of(data, task, train, most)
-    return positions, feed.inputs_of(copies)
+    return positions, feed.plain_of(copies)
 
 
 def copies_of(data: Dataset, task: Task, train: Labelled, most: int) -> tuple[np.ndarray, Dataset]:
+    """About `most` copies at most: their originals' positions in `train`, and the copies."""
     per_domain = max(1, most // max(2, len(task.domains)))
     positions, numbers = _choose(data.digests[train.rows], train, per_domain)
     rows, side = train.rows[positions], task.settings.image_size
-    seeds = (
-        b"%s %d %d" % (*pair, _VERSION) for pair in zip(data.digests[rows], numbers, strict=True)
-    )
+    keyed = zip(data.pixel_keys[rows], numbers, strict=True)
+    seeds = (b"%s %d %d" % (key, number, _VERSION) for key, number in keyed)
     digests = np.array([hashlib.sha256(seed).hexdigest()[:32] for seed in seeds], "S32")
     images, sizes = _Copies(data.images, rows, digests, side), np.full((len(rows), 2), side)
-    copies = replace(data.subset(rows), images=images, digests=digests, sizes=sizes)
-    return positions, copies
+    in_eight_bits = replace(data.subset(rows), deep=None, rule=None, test=None)
+    return positions, replace(in_eight_bits, images=images, digests=digests, sizes=sizes)
 
 
 def _choose(digests: np.ndarray, train: Labelled, per_domain: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """From rows of a data set to the network's inputs on the device."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
@@ -10,12 +10,9 @@ from torch import Tensor
 from unseen.data.dataset import Dataset
 from unseen.data.images.pixel_cache import pixel_rows
 from unseen.data.splits import Split
-from unseen.deep.assemble import cached_stage
 from unseen.deep.augment import augment, augment_each, draw_augmentation
 from unseen.deep.backbones.adapters import to_grey
-from unseen.deep.backbones.load import Backbone
 from unseen.deep.core import Task
-from unseen.deep.features.cached import frozen_rows
 from unseen.deep.training.device import image_layout
 from unseen.support import plugins
 from unseen.support.seeds import derive_seed
@@ -24,19 +21,14 @@ _RESIDENT_BYTES = {"cuda": 2 << 30}
 _RESIDENT_BYTES_ELSEWHERE = 96 << 20
 _VALUES_AT_ONCE = {"cuda": 256 * 3 * 224 * 224}
 _VALUES_AT_ONCE_ELSEWHERE = 16 * 3 * 224 * 224
-_NOISE_ROWS = 251
 
 
 class Rows(Protocol):
     def __getitem__(self, rows: np.ndarray) -> np.ndarray: ...
 
 
-class _Noise:
-    def __init__(self, width: int) -> None:
-        self._table = np.random.default_rng(0).standard_normal((_NOISE_ROWS, width), np.float32)
-
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        return self._table[rows % _NOISE_ROWS]
+InputsOf = Callable[[Dataset, np.ndarray], Rows]
+"""Each image as the network takes it, before augmentation. It fills the caches for these rows."""
 
 
 def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
@@ -47,7 +39,7 @@ def upload(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
     return tensor.to(device)
 
 
-class Store:
+class TensorRows:
     """Stored rows as tensors. Those in `resident` stay on the device, if they are few enough."""
 
     def __init__(self, rows: Rows, grey: bool, device: torch.device, resident: np.ndarray) -> None:
@@ -80,24 +72,16 @@ class Store:
 
 class Feed:
     def __init__(
-        self,
-        data: Dataset,
-        task: Task,
-        backbone: Backbone,
-        device: torch.device,
-        split: Split,
-        stand_in: bool = False,
+        self, data: Dataset, task: Task, inputs_of: InputsOf, device: torch.device, split: Split
     ) -> None:
-        """With `stand_in`, noise takes the place of frozen features, for timing a run."""
-        self.stands_in = stand_in and task.inputs == "features"
-        self._task, self._backbone, sources = task, backbone, split.sources
+        self._task, self._inputs_of, sources = task, inputs_of, split.sources
         self._sizes, self._settings, self.device = data.sizes, task.settings, device
         settings = task.settings
         self._pixels = task.inputs == "pixels"
         grey = self._pixels and settings.channels == 1
-        self._plain = self._to_crop = Store(self._stored(data, split.rows), grey, device, sources)
+        self._plain = self._to_crop = TensorRows(inputs_of(data, split.rows), grey, device, sources)
         if settings.crop_size and settings.augment != "none":
-            self._to_crop = Store(pixel_rows(data, settings.crop_size), grey, device, sources)
+            self._to_crop = TensorRows(pixel_rows(data, settings.crop_size), grey, device, sources)
 
     @property
     def streams(self) -> bool:
@@ -108,12 +92,11 @@ class Feed:
         values = self._plain.fetch(rows)
         return self._laid_out(values / 255 if self._pixels else values)
 
-    def inputs_of(self, other: Dataset) -> Tensor:
+    def plain_of(self, other: Dataset) -> Tensor:
         """`plain` for all of another data set's images."""
         every = np.arange(len(other))
         whole = Split(every, every[:0], every[:0])
-        feed = Feed(other, self._task, self._backbone, self.device, whole, self.stands_in)
-        return feed.plain(every)
+        return Feed(other, self._task, self._inputs_of, self.device, whole).plain(every)
 
     def read(self, rows: np.ndarray) -> Tensor:
         """The slow half of `augmented`, which another thread may do ahead."""
@@ -142,12 +125,3 @@ class Feed:
     def _laid_out(self, inputs: Tensor) -> Tensor:
         layout = image_layout(self.device)
         return inputs.contiguous(memory_format=layout) if inputs.ndim == 4 else inputs
-
-    def _stored(self, data: Dataset, used: np.ndarray) -> Rows:
-        """Each image as the network takes it, before augmentation. Fills the caches if need be."""
-        if self._pixels:
-            return pixel_rows(data, self._settings.image_size)
-        if self.stands_in:
-            return _Noise(self._backbone.encoder.width)
-        stage = cached_stage(self._task, self._backbone.encoder)
-        return frozen_rows(data, self._backbone, device=self.device, stage=stage, only=used)

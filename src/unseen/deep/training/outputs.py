@@ -7,33 +7,35 @@ import torch
 from torch import Tensor
 
 from unseen.deep.trained_network import features_and_logits
-from unseen.deep.training.build import Built
+from unseen.deep.training.build import Training
 from unseen.deep.training.scoring import outputs_for
 from unseen.runs.results import accuracy_by_domain, protocol_accuracies
 
 
-def by_domain(built: Built, rows: np.ndarray, forward: Callable[[Tensor], Tensor]) -> Tensor:
+def by_domain(training: Training, rows: np.ndarray, forward: Callable[[Tensor], Tensor]) -> Tensor:
     """`forward` of these rows, with no batch that mixes domains."""
-    network, feed, domains = built.network, built.examples.feed, built.data.domain.codes[rows]
+    network, feed, domains = training.network, training.feed, training.data.domain.codes[rows]
     each = [outputs_for(network, feed, rows[domains == d], forward) for d in np.unique(domains)]
     return torch.cat(each)[domains.argsort(kind="stable").argsort()]
 
 
-def outputs_of(built: Built, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def outputs_of(training: Training, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     def both(inputs: Tensor) -> Tensor:
-        return torch.cat(features_and_logits(built.network, inputs, built.task), dim=1)
+        return torch.cat(features_and_logits(training.network, inputs, training.task), dim=1)
 
-    found, classes = by_domain(built, rows, both).numpy(), len(built.task.classes)
+    found, classes = by_domain(training, rows, both).numpy(), len(training.task.classes)
     return found[:, :-classes], found[:, -classes:]
 
 
-def accuracies_of(built: Built, rows: np.ndarray) -> dict[str, float]:
-    predicted = by_domain(built, rows, built.network).argmax(1).numpy() if len(rows) else rows
-    return accuracy_by_domain(built.data, rows, predicted, built.task.classes)
+def accuracies_of(training: Training, rows: np.ndarray) -> dict[str, float]:
+    predicted = by_domain(training, rows, training.network).argmax(1).numpy() if len(rows) else rows
+    return accuracy_by_domain(training.data, rows, predicted, training.task.classes)
 
 
-def every_accuracy(built: Built, step: int) -> dict[str, dict[str, float | None]]:
-    split, (_, validated) = built.split, built.trainer.validate(step)
-    outer = accuracies_of(built, split.extra.get("out", split.test[:0]))
-    outer |= {built.task.domains[domain]: accuracy for domain, accuracy in validated.items()}
-    return protocol_accuracies(accuracies_of(built, np.concatenate([split.train, split.test])), outer)
+def every_accuracy(training: Training, step: int) -> dict[str, dict[str, float | None]]:
+    split, (_, validated) = training.split, training.trainer.validate(step)
+    outer = accuracies_of(training, split.extra.get("out", split.test[:0]))
+    outer |= {training.task.domains[domain]: accuracy for domain, accuracy in validated.items()}
+    return protocol_accuracies(
+        accuracies_of(training, np.concatenate([split.train, split.test])), outer
+    )

@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from unseen.deep.core import Evaluation, Network
-from unseen.deep.training.examples import Labelled
 from unseen.deep.training.feed import Feed
+from unseen.runs.labelled import Labelled
 
 _GROUP_FOR_ADAPTIVE_NETWORKS = 32
 

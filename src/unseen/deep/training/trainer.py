@@ -15,19 +15,12 @@ from unseen.deep.core.recipe import Recipe
 from unseen.deep.core.step import autocast
 from unseen.deep.core.team import Team
 from unseen.deep.randomness import reseed, seeded
-from unseen.deep.training.examples import Examples
+from unseen.deep.training.loader import SourceLoader
 from unseen.deep.training.scoring import validate
 from unseen.deep.training.updater import Updater
 from unseen.deep.training.weights import adopt_average, restored_afterwards, snapshot
-from unseen.learners.settings import Settings
 from unseen.runs.metrics_log import Record
 from unseen.support.seeds import derive_seed
-
-_EVALUATIONS = 20
-
-
-def evaluation_interval(settings: Settings) -> int:
-    return settings.eval_every or max(1, settings.steps // _EVALUATIONS)
 
 
 @dataclass
@@ -47,15 +40,15 @@ class Trainer:
         self,
         setup: Setup,
         recipe: Recipe,
-        examples: Examples,
+        loader: SourceLoader,
         seed: int,
         team: Team,
         low_precision: torch.dtype | None,
     ) -> None:
-        self.setup, self.recipe, self.examples, self.seed = setup, recipe, examples, seed
+        self.setup, self.recipe, self.loader, self.seed = setup, recipe, loader, seed
         self.team, self.low_precision = team, low_precision
         self.settings = setup.task.settings
-        self.device = examples.feed.device
+        self.device = loader.feed.device
         self.updater = Updater(self.network, recipe, self.settings, low_precision == torch.float16)
         self.position = Position()
         self.monitor: Callable[[Record], None] = lambda record: None
@@ -66,17 +59,12 @@ class Trainer:
     def network(self) -> Network:
         return self.setup.network
 
-    def fit(self) -> None:
-        for _ in self.steps():
-            pass
-        self.finish()
-
     def steps(self) -> Generator[int]:
         """Take the remaining steps, yielding after each, when `state` can be saved."""
         at, last = self.position, self.settings.steps - 1
-        every = evaluation_interval(self.settings)
+        every = self.settings.evaluation_interval
         remaining = range(at.step, at.step if at.stopped else last + 1)
-        batches = self.examples.batches(self.seed, remaining)
+        batches = self.loader.batches(self.seed, remaining)
         self._train_mode()
         with seeded(self.device, "fit"), closing(batches):
             for index in remaining:
@@ -96,8 +84,8 @@ class Trainer:
     def make_step(self, index: int, batch: Batch | None = None) -> Step:
         reseed(self.device, "step", self.seed, index)
         if batch is None:
-            batch = self.examples.batch(self.seed, index)
-        batch = self.recipe.alter_batch(batch, index)
+            batch = self.loader.batch(self.seed, index)
+        batch = self.recipe.alter_batch(batch)
         return Step(
             index, batch, self.setup, self.recipe.alter_stage, self.team, self.low_precision
         )
@@ -129,7 +117,7 @@ class Trainer:
         augmented = self.settings.augment_validation
         seed = derive_seed("validation", self.seed, index) if augmented else None
         with autocast(self.device, self.low_precision):
-            return validate(self.network, self.examples.feed, self.examples.validation, index, seed)
+            return validate(self.network, self.loader.feed, self.loader.validation, index, seed)
 
     def state(self) -> dict[str, Any]:
         return {
@@ -188,7 +176,7 @@ class Trainer:
         seed = derive_seed("batchnorm", self.seed)
         alter, precision = self.recipe.alter_stage, self.low_precision
         steps = (
-            Step(0, self.examples.batch(seed, index), self.setup, alter, low_precision=precision)
+            Step(0, self.loader.batch(seed, index), self.setup, alter, low_precision=precision)
             for index in range(min(self.settings.bn_batches, self.settings.steps))
         )
         with seeded(self.device, seed):

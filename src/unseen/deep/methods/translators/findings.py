@@ -15,6 +15,7 @@ from unseen.deep.methods.translators.pictures import feature_scatter, translatio
 from unseen.deep.methods.translators.sample import Cells, read, shrink
 from unseen.deep.methods.translators.translator import Translate
 from unseen.support.files import atomic, read_versioned, write_json
+from unseen.support.progress import log
 
 FORMAT = 1
 
@@ -46,7 +47,7 @@ class Scores:
 def record_findings(
     method: str, translate: Translate, sources: Sources, task: Task, fitted: dict[str, Any]
 ) -> None:
-    """Write translations.json and translations.png into the run's folder."""
+    """Write translations.json into the run's folder, and translations.png beside it."""
     rows = Cells(sources.labels, sources.domains).sample(_ROWS)
     # Ordered by cell, so that the probes come from all of them.
     rows = rows[np.lexsort((sources.labels[rows], sources.domains[rows]))]
@@ -54,8 +55,12 @@ def record_findings(
     scores = _score(translate, sources, np.setdiff1d(rows, probes), probes, len(task.domains))
     draw = translation_grid if task.inputs == "pixels" else feature_scatter
     record = _record_path(sources.folder, method)
-    with atomic(record.with_suffix(".png")) as scratch:
-        draw(translate, sources, probes, task.domains).save(scratch)
+    picture = sources.pictures / f"{record.stem}.png"
+    try:
+        with atomic(picture) as scratch:
+            draw(translate, sources, probes, task.domains).save(scratch)
+    except OSError as error:  # the run's folder may be the only one that can be written to
+        log.warning("Cannot write %s: %s.", picture, error.strerror)
     heading = {"format": FORMAT, "method": method, "domains": list(task.domains)}
     write_json(record, {**heading, **asdict(scores), "fitted": fitted})
 
@@ -66,7 +71,7 @@ def record_findings(
     else:
         return
     sources.warn(
-        f"The translator of {method} {fault}. See {record.stem}.png in the run's folder. "
+        f"The translator of {method} {fault}. See {picture.name}, beside the run's folder. "
         "The domains may differ in a way that it has not learned or cannot express."
     )
 

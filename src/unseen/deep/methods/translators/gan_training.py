@@ -20,7 +20,7 @@ from unseen.support.array_files import DamagedFile
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UnseenError
 from unseen.support.files import fingerprint
-from unseen.support.progress import log, progress
+from unseen.support.progress import log
 from unseen.support.seeds import derive_seed
 
 REVISION = 2
@@ -100,7 +100,8 @@ def _train(plan: GanPlan, sources: Sources, checkpointer: Checkpointer) -> dict[
         done, records, latest = saved["done"], saved["records"], saved["latest"]
     else:
         game.start_from(sources)
-    with progress("Training the StarGAN", plan.steps, done) as advance, torch.enable_grad():
+    bar = sources.progress("Training the StarGAN", plan.steps, done)
+    with bar as advance, torch.enable_grad():
         for examples in _examples(plan, sources, done):
             reseed(sources.device, "stargan", plan.seed, done)
             latest |= {name: loss.detach() for name, loss in game.play(done, examples).items()}

@@ -1,5 +1,6 @@
-"""What a run keeps in its folder while it is fitted, so that it can continue where it stopped."""
+"""What is stored of a fit as it goes: warnings, findings, metrics and checkpoints."""
 
+import tempfile
 import textwrap
 import time
 from collections.abc import Callable, Iterator
@@ -9,17 +10,45 @@ from typing import Any
 
 from unseen.deep.checkpoints import Checkpointer
 from unseen.deep.core.team import Team
-from unseen.deep.training.build import Built
-from unseen.deep.training.fit import Keeper
-from unseen.deep.training.heldout import add_every_accuracy
-from unseen.deep.training.trainer import Trainer
+from unseen.deep.training.build import Training
+from unseen.deep.training.outputs import every_accuracy
 from unseen.runs.metrics_log import MetricsLog, Record
-from unseen.runs.stored import CHECKPOINT
+from unseen.runs.stored import CHECKPOINT, StoredRun
 from unseen.support.errors import UserError
 from unseen.support.faults import explained
 from unseen.support.progress import log
 
 _SECONDS_WORTH_SAVING = 20
+
+
+class Storage:
+    """For a fit in memory, which leaves nothing behind but `notes`."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+
+    def warn(self, note: str) -> None:
+        self.notes.append(note)
+
+    def restore(self) -> bool:
+        """Put the trainer where an interrupted fit stopped, if one did."""
+        return False
+
+    @contextmanager
+    def folders(self) -> Iterator[tuple[Path, Path]]:
+        """Where methods may leave findings, and pictures."""
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(folder), Path(folder)
+
+    @contextmanager
+    def recording(self) -> Iterator[Callable[[Record], None]]:
+        """Yields what is given each evaluation, while its weights are in the network."""
+        yield lambda record: None
+
+    @contextmanager
+    def checkpointing(self) -> Iterator[Callable[[], None]]:
+        """Yields what is called after each step."""
+        yield lambda: None
 
 
 class _TeamCheckpointer(Checkpointer):
@@ -37,12 +66,15 @@ class _TeamCheckpointer(Checkpointer):
             super().save(state)
 
 
-class FolderKeeper(Keeper):
-    def __init__(self, built: Built, folder: Path) -> None:
-        self._built, self._folder, self._settings = built, folder, built.task.settings
+class FolderStorage(Storage):
+    """For a run, which can continue where it stopped."""
+
+    def __init__(self, training: Training, folder: Path) -> None:
+        super().__init__()
+        self._training, self._trainer, self._folder = training, training.trainer, folder
+        self._settings = training.task.settings
         seconds = self._settings.checkpoint_seconds
-        self.checkpoints = _TeamCheckpointer(folder / CHECKPOINT, seconds, built.team)
-        self.notes: list[str] = []
+        self.checkpoints = _TeamCheckpointer(folder / CHECKPOINT, seconds, self._trainer.team)
         self._started = time.perf_counter()
 
     @property
@@ -55,12 +87,12 @@ class FolderKeeper(Keeper):
             self.notes.append(note)
             log.warning("%s", note)
 
-    def restore(self, trainer: Trainer) -> bool:
+    def restore(self) -> bool:
         if not (saved := self.checkpoints.load()):
             return False
         try:
             with explained():
-                trainer.restore(saved["trainer"])
+                self._trainer.restore(saved["trainer"])
             self.notes = list(dict.fromkeys([*saved["notes"], *self.notes]))
             self._started -= saved["seconds"]
         except (RuntimeError, LookupError, TypeError, ValueError) as error:
@@ -70,31 +102,32 @@ class FolderKeeper(Keeper):
                 f"({reason}). Continue with the version that wrote it, or delete that file to "
                 "start from the first step."
             ) from error
-        log.info("Continuing %s from step %d.", self._folder, trainer.position.step)
+        log.info("Continuing %s from step %d.", self._folder, self._trainer.position.step)
         return True
 
     @contextmanager
-    def workplace(self) -> Iterator[Path]:
-        yield self._folder
+    def folders(self) -> Iterator[tuple[Path, Path]]:
+        yield self._folder, StoredRun(self._folder).pictures
 
     @contextmanager
-    def recording(self, earlier: list[Record]) -> Iterator[Callable[[Record], None]]:
-        if not self._built.team.leads:
+    def recording(self) -> Iterator[Callable[[Record], None]]:
+        if not self._trainer.team.leads:
             yield lambda record: None
             return
+        earlier = self._trainer.position.records
         with closing(MetricsLog(self._folder, earlier, self._settings.tensorboard)) as metrics:
 
             def keep(record: Record) -> None:
                 if self._settings.score_all_domains:
-                    add_every_accuracy(self._built, record)
+                    record["accuracies"] = every_accuracy(self._training, record["step"])
                 metrics.add(record)
 
             yield keep
 
     @contextmanager
-    def checkpointing(self, trainer: Trainer) -> Iterator[Callable[[], None]]:
+    def checkpointing(self) -> Iterator[Callable[[], None]]:
         def state() -> dict[str, Any]:
-            return {"trainer": trainer.state(), "notes": self.notes, "seconds": self.seconds}
+            return {"trainer": self._trainer.state(), "notes": self.notes, "seconds": self.seconds}
 
         checkpoints = self.checkpoints
         with checkpoints:

@@ -1,7 +1,7 @@
-"""The source domains' images, labelled as the task numbers them, and served as batches."""
+"""Loading the source domains' images as batches."""
 
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
@@ -9,45 +9,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unseen.data.dataset import Column, Dataset
+from unseen.data.dataset import Dataset
 from unseen.data.splits import Split
 from unseen.deep.core import Batch, Task
 from unseen.deep.core.team import Team
 from unseen.deep.training.feed import Feed, upload
 from unseen.deep.training.sampler import Sampler
+from unseen.runs.labelled import Labelled
 from unseen.support.seeds import derive_seed
 
 _BATCHES_AHEAD = 4
 
 
-def recode(column: Column, rows: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """These rows' positions in `names`, or -1 for a value that is not among them."""
-    position = {name: index for index, name in enumerate(names)}
-    return np.array([position.get(name, -1) for name in column.names])[column.codes[rows]]
-
-
-class Labelled:
-    """Some rows of the data set, with their labels, domains and factors."""
-
-    def __init__(self, data: Dataset, task: Task, rows: np.ndarray) -> None:
-        self.rows = rows
-        self.labels = recode(data.label, rows, task.classes)
-        self.domains = recode(data.domain, rows, task.domains)
-        self.factors = {
-            name: recode(data.factors[name], rows, values) for name, values in task.factors.items()
-        }
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-
-def known(data: Dataset, task: Task, rows: np.ndarray) -> Labelled:
-    """Those of these rows whose class and domain the task has."""
-    every = Labelled(data, task, rows)
-    return Labelled(data, task, rows[(every.labels >= 0) & (every.domains >= 0)])
-
-
-class Examples:
+class SourceLoader:
     """All the data that the trainer is given. No held-out row is among it."""
 
     def __init__(self, data: Dataset, task: Task, split: Split, feed: Feed, team: Team) -> None:
