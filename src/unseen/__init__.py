@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from unseen import losses, nn
     from unseen.api.adapting import adapt
     from unseen.api.classifier import Classifier
-    from unseen.api.models import embed, evaluate, explain, export
+    from unseen.api.evaluating import evaluate
+    from unseen.api.models import embed, explain, export, load_model
     from unseen.api.runs import compare, train
+    from unseen.api.site import monitor, sample
     from unseen.data.images.decode import read_image
     from unseen.data.inspection import inspect
     from unseen.data.load import load_data
     from unseen.deep.core import Method, register
-    from unseen.model.model import load_model
     from unseen.service.server import serve
     from unseen.support.plugins import load_plugin, register_augmentation, register_backbone
 
@@ -37,11 +38,13 @@ __all__ = [
     "load_model",
     "load_plugin",
     "losses",
+    "monitor",
     "nn",
     "read_image",
     "register",
     "register_augmentation",
     "register_backbone",
+    "sample",
     "serve",
     "train",
 ]
@@ -53,17 +56,19 @@ _HOMES = {
     "adapt": "unseen.api.adapting",
     "compare": "unseen.api.runs",
     "embed": "unseen.api.models",
-    "evaluate": "unseen.api.models",
+    "evaluate": "unseen.api.evaluating",
     "explain": "unseen.api.models",
     "export": "unseen.api.models",
     "inspect": "unseen.data.inspection",
     "load_data": "unseen.data.load",
-    "load_model": "unseen.model.model",
+    "load_model": "unseen.api.models",
     "load_plugin": "unseen.support.plugins",
+    "monitor": "unseen.api.site",
     "read_image": "unseen.data.images.decode",
     "register": "unseen.learners.registry",
     "register_augmentation": "unseen.support.plugins",
     "register_backbone": "unseen.support.plugins",
+    "sample": "unseen.api.site",
     "serve": "unseen.service.server",
     "train": "unseen.api.runs",
 }

@@ -3,20 +3,22 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
+from datetime import datetime
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import mkdtemp
 from typing import Any
 
+from platformdirs import user_data_path
+
 from unseen.data.load import Request
-from unseen.deep.training.device import pick_device, process_count
-from unseen.model.model import Model, load_model
+from unseen.learners.devices import process_count
+from unseen.model.folder import open_model
+from unseen.model.model import Model
 from unseen.support.errors import UserError, unknown_name
 from unseen.support.progress import log, show_messages
 
 Names = str | int | Iterable[str | int]
 Place = str | os.PathLike[str]
-
-_kept_until_exit: list[TemporaryDirectory[str]] = []
 
 
 def names_in(names: Names | None) -> list[str]:
@@ -34,24 +36,26 @@ def check_reading(reading: Mapping[str, Any]) -> None:
 
 
 def out_folder(out: Place | None, executor: str = "local") -> Path:
+    """Without `out`, a new folder in the user's data folder, where nothing is cleared away."""
     if out is not None:
         return Path(out)
     if executor != "local" or process_count() > 1:
         raise UserError("Work on several machines or under torchrun needs a shared `out` folder.")
-    _kept_until_exit.append(folder := TemporaryDirectory(prefix="unseen-"))
+    kept = user_data_path("unseen", ensure_exists=True)
+    folder = Path(mkdtemp(prefix=f"{datetime.now():%Y-%m-%d-%H%M-}", dir=kept))
     show_messages()
-    log.info("Writing to %s, which is deleted when Python exits. Give out= to keep.", folder.name)
-    return Path(folder.name, "out")
+    log.info("Writing to %s, which is kept. Give out= to choose the folder.", folder)
+    return folder
 
 
 def model_of(model: Model | Place, device: str | None) -> Model:
     """A folder is loaded onto the best device. A model stays where it is, unless one is named."""
     show_messages()
-    if isinstance(model, Model):
-        return model.to(pick_device(device)) if device else model
-    if not isinstance(model, str | os.PathLike):
-        raise UserError(
-            f"A {type(model).__name__} is no model. Give a run's folder, the result of `train` or "
-            "`load_model`, or a fitted Classifier's `model_`."
-        )
-    return load_model(model).to(pick_device(device or "auto"))
+    if isinstance(model, str | os.PathLike):
+        return open_model(model, device or "auto")
+    if isinstance(inner := getattr(model, "model", model), Model):  # `load_model` wraps it
+        return inner.on(device) if device else inner
+    raise UserError(
+        f"A {type(model).__name__} is no model. Give a run's folder, the result of `train` or "
+        "`load_model`, or a fitted Classifier's `model_`."
+    )

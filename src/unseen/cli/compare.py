@@ -8,6 +8,7 @@ from unseen.cli.flags import (
     DataFlags,
     Executor,
     Holdout,
+    MaxError,
     Metric,
     Out,
     PointFlags,
@@ -35,6 +36,7 @@ def compare(
     ] = None,
     folds: Annotated[int | None, typer.Option(help="Hold domains out in this many groups.")] = None,
     metric: Metric = None,
+    max_error: MaxError = None,
     by: By = None,
     adapt: Annotated[
         list[int] | None,
@@ -52,6 +54,7 @@ def compare(
         seeds=seeds,
         folds=folds,
         metric=metric,
+        max_error=max_error,
         by=by,
         adapt=adapt,
         **vars(point_flags),

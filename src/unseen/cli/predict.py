@@ -1,40 +1,54 @@
+from logging import INFO, WARNING
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import Device, Images, ModelFolder, TableFlags
+from unseen.cli.flags import DataFlags, Device, Images, MaxError, ModelFolder
 from unseen.support.errors import UserError
 from unseen.support.progress import log
+from unseen.support.tables import counted
 
 
 def predict(
     model: ModelFolder,
     paths: Images,
-    table_flags: TableFlags,
+    data_flags: DataFlags,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE.csv", help="[default: standard output]")
     ] = None,
     probabilities: Annotated[
         bool, typer.Option("--probabilities", help="Add every class's probability.")
     ] = False,
+    max_error: MaxError = None,
     device: Device = "auto",
 ) -> None:
-    """Label images, with a calibrated confidence and a flag for unfamiliar ones."""
-    from unseen import load_model
-    from unseen.data.unlabelled import list_images
-    from unseen.deep.training.device import pick_device
+    """Label images, and say which of the labels need a person."""
+    from unseen.data.unlabelled import images_in
+    from unseen.model.folder import open_model
     from unseen.model.predictions import write_predictions
+    from unseen.support.outputs import require_replaceable
 
-    loaded = load_model(model).to(pick_device(device))
-    images = list_images(paths, **vars(table_flags))
+    if out is not None:
+        require_replaceable(out)
+    loaded = open_model(model, device).with_max_error(max_error)
+    log.log(WARNING if loaded.about.verdict.is_weak else INFO, "%s", loaded.about.verdict)
+    images = images_in(paths, **data_flags.arguments())
     tally = write_predictions(loaded, images, out, probabilities=probabilities)
     if out is not None:
-        log.info("Wrote %d predictions to %s.", tally.files - tally.unreadable, out)
-    if tally.unfamiliar:
-        log.info("%d of %d images look unlike the training domains.", tally.unfamiliar, tally.files)
-    if tally.unreadable:
+        log.info("Wrote %s to %s.", counted(tally.files - len(tally.unreadable), "prediction"), out)
+    if tally.referred:
+        unlike = f", {tally.unfamiliar:,} of them unlike the training images" * bool(
+            tally.unfamiliar
+        )
+        log.info(
+            "Referred to a person: %d of %s%s.",
+            tally.referred,
+            counted(tally.files, "image"),
+            unlike,
+        )
+    if tally.unreadable and not data_flags.skip_bad:
         raise UserError(
-            f"{tally.unreadable} of {tally.files} files have no prediction; the error column of "
-            f"their rows says why. {tally.first_error}"
+            f"{len(tally.unreadable)} of {tally.files} files have no prediction; the error column "
+            f"of their rows says why. {tally.unreadable[min(tally.unreadable)]}"
         )

@@ -1,9 +1,20 @@
 import shlex
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import Data, DataFlags, Holdout, Out, PointFlags, RunFlags, TimeLimit
+from unseen.cli.flags import (
+    Data,
+    DataFlags,
+    Executor,
+    Holdout,
+    MaxError,
+    Out,
+    PointFlags,
+    RunFlags,
+    TimeLimit,
+)
 from unseen.support.deadline import deadline_of
 
 
@@ -16,22 +27,35 @@ def train(
     method: Annotated[str | None, typer.Option(help="Such as poem+swad.  [default: auto]")] = None,
     holdout: Holdout = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
+    max_error: MaxError = None,
+    intended_use: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What the model is for, for its card.")
+    ] = None,
+    comparison: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The comparison whose verdict a trained network takes."),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(help="Workers that share the feature pass.")
+    ] = None,
+    executor: Executor = None,
     time_limit: TimeLimit = None,
 ) -> None:
     """Train one model, on all domains unless one is held out."""
     file = data_flags.file
     arguments = run_flags.arguments(file) | file.flags(method=method, holdout=holdout, seed=seed)
-    arguments |= vars(point_flags)
+    arguments |= file.flags(**vars(point_flags), max_error=max_error, intended_use=intended_use)
+    arguments |= file.flags(comparison=comparison, workers=workers, executor=executor)
     arguments["time_limit"] = deadline_of(time_limit)  # its clock runs while torch is imported
 
     import unseen
-    from unseen.linear.calibration import Calibration
-    from unseen.model.card import measured
-    from unseen.support.tables import wrap
+    from unseen.model.card import summary
+    from unseen.model.folder import stored_about
 
     run = unseen.train(data, out=out, **arguments, **data_flags.arguments())
-    outcome = run.outcome
+    outcome, about = run.outcome, stored_about(out)
     chosen = f" ({outcome.choice.chosen})" if outcome.choice else ""
-    print(f"Trained {run.record.method}{chosen} on {len(outcome.classes)} classes.")
-    print(*map(wrap, measured(outcome, Calibration.load(run.folder).point)), sep="\n")
-    print(f"Next: unseen predict {shlex.quote(str(out))} IMAGES")
+    print(f"Trained {run.record.method}{chosen} on {len(outcome.classes)} classes.\n")
+    print(summary(about))
+    step = "evaluate {} LABELLED_IMAGES" if about.verdict.is_weak else "predict {} IMAGES"
+    print(f"\nNext: unseen {step.format(shlex.quote(str(out)))}")

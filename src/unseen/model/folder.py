@@ -2,13 +2,15 @@
 
 import os
 from dataclasses import dataclass, fields, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
 
-from unseen.encoders.store import load_encoder
+from unseen.encoders.frozen import FrozenEncoder
+from unseen.encoders.store import load_encoder, members_of
 from unseen.linear.decision import DecisionRule
 from unseen.linear.layers import Correction, Linear
 from unseen.linear.statistics import SourceStatistics
@@ -75,6 +77,11 @@ def read_description(folder: Path) -> Description:
     return read_validated(folder / DESCRIPTION, Description, FORMAT)
 
 
+def stored_about(folder: Path) -> About:
+    is_old = not (folder / DESCRIPTION).exists()
+    return (open_model(folder) if is_old else read_description(folder)).about
+
+
 def stored_rule(folder: Path) -> DecisionRule:
     """How the folder's model decides, without loading its encoder or network."""
     if (folder / DESCRIPTION).exists():
@@ -100,13 +107,23 @@ def open_model(folder: str | os.PathLike[str], device: str = "cpu") -> Model:
         return old_model(folder, device)
     description = read_description(folder)
     parameters = vars(load_dataclass(folder / PARAMETERS, Parameters))
-    encoder = description.encoder and load_encoder(folder, description.encoder)
-    if description.encoder and not encoder:
-        with needs_torch(f"This model's backbone, {description.about.backbone},"):
-            from unseen.deep.features.encoders import restore_encoder
-        encoder = restore_encoder(folder, description.encoder, device)
+    encoder = description.encoder and _encoder(folder, description, device)
     if description.network:
         with needs_torch("This model is a trained network, and"):
             from unseen.deep.trained_network import load_network
         parameters = parameters | {"head": load_network(folder, description.network).on(device)}
     return Model(description.about, encoder or None, **parameters)
+
+
+def _encoder(folder: Path, description: Description, device: str) -> FrozenEncoder:
+    """An 8-bit graph runs on the CPU, so nothing is gained by importing PyTorch to find a GPU."""
+    assert description.encoder is not None
+    is_8_bit = all(each.get("precision") == "int8" for each in members_of(description.encoder))
+    on_cpu = device == "cpu" or (device == "auto" and (is_8_bit or not find_spec("torch")))
+    if on_cpu and (encoder := load_encoder(folder, description.encoder)):
+        return encoder
+    what = f"This model's backbone, {description.about.backbone}," if on_cpu else "--device"
+    with needs_torch(what):
+        from unseen.deep.features.encoders import restore_encoder
+        from unseen.deep.training.device import pick_device
+    return restore_encoder(folder, description.encoder, pick_device(device))

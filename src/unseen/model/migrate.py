@@ -62,10 +62,10 @@ def run_config(config: dict[str, Any]) -> dict[str, Any]:
     if (settings.get("specificity") or settings.get("sensitivity")) and not settings["positive"]:
         classes = sorted({name for counts in config["data"]["counts"].values() for name in counts})
         settings["positive"] = overrides["positive"] = classes[-1]  # the alphabet chose
-    # The hashes of users' code were of its bytecode, and cannot be compared with today's.
-    own_code = config.get("own_code") and config["own_code"] | {"hashes": None}
-    changes = {"settings": settings, "overrides": overrides, "options": options}
-    return config | changes | {"own_code": own_code}
+    data = config["data"]
+    if data["origin"] and not data["benchmark"]:  # it read test images too, and guessed no groups
+        data = data | {"origin": {"use_test": True, "group_column": "none"} | data["origin"]}
+    return config | {"settings": settings, "overrides": overrides, "options": options, "data": data}
 
 
 def run_result(result: dict[str, Any]) -> dict[str, Any]:

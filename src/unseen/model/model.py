@@ -87,6 +87,10 @@ class Model:
         """Whether an image's answer depends on the rest of its batch."""
         return not isinstance(self.head, Linear) and self.head.uses_other_images
 
+    def on(self, device: str) -> "Model":
+        """A trained network moves to the device. A frozen encoder stays where it was opened."""
+        return self if isinstance(self.head, Linear) else replace(self, head=self.head.on(device))
+
     def with_max_error(self, max_error: float | None) -> "Model":
         if max_error is None:
             return self

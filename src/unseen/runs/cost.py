@@ -1,8 +1,14 @@
-"""How long the parts of a run take on this machine."""
+"""What one run takes of time and disk."""
 
 from dataclasses import dataclass
 
-from unseen.runs.plan import Plan
+from unseen.learners.settings import Settings
+
+_EVALUATIONS = 20
+
+
+def evaluation_interval(settings: Settings) -> int:
+    return settings.eval_every or max(1, settings.steps // _EVALUATIONS)
 
 
 @dataclass(frozen=True)
@@ -10,15 +16,16 @@ class Cost:
     """In seconds, without the pass that computes frozen features."""
 
     start: float
-    """Building, and solving a head or preparing a method."""
+    """Building a network and preparing its methods, or solving a head."""
     finish: float
     """Calibrating, scoring and saving."""
     step: float = 0.0
     evaluation: float = 0.0
     long_preparation: float = 0.0
     """One that was too long to time whole, such as training a generator."""
+    stored_bytes: int = 0
+    """Without a frozen backbone's files, which all runs share."""
 
-    def of_fitting(self, plan: Plan) -> float:
-        steps = plan.settings.steps
-        evaluations = steps // plan.settings.evaluation_interval + 1
-        return self.start + steps * self.step + evaluations * self.evaluation
+    def of_fitting(self, settings: Settings) -> float:
+        evaluations = settings.steps // evaluation_interval(settings) + 1
+        return self.start + settings.steps * self.step + evaluations * self.evaluation

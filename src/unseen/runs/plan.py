@@ -65,7 +65,7 @@ class Plan:
     def learning(self) -> list[Any]:
         """What is fitted and how, whatever the fold, the seed and the machine."""
         settings = {k: v for k, v in asdict(self.settings).items() if k not in MACHINE_SETTINGS}
-        return [self.recipe, settings, self.options, *(self.own_code.hashes or {}).values()]
+        return [self.recipe, settings, self.options, *self.own_code.hashes.values()]
 
     @property
     def closed_form(self) -> bool:

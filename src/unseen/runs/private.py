@@ -13,7 +13,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from unseen.data.dataset import Problem
+from unseen.data.dataset import Column, Dataset, Problem
+from unseen.data.groups import domains_are_patients
 from unseen.learners.backbone_names import is_model_folder, split_names
 from unseen.runs.record import RunRecord
 from unseen.support.cache import cache_folder
@@ -40,7 +41,7 @@ class Request(BaseModel):
     """The path of each local backbone or weights file, by the name that runs store for it."""
 
     @classmethod
-    def of(cls, records: list[RunRecord]) -> "Request":
+    def of(cls, records: list[RunRecord], earlier: "Request | None" = None) -> "Request":
         data, local = records[0].data, (path for each in records for path in _local_paths(each))
         plugins = (file for each in records if each.own_code for file in each.own_code.plugins)
         return cls(
@@ -48,8 +49,8 @@ class Request(BaseModel):
             name=data.name,
             origin=data.origin,
             problems=data.problems,
-            plugins=list(dict.fromkeys(plugins)),
-            paths={_content_name(path): path for path in set(local)},
+            plugins=list(dict.fromkeys([*(earlier.plugins if earlier else ()), *plugins])),
+            paths=(earlier.paths if earlier else {}) | {_content_name(p): p for p in set(local)},
         )
 
     @classmethod
@@ -68,6 +69,15 @@ def shareable(record: RunRecord) -> RunRecord:
     # DomainBed's own arguments name folders, and a sweep gives them again each time.
     tags = {name: _without_folders(tag) for name, tag in record.tags.items()}
     return _with(record, names, data, []).model_copy(update={"tags": tags})
+
+
+def anonymised(data: Dataset) -> Dataset:
+    """A model names its sites. Where those are patients, it knows them by number."""
+    if not domains_are_patients(data):
+        return data
+    digits = len(str(len(data.domains)))
+    names = tuple(f"patient {number:0{digits}}" for number in range(1, len(data.domains) + 1))
+    return replace(data, domain=Column(names, data.domain.codes))
 
 
 def shareable_backbone(backbone: str) -> str:

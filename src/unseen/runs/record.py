@@ -52,8 +52,7 @@ class DataRecord(_Stored):
 class OwnCode(_Stored):
     """The user's methods, backbone and augmentation in a run."""
 
-    hashes: dict[str, str] | None = {}
-    """None where they cannot be compared."""
+    hashes: dict[str, str] = {}
     plugins: list[str] = []
     """The files that were loaded with --plugin."""
 
@@ -125,9 +124,9 @@ class RunRecord(_Stored):
 
     def edited_in(self, other: "RunRecord") -> list[str]:
         """The user's code that both runs use, and that is not the same in both."""
-        then, now = (each.own_code and each.own_code.hashes for each in (self, other))
-        if then is None or now is None:
+        if self.own_code is None or other.own_code is None:
             return []
+        then, now = self.own_code.hashes, other.own_code.hashes
         # A method of the user's may since have taken a built-in one's place, or left it.
         shared = (then.keys() & now.keys()) | (set(self.methods) & set(other.methods))
         return sorted(name for name in shared if then.get(name) != now.get(name))

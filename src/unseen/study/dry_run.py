@@ -1,15 +1,17 @@
-"""Planning and rehearsing a command's runs, and stopping there."""
+"""`--dry-run`: planning and timing a command's runs, and stopping there."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from pathlib import Path
+
+from more_itertools import map_reduce
 
 from unseen.data.dataset import Dataset
-from unseen.runs.stored import CONFIG, StoredRun
+from unseen.runs.plan import Plan
+from unseen.runs.stored import StoredRun
 from unseen.study.execute import Job
-from unseen.study.executors import executor_for
-from unseen.study.time_estimate import forecast, passes_for, seconds_of_runs
+from unseen.study.time_estimate import costs_of, passes_for, seconds_around
 from unseen.support.progress import duration
 from unseen.support.tables import aligned, counted, wrap
 
@@ -22,7 +24,7 @@ class _Planned(Exception):
 
 @contextmanager
 def dry_run() -> Iterator[None]:
-    """A command inside prints its runs and their time, and ends before it writes anything."""
+    """A command inside prints what its runs would take, and ends before it writes anything."""
     token = _asked.set(True)
     try:
         yield
@@ -35,26 +37,29 @@ def dry_run() -> Iterator[None]:
 def stop_if_dry(data: Dataset, jobs: Sequence[Job]) -> None:
     if not _asked.get():
         return
-    rows: list[list[object]] = [["Run", "Method", "Held out", "Seed", "State"]]
-    for job in jobs:
-        plan = job.plan
-        method = plan.variant.text if plan.variant else plan.name
-        holdout = ", ".join(plan.holdout) or "none"
-        rows.append([job.folder.name, method, holdout, plan.seed, _state(job.folder)])
     pending = [job.wanted for job in jobs if not StoredRun(job.folder).finished]
+    costs = zip(pending, costs_of(data, pending), strict=True)
+    by_method = map_reduce(costs, lambda each: _method(each[0].asked), lambda each: each[1])
+    rows: list[list[object]] = [["Method", "Runs", "To train", "Time", "Disk"]]
+    total = 0.0
+    for method, count in Counter(_method(job.plan) for job in jobs).items():
+        own = by_method.get(method, [])
+        seconds, size = (sum(cost[at] for cost in own) for at in (0, 1))
+        rows.append([method, count, len(own), duration(seconds), f"{size / 1e6:,.0f} MB"])
+        total += seconds
     summary = [f"{counted(len(jobs), 'run')}, {len(pending):,} to train."]
     if pending:
-        alone = forecast(data, pending, executor_for("local", 1)).seconds if len(jobs) > 1 else None
-        runs, passes = alone or seconds_of_runs(data, pending), passes_for(data, pending)
-        summary.append(
-            f"One worker on this machine needs about {duration(runs + passes.seconds)}, "
-            "with any features, generators and trials."
-        )
+        passes = passes_for(data, pending)
+        if passes.images:
+            images = counted(passes.images, "image")
+            summary.append(f"The features of {images} take another {duration(passes.seconds)}.")
+        total += passes.seconds + seconds_around(data, pending[0].asked)
+        summary.append(f"One worker on this machine needs about {duration(total)} in all.")
+        if any(wanted.asked.settings.frozen for wanted in pending):
+            summary.append("The runs also share one copy of the frozen backbone's files.")
     summary += dict.fromkeys(note for job in jobs for note in job.plan.notes)
     raise _Planned(f"{aligned(rows)}\n\n{wrap(' '.join(summary))}")
 
 
-def _state(folder: Path) -> str:
-    if StoredRun(folder).finished:
-        return "done"
-    return "begun" if (folder / CONFIG).exists() else "new"
+def _method(plan: Plan) -> str:
+    return plan.variant.text if plan.variant else plan.name

@@ -10,10 +10,11 @@ import numpy as np
 from more_itertools import map_reduce
 
 from unseen.data.dataset import Dataset
-from unseen.deep.training.heldout import balanced_accuracy
-from unseen.deep.training.rebuild import reopen, stored_data
-from unseen.deep.training.scoring import outputs_for
+from unseen.model.folder import open_model
+from unseen.runs.plan import Plan
 from unseen.runs.stored import StoredRun, find_runs
+from unseen.runs.stored_data import stored_data
+from unseen.stats.metrics import Answers, balanced_accuracy
 from unseen.support.errors import UserError, listing
 from unseen.support.progress import log, progress
 from unseen.support.tables import Grid, percent
@@ -80,15 +81,18 @@ def _score_team(team: Sequence[StoredRun], data: Dataset, device: str) -> Iterat
     in_data = np.array([data.classes.index(name) for name in classes])
     members: dict[str, list[np.ndarray]] = {domain: [] for domain in record.holdout}
     for run in team:
-        built = reopen(run, data, device)
+        model, split = (
+            open_model(run.folder, device),
+            run.split() or Plan.of(run.record).split(data),
+        )
         # Trials split the held-out domain differently, and none trains on any of it.
-        scored = np.union1d(built.split.test, built.split.extra.get("out", built.split.test))
+        scored = np.union1d(split.test, split.extra.get("out", split.test))
         rows = {domain: scored[data.domain.text(scored) == domain] for domain in members}
         for domain, logits in members.items():
-            logits.append(outputs_for(built.network, built.examples.feed, rows[domain]).numpy())
+            logits.append(model.read_data(data, rows[domain]).logits)
     for domain, logits in members.items():
         labels = data.label.codes[rows[domain]]
         alone, together = in_data[np.argmax(logits, 2)], in_data[np.sum(logits, 0).argmax(1)]
         accuracies = float(np.mean(alone == labels)), float(np.mean(together == labels))
-        balanced = balanced_accuracy(labels, together)
+        balanced = balanced_accuracy(Answers(labels, together, rows[domain])).value
         yield EnsembleScore(record.title, record.method, domain, len(team), *accuracies, balanced)

@@ -10,7 +10,7 @@ from unseen.data.dataset import Dataset
 from unseen.learners.devices import process_count
 from unseen.model.model import Model
 from unseen.runs.claim import require_same_run
-from unseen.runs.finish import finished_model
+from unseen.runs.finish import Fitted, finished_model
 from unseen.runs.plan import Plan
 from unseen.runs.stored import CHECKPOINT, StoredRun
 from unseen.study.train_head import head_model, train_head
@@ -45,19 +45,21 @@ def on_one_process(plan: Plan, work: Callable[[], T]) -> T:
     return join_team(pick_device(plan.settings.device)).by_leader(work)
 
 
+def fitted_in_memory(data: Dataset, plan: Plan, description: str) -> Fitted:
+    if plan.closed_form:
+        return head_model(data, plan)[0]
+    from unseen.deep.training.run import fitted_in_memory
+
+    return fitted_in_memory(data, plan, description)
+
+
 def model_in_memory(data: Dataset, plan: Plan) -> Model:
     """The model that `run` would store."""
     for note in plan.notes:
         log.warning("%s", note)
     if plan.closed_form:
         return head_model(data, plan)[1]
-    from unseen.deep.training.build import build
-    from unseen.deep.training.fit import WarningKeeper, fit
-    from unseen.deep.training.run import fitted_network
-
-    built = build(data, plan, alone=True)
-    fit(built, plan.name, WarningKeeper())
-    return finished_model(plan, fitted_network(built))
+    return finished_model(plan, fitted_in_memory(data, plan, plan.name))
 
 
 def drop_checkpoint(folder: Path) -> None:

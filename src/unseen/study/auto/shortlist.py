@@ -7,20 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from unseen.data.dataset import Dataset
-from unseen.deep.training.device import join_team, pick_device
-from unseen.deep.training.rebuild import stored_plan
-from unseen.deep.training.run import run
 from unseen.learners.registry import AUTO
-from unseen.learners.settings import MACHINE_SETTINGS
+from unseen.learners.settings import DECISION_SETTINGS, MACHINE_SETTINGS
 from unseen.learners.variants import parse_variant
-from unseen.presets import preset_named
+from unseen.presets import default_preset, preset_named
 from unseen.presets.preset import PLAIN, Candidate
 from unseen.runs.claim import require_same_run
-from unseen.runs.folds import folds_of
-from unseen.runs.plan import Plan, make_plan, replanned
-from unseen.runs.record import Choice
+from unseen.runs.plan import Plan
+from unseen.runs.record import Choice, RunRecord
 from unseen.runs.stored import CONFIG, StoredRun
 from unseen.study.auto.trials import planned_trials, trial_scores
+from unseen.study.folds import folds_of
+from unseen.study.planning import make_plan, replanned
+from unseen.study.run import on_one_process, run
 from unseen.support.errors import Unsuitable, UserError, listing
 from unseen.support.faults import explained
 from unseen.support.progress import log
@@ -43,6 +42,15 @@ class Shortlist:
     def with_notes(self, notes: Sequence[str]) -> "Shortlist":
         return replace(self, asked=replace(self.asked, notes=(*notes, *self.asked.notes)))
 
+    def as_chosen_in(self, record: RunRecord) -> "Shortlist":
+        """With the choice of a stored run of the same fold, which new trials might not repeat."""
+        stored, asked = Plan.of(record), self.asked
+        if not (self.candidates and stored.choice):
+            return self
+        now = {name: getattr(asked.settings, name) for name in MACHINE_SETTINGS | DECISION_SETTINGS}
+        stored = replace(stored, settings=replace(stored.settings, **now))
+        return Shortlist(_settled(asked, stored, stored.choice))
+
 
 def shortlist(
     data: Dataset,
@@ -51,51 +59,35 @@ def shortlist(
     holdout: Sequence[str] = (),
     seed: int = 0,
     preset: str | None = None,
-    edition: int | None = None,
+    defaults: Mapping[str, Any] | None = None,
     overrides: Mapping[str, Any] | None = None,
 ) -> Shortlist:
     """Plan a method, or each of `auto`'s candidates. What the user set wins over their values."""
-    if (variant := parse_variant(method)).values:
-        values = {**(overrides or {}), **variant.values}
-        found = shortlist(
-            data,
-            variant.recipe,
-            holdout=holdout,
-            seed=seed,
-            preset=preset,
-            edition=edition,
-            overrides=values,
-        )
-        return replace(found, asked=replace(found.asked, variant=variant))
-    method = variant.recipe
+    variant, preset = parse_variant(method), preset or default_preset(data.benchmark)
+    given = {**(overrides or {}), **variant.values}
 
     def plan(recipe: str, values: Mapping[str, Any]) -> Plan:
-        return make_plan(
-            data,
-            recipe,
-            holdout=holdout,
-            seed=seed,
-            preset=preset,
-            edition=edition,
-            overrides=values,
-        )
+        fold = {"holdout": holdout, "seed": seed, "preset": preset}
+        made = make_plan(data, recipe, defaults=defaults, overrides=values, **fold)
+        return replace(made, variant=variant if variant.values else None)
 
-    if method != AUTO:
-        return Shortlist(plan(method, overrides or {}))
-    plain = plan(PLAIN.recipe, overrides or {})
-    settings, given = plain.settings, plain.overrides
+    if variant.recipe != AUTO:
+        return Shortlist(plan(variant.recipe, given))
+    given = {key: value for key, value in given.items() if "." not in key}
     plans: dict[str, Plan] = {}
-    for candidate in preset_named(settings.preset, settings.edition).candidates:
-        if settings.channels == 3 or not candidate.needs_colour:
-            with suppress(Unsuitable):
-                planned = plan(candidate.recipe, candidate.values | given)
-                # The user's values can make two candidates one.
-                if all(planned.learning != other.learning for other in plans.values()):
-                    plans[_true_name(candidate, given)] = planned
+    for candidate in preset_named(preset).candidates:
+        with suppress(Unsuitable):
+            planned = plan(candidate.recipe, candidate.values | given)
+            lacks_colour = candidate.needs_colour and planned.settings.channels == 1
+            # The user's values can make two candidates one.
+            if not lacks_colour and all(planned.learning != p.learning for p in plans.values()):
+                plans[_true_name(candidate, given)] = planned
     if not holdout and len(plans) > 1 and len(data.domains) > 1:
         plans = _as_compared(data, plans)
-    plans = plans or {PLAIN.name: plain}
-    return Shortlist(replace(next(iter(plans.values())), alias=AUTO, overrides=given), plans)
+    plans = plans or {PLAIN.name: plan(PLAIN.recipe, given)}
+    first = next(iter(plans.values()))
+    given = {key: value for key, value in first.overrides.items() if key in given}
+    return Shortlist(replace(first, alias=AUTO, overrides=given), plans)
 
 
 def _as_compared(data: Dataset, plans: dict[str, Plan]) -> dict[str, Plan]:
@@ -113,14 +105,16 @@ def _as_compared(data: Dataset, plans: dict[str, Plan]) -> dict[str, Plan]:
 
 def carry_out(data: Dataset, wanted: Shortlist, folder: Path) -> StoredRun:
     """Choose if need be, and train into `folder`."""
-    plan, candidates = wanted.asked, wanted.candidates
+
+    def settle() -> Plan:
+        begun = (folder / CONFIG).exists()
+        return choose(data, wanted.as_chosen_in(StoredRun(folder).record) if begun else wanted)
+
+    plan = wanted.asked
     with explained():
-        if candidates and not StoredRun(folder).finished:
+        if wanted.candidates and not StoredRun(folder).finished:
             require_same_run(plan.record(data), folder)
-            begun = (folder / CONFIG).exists()
-            plan = join_team(pick_device(plan.settings.device)).by_leader(
-                lambda: _as_begun(wanted.asked, folder) if begun else choose(data, wanted)
-            )
+            plan = on_one_process(plan, settle)
         return run(data, plan, folder)
 
 
@@ -137,15 +131,7 @@ def choose(data: Dataset, wanted: Shortlist) -> Plan:
     return _settled(wanted.asked, wanted.candidates[chosen], choice)
 
 
-def _as_begun(asked: Plan, folder: Path) -> Plan:
-    """The plan that an unfinished run chose. Trials on another machine might choose another."""
-    machine = {name: getattr(asked.settings, name) for name in MACHINE_SETTINGS}
-    begun = stored_plan(StoredRun(folder))
-    begun = replace(begun, settings=replace(begun.settings, **machine))
-    return _settled(asked, begun, Choice(**StoredRun(folder).record.tags["choice"]))
-
-
-def _settled(asked: Plan, chosen: Plan, choice: Choice) -> Plan:
+def _settled(asked: Plan, chosen: Plan, choice: Choice | None) -> Plan:
     return replace(
         asked, recipe=chosen.recipe, settings=chosen.settings, options=chosen.options, choice=choice
     )

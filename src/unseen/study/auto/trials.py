@@ -6,11 +6,11 @@ from contextlib import suppress
 import numpy as np
 
 from unseen.data.dataset import Dataset
-from unseen.deep.training.build import build
-from unseen.deep.training.fit import fit, refit
-from unseen.deep.training.heldout import balanced_accuracy, predict_rows
-from unseen.runs.folds import deal
-from unseen.runs.plan import Plan, replanned
+from unseen.runs.plan import Plan
+from unseen.stats.metrics import Answers, balanced_accuracy
+from unseen.study.folds import deal
+from unseen.study.planning import replanned
+from unseen.study.run import fitted_in_memory
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint, read_versioned, write_json
@@ -66,12 +66,10 @@ def _trial(data: Dataset, plan: Plan, fold: Sequence[int]) -> Plan:
 
 
 def _score(data: Dataset, trial: Plan, fold: Sequence[int]) -> list[float]:
-    built = build(data, trial, alone=True)
-    fit(built, "auto: a trial on source domains")
-    refit(built)
-    test = built.split.test
-    by_domain = [test[data.domain.codes[test] == code] for code in fold]
-    return [
-        balanced_accuracy(data.label.codes[rows], predict_rows(built, rows)[0])
-        for rows in by_domain
-    ]
+    fitted, scores = fitted_in_memory(data, trial, "auto: a trial on source domains"), []
+    for code in fold:
+        rows = fitted.split.test[data.domain.codes[fitted.split.test] == code]
+        predicted = np.array(list(map(data.classes.index, fitted.task.classes)))
+        predicted = predicted[fitted.outputs(rows)[1].argmax(1)]
+        scores.append(balanced_accuracy(Answers(data.label.codes[rows], predicted, rows)).value)
+    return scores

@@ -1,0 +1,32 @@
+"""Finding the data that a stored run was trained on."""
+
+from pathlib import Path
+
+from unseen.data.dataset import Dataset
+from unseen.data.load import load_data
+from unseen.runs.private import anonymised
+from unseen.runs.stored import StoredRun
+from unseen.support.errors import UserError
+
+
+def stored_data(run: StoredRun, source: object = None) -> Dataset:
+    """From `source`, if it has moved."""
+    record = run.record.data
+    arguments = dict(record.origin or {})
+    if source is not None:
+        arguments["source"] = source
+        if not Path(arguments.get("image_root", ".")).is_dir():  # the images have moved too
+            del arguments["image_root"]
+    if "source" not in arguments:
+        raise UserError(
+            f"{run.folder} does not say where its data is. Give it with --data, or in Python as "
+            "the result of `load_data`."
+        )
+    data = source if isinstance(source, Dataset) else load_data(**arguments)
+    data = data if run.is_old else anonymised(data)
+    if data.fingerprint != record.fingerprint:
+        raise UserError(
+            f"The data is not what {run.folder} was trained on: images or labels have changed. "
+            "Give the original with --data."
+        )
+    return data
