@@ -65,12 +65,12 @@ def is_one_image(given: Any) -> bool:
     return isinstance(given, kinds) or (hasattr(given, "read") and not hasattr(given, "iloc"))
 
 
-def as_dataset(images: Listing) -> Dataset:
+def as_dataset(images: Listing, skip_bad: bool = False) -> Dataset:
     """The images in their order and under one label, so that the caches can know them."""
     alike = [ONE_DOMAIN] * len(images.paths)
     listed = replace(images, labels=alike, domains=alike, keeps_order=True)
-    survey = build(listed, images.paths[0], False)
-    if survey.bad_rows:
+    survey = build(listed, images.paths[0], skip_bad)
+    if survey.bad_rows and not skip_bad:
         raise UserError(f"Cannot read {survey.bad_rows[0].message}")
     return survey.data
 
