@@ -51,6 +51,10 @@ def is_built_in(method: type[Learner]) -> bool:
     return method.__module__ == _built_in().get(method.name)
 
 
+def built_in_names() -> set[str]:
+    return set(_built_in())
+
+
 def method_names() -> list[str]:
     """All that `--method` takes, heads included."""
     return sorted({*_built_in(), *_registered, *_entry_points(*sys.path).names})

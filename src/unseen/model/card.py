@@ -1,6 +1,7 @@
 """The model card: one page that a committee can file, in Markdown and HTML."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from unseen.model.about import About, Performance
@@ -8,7 +9,16 @@ from unseen.model.model import Model
 from unseen.support.errors import listing
 from unseen.support.files import write_text
 from unseen.support.pages import fill_page
-from unseen.support.tables import Grid, counted, inert, markdown, percent, with_interval
+from unseen.support.tables import (
+    Grid,
+    counted,
+    inert,
+    markdown,
+    percent,
+    render,
+    with_interval,
+    wrap,
+)
 
 CARD, CARD_PAGE = "README.md", "card.html"
 _MOST_NAMES = 10
@@ -44,6 +54,15 @@ def write_card(folder: Path, model: Model) -> None:
     write_text(folder / CARD, "\n\n".join(lines) + "\n")
     page = {"title": title, "facts": facts, "verdict": verdict, "sections": sections}
     write_text(folder / CARD_PAGE, fill_page("unseen.model", "card.html", **page))
+
+
+def summary(about: About) -> str:
+    """For a terminal: the scores, the verdict, and what to try if it is weak."""
+    verdict, tests = about.verdict, about.performance
+    paragraphs = [[verdict.headline, *verdict.details], [f"- {line}" for line in verdict.advice]]
+    paragraphs[1][:0] = ["What to try:"] * bool(verdict.advice)
+    table = render([replace(performance_grid(tests), notes=[])]) if tests else ""
+    return "\n\n".join(filter(None, [table, *("\n".join(map(wrap, p)) for p in paragraphs)]))
 
 
 def performance_grid(tests: list[Performance]) -> Grid:

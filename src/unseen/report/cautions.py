@@ -16,8 +16,9 @@ _FEWEST_GROUPS = 5
 def leaks_of(row: Row) -> Iterator[Caution]:
     cells = [row.first(domain) for domain in row.cells]
     rows = np.concatenate([cell.rows for cell in cells])
-    copied = np.concatenate([cell.stored("copy_row") for cell in cells]) >= 0
-    grouped = np.concatenate([cell.stored("shares_group") for cell in cells])
+    copied = np.isin(rows, [cell.rows[at] for cell in cells for at in cell.originals()])
+    shared = ((cell.rows, cell.stored("shares_group")) for cell in cells)
+    grouped = np.isin(rows, [row for own, at in shared if at is not None for row in own[at]])
     if grouped.any() and (extras := row.extras()):  # The benchmark means it, and has another test.
         name, accuracy = next(iter(extras.items()))
         yield Caution(

@@ -11,12 +11,13 @@ import pandas as pd
 from more_itertools import map_reduce
 
 from unseen.report.adapting import Adapting
+from unseen.report.classes.scores import class_grid
 from unseen.report.contest import contest_of
 from unseen.report.options import ReportOptions
 from unseen.report.ranking import Ranking, rankings_of
 from unseen.report.referral import Referrals
 from unseen.report.scores import Cell
-from unseen.report.tables import class_grid, method_grids, metric_grid, site_grid, subgroup_grids
+from unseen.report.tables import method_grids, metric_grid, site_grid, subgroup_grids
 from unseen.report.train_command import train_command
 from unseen.report.verdict import advice_of, verdict_of
 from unseen.runs.stored import StoredRun, damage_in
@@ -88,7 +89,8 @@ class Comparison:
     def command_for(self, ranking: Ranking) -> str:
         named = ranking.options.positive is not None and not ranking.point.rate
         positive = {"positive": ranking.options.positive} if named else {}
-        return train_command(ranking.best.runs[0], more=positive)
+        folder = ranking.folder if (ranking.folder / "runs").is_dir() else None
+        return train_command(ranking.best.runs[0], more=positive, comparison=folder)
 
     def cells(self) -> Iterator[tuple[Ranking, str, str, int, Cell]]:
         """With each one's table, method, held-out domain and seed."""

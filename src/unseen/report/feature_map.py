@@ -3,7 +3,13 @@
 import numpy as np
 from pydantic import BaseModel
 
-_FEWEST_IMAGES = 12
+from unseen.data.dataset import Dataset
+from unseen.data.intensity import decoded_with
+from unseen.data.splits import sample_of
+from unseen.model.folder import open_model
+from unseen.runs.stored import StoredRun
+
+_FEWEST_IMAGES, _MOST_IMAGES = 12, 300
 _PERPLEXITY = 30
 _STEPS, _EARLY_STEPS = 300, 80
 
@@ -20,6 +26,15 @@ class FeatureMap(BaseModel):
     points: list[tuple[float, float]]
     """In a box of 100 by 100."""
     colourings: dict[str, Colouring]
+
+
+def map_of(run: StoredRun, data: Dataset, device: str) -> FeatureMap | None:
+    """Some of the images that the run used, so that their features are in the cache."""
+    used = np.flatnonzero(sample_of(data, run.record.settings.most_images))
+    rows = np.random.default_rng(0).permutation(used)[:_MOST_IMAGES]
+    model = open_model(run.folder, device)
+    features = model.read_data(decoded_with(data, model.about.intensity), rows).features
+    return feature_map(features, data.domain.text(rows), data.label.text(rows))
 
 
 def feature_map(features: np.ndarray, sites: np.ndarray, labels: np.ndarray) -> FeatureMap | None:

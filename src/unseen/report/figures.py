@@ -1,18 +1,16 @@
 """A comparison's charts. Their figures come from the same calls as its tables'."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from unseen.report import charts
 from unseen.report.charts import GREY, INK, MOST_LINES, Chart, Colours, Line, Range, colours_of
+from unseen.report.classes.scores import class_colours
 from unseen.report.feature_map import FeatureMap
 from unseen.report.ranking import Ranking
-from unseen.report.scores import Row
-from unseen.report.tables import shown
-from unseen.stats.curves import reliability_curve, roc_curve
+from unseen.report.scores import Row, shown
 from unseen.stats.metrics import ACCURACY
 from unseen.support.tables import percent, points
 
@@ -65,30 +63,6 @@ def method_charts(ranking: Ranking) -> Iterator[Chart]:
         note = "A ring is the sites trained on, and a dot the held-out ones. The line is guessing."
         title, guessing = "From known sites to a new one", ranking.guessing(ACCURACY)
         yield charts.interval_chart(title, drops, "Accuracy (%)", guessing, note, xlim=(0, 100))
-
-
-def threshold_charts(ranking: Ranking, colours: Colours) -> Iterator[Chart]:
-    """Of the recommended method's first seed: ROC by site for two classes, or else by class."""
-    best, positive = ranking.best, ranking.point.positive
-    answers = next(iter(best.scores.together.values()))
-    if answers.probabilities is None:
-        return
-    if len(ranking.classes) == 2:
-        code = int(ranking.class_counts.argmin()) if positive is None else positive
-        curves = {d: roc_curve(best.first(d).answers, code) for d in best.cells if d in colours}
-        title = f"ROC curves for finding {ranking.classes[code]}, by site"
-    else:
-        weakest = list(best.scores.recalls)[:MOST_LINES]
-        curves = {ranking.classes[code]: roc_curve(answers, code) for code in weakest}
-        title, colours = "ROC curves, each class against the rest", class_colours(ranking)
-    if curves := {name: curve for name, curve in curves.items() if curve}:
-        yield replace(charts.roc_chart(curves, colours), title=title)
-    name = None if positive is None else ranking.classes[positive]
-    yield charts.reliability_chart(reliability_curve(answers, positive), name)
-
-
-def class_colours(ranking: Ranking) -> dict[str, str]:
-    return colours_of(ranking.classes[code] for code in ranking.best.scores.recalls)
 
 
 def map_charts(ranking: Ranking, features: FeatureMap, colours: Colours) -> Iterator[Chart]:

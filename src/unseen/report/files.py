@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from unseen.model.migrate import adopt_report
+from unseen.report.classes.suspects import suspects_of
 from unseen.report.comparison import COLUMNS, Comparison
 from unseen.report.options import OPTIONS
 from unseen.report.page import comparison_page
-from unseen.report.suspects import suspects_of
 from unseen.report.train_command import write_rename_file
 from unseen.report.views import VIEWS
 from unseen.support.files import write_csv, write_text
@@ -37,6 +38,7 @@ def write_report(comparison: Comparison, out: Path) -> None:
 
 def require_ours(out: Path) -> None:
     """Before any work, and before any file is replaced."""
+    adopt_report(out)
     for name in (RESULTS, HELDOUT, SUSPECTS, SELECTED, PAGE, SEARCH_PAGE, OPTIONS, VIEWS):
         require_replaceable(out / name)
 

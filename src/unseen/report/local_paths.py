@@ -31,11 +31,3 @@ def _named(comparison: Comparison) -> Iterator[object]:
         yield record.settings.weights
         yield from collapse([record.overrides.values(), (record.data.origin or {}).values()])
         yield from record.own_code.plugins if record.own_code else ()
-    for ranking in comparison.rankings:
-        spelled = set(ranking.paths.values())
-        for problem in ranking.record.data.problems:
-            # A table's paths may have been found under a folder that nobody named.
-            path = PurePath(problem.path)
-            yield from [up for up in path.parents if path.relative_to(up).as_posix() in spelled][
-                -1:
-            ]

@@ -1,19 +1,20 @@
 """`report.html`: what its template is given."""
 
-import inspect
 import shlex
 from typing import Any
 
-from unseen.learners.registry import method_class, method_names
 from unseen.report import figures, tables
 from unseen.report.adapting import Adapting
+from unseen.report.charts import Colours
+from unseen.report.classes.mistakes import confusions_of, most_confident_mistakes
+from unseen.report.classes.scores import class_grid, threshold_charts
+from unseen.report.classes.suspects import MOST_SHOWN, suspects_of
 from unseen.report.comparison import Comparison
 from unseen.report.contest import contest_of
 from unseen.report.local_paths import local_folders, without_folders
-from unseen.report.mistakes import Picture, confusions_of, most_confident_mistakes, pictures_of
+from unseen.report.pictures import Picture, pictures_of
 from unseen.report.ranking import Ranking
 from unseen.report.referral import Referrals
-from unseen.report.suspects import suspects_of
 from unseen.report.verdict import advice_of, verdict_of
 from unseen.report.views import views_of
 from unseen.support.pages import fill_page
@@ -38,7 +39,7 @@ def _section(comparison: Comparison, ranking: Ranking, folders: set[str]) -> dic
     colours, views = figures.site_colours(ranking), views_of(ranking)
     pictures, unshown = _pictures(ranking, _PICTURE_BUDGET // len(comparison.rankings))
     training = {row: list(figures.training_charts(row, colours)) for row in ranking.rows}
-    features = views and views.features
+    features = views.features
     return {
         "ranking": ranking,
         "colours": colours,
@@ -46,17 +47,12 @@ def _section(comparison: Comparison, ranking: Ranking, folders: set[str]) -> dic
         "advice": advice_of(ranking),
         "command": _shortened(comparison.command_for(ranking), folders),
         "site_chart": figures.site_chart(ranking, colours),
-        "detail_grids": [
-            *(tables.site_grid(ranking), tables.class_grid(ranking)),
-            *tables.subgroup_grids(ranking),
-        ],
-        "threshold_charts": list(figures.threshold_charts(ranking, colours)),
+        "site_grid": tables.site_grid(ranking),
+        "subgroup_grids": tables.subgroup_grids(ranking),
+        "classes": _of_classes(ranking, colours),
         "referrals": Referrals.of(ranking),
         "adapting": Adapting.shown_for(ranking),
-        "confusions": confusions_of(ranking),
-        "mistakes": most_confident_mistakes(ranking.best),
-        "thumbnails": views.thumbnails if views else {},
-        "suspects": suspects_of(ranking.best, ranking.paths),
+        "problems": ranking.stored.problems or ranking.record.data.problems,
         "views": views,
         "maps": list(figures.map_charts(ranking, features, colours)) if features else [],
         "contest": contest_of(ranking),
@@ -70,6 +66,18 @@ def _section(comparison: Comparison, ranking: Ranking, folders: set[str]) -> dic
     }
 
 
+def _of_classes(ranking: Ranking, colours: Colours) -> dict[str, Any]:
+    """What classes.html is given."""
+    return {
+        "grid": class_grid(ranking),
+        "charts": list(threshold_charts(ranking, colours)),
+        "confusions": confusions_of(ranking),
+        "mistakes": most_confident_mistakes(ranking.best),
+        "suspects": suspects_of(ranking.best, ranking.shown_paths),
+        "most_suspects": MOST_SHOWN,
+    }
+
+
 def _shortened(command: str, folders: set[str]) -> str:
     """Quoting can split a path, so a shell command is shortened word by word."""
     if not command.startswith("unseen "):
@@ -78,12 +86,11 @@ def _shortened(command: str, folders: set[str]) -> str:
 
 
 def _methods(ranking: Ranking) -> dict[str, str]:
-    """What each method does, in the first line of its own description."""
-    described = {}
+    described, known = {}, ranking.stored.methods
     for row in ranking.rows:
-        for name in {name for run in row.runs for name in run.record.methods} & {*method_names()}:
+        for name in {name for run in row.runs for name in run.record.methods} & known.keys():
             title = name if name in row.method else f"{name}, which {row.method} chose"
-            described[title] = (inspect.getdoc(method_class(name)) or "").split("\n\n")[0]
+            described[title] = known[name]
     return dict(sorted(described.items()))
 
 

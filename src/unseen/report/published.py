@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from unseen.data.benchmarks.catalogue import BENCHMARKS, canonical_name
-from unseen.learners.registry import is_built_in, method_class, method_names
+from unseen.learners.registry import built_in_names
 from unseen.presets import preset_named
 from unseen.runs.record import RunRecord
 from unseen.support.tables import EMPTY, Grid
@@ -37,8 +37,7 @@ def published_name(label: str) -> str:
     """A row's label, with each built-in method spelled as the literature spells it."""
 
     def spelled(name: str) -> str:
-        is_ours = name in method_names() and is_built_in(method_class(name))
-        return _NAMES.get(name, name.upper()) if is_ours else name
+        return _NAMES.get(name, name.upper()) if name in built_in_names() else name
 
     return re.sub(r"^[^ \[]+", lambda recipe: "+".join(map(spelled, recipe[0].split("+"))), label)
 

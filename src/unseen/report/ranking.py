@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 from more_itertools import map_reduce
@@ -88,29 +89,46 @@ class Ranking:
     def class_counts(self) -> np.ndarray:
         return np.sum(list(self.counts.values()), axis=0)
 
+    @property
+    def folder(self) -> Path:
+        """That of the comparison, if a comparison made the runs."""
+        return self.rows[0].runs[0].folder.absolute().parent.parent
+
+    @cached_property
+    def stored(self) -> ReportOptions:
+        """What is known of this table's data. A report may join comparisons on several."""
+        if self.options.fingerprint == (fingerprint := self.record.data.fingerprint):
+            return self.options
+        own = ReportOptions.load([self.folder])
+        return own if own.fingerprint == fingerprint else ReportOptions()
+
     @cached_property
     def paths(self) -> dict[int, str]:
-        """By row: as the user's table has them, or else as far as the runs know them."""
-        if self.options.fingerprint == self.record.data.fingerprint:
-            return dict(enumerate(self.options.paths))
+        """By row: as the user's table has them, or else as far as old runs know them."""
+        if self.stored.paths:
+            return dict(enumerate(self.stored.paths))
         paths: dict[int, str] = {}
-        for cell in (row.first(domain) for row in self.rows for domain in row.cells):
-            if (known := cell.stored("paths")) is not None:
-                paths |= zip(cell.rows.tolist(), known.tolist(), strict=True)
+        for kept in (row.first(domain).heldout for row in self.rows for domain in row.cells):
+            if kept.paths is not None:
+                paths |= zip(kept.row.tolist(), kept.paths.tolist(), strict=True)
+            elif kept.mistake_paths is not None:
+                paths |= zip(kept.row[kept.mistakes].tolist(), kept.mistake_paths, strict=True)
         return paths
+
+    @cached_property
+    def shown_paths(self) -> dict[int, str]:
+        return dict(enumerate(self.stored.shown_paths)) or self.paths
 
     @cached_property
     def subgroups(self) -> dict[str, dict[str, np.ndarray]]:
         """By column and then by name, the rows of the held-out images."""
-        if self.options.fingerprint != self.record.data.fingerprint:
-            return {}
         cells = [
             cell for row in self.rows for seeds in row.cells.values() for cell in seeds.values()
         ]
         rows = np.unique(np.concatenate([cell.rows for cell in cells]))
         return {
             column: {k: rows[at] for k, at in subgroups_of([values[r] for r in rows]).items()}
-            for column, values in self.options.columns.items()
+            for column, values in self.stored.columns.items()
         }
 
     def counted(self, metric: Metric | None = None) -> list[str]:

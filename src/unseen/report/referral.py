@@ -6,8 +6,7 @@ import numpy as np
 
 from unseen.report.charts import Chart, Colours, referral_chart
 from unseen.report.ranking import Ranking
-from unseen.report.scores import Cell
-from unseen.report.tables import shown
+from unseen.report.scores import Cell, shown
 from unseen.stats.curves import referral_curve
 from unseen.stats.estimates import mean_of
 from unseen.stats.intervals import interval_of

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 
 from unseen.learners.registry import AUTO
+from unseen.runs.heldout import Heldout
 from unseen.runs.record import DomainScore
-from unseen.runs.stored import Heldout, StoredRun
-from unseen.stats.intervals import ASSUMED_LUCK, LUCK_OF_A_HEAD, Site
+from unseen.runs.stored import StoredRun
+from unseen.stats.intervals import ASSUMED_LUCK, LUCK_OF_A_HEAD, Interval, Site
 from unseen.stats.metrics import Answers, Measure, units_of
 from unseen.stats.site_scores import SiteScores
+from unseen.support.tables import EMPTY, with_interval
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,13 @@ class Cell:
         """These images' part of an array of the run's `Heldout`, if it has that."""
         values = getattr(self.heldout, name)
         return None if values is None else values[self.at]
+
+    def originals(self) -> dict[int, int | str]:
+        """By position, the source image that each copy shows: its row, or in old runs its path."""
+        for name, none in (("copy_row", -1), ("copy_of", "")):
+            if (found := self.stored(name)) is not None:
+                return {at: found[at].item() for at in np.flatnonzero(found != none).tolist()}
+        return {}
 
     def pairs_with(self, other: "Cell") -> bool:
         same_fold = other.run.record.holdout == self.run.record.holdout
@@ -122,6 +131,10 @@ def rows_of(runs: Sequence[StoredRun]) -> list[Row]:
     for row in filled:
         row.label = _label(row, filled)
     return sorted(filled, key=lambda row: (row.method != "erm", row.method == AUTO, row.label))
+
+
+def shown(interval: Interval | None) -> str:
+    return with_interval(*astuple(interval)) if interval else EMPTY
 
 
 def described(values: Mapping[str, Any]) -> str:

@@ -1,31 +1,22 @@
 """A ranking as tables, with the notes that a reader needs to trust them."""
 
 from collections import Counter
-from dataclasses import astuple
 from statistics import fmean
 
 from more_itertools import map_reduce
 
-from unseen.linear.operating_point import positive_statement
+from unseen.report.classes.scores import measures_of, notes_on_measures
 from unseen.report.contest import at_a_new_site_in_words
 from unseen.report.published import paper_of, published_grids
 from unseen.report.ranking import Ranking
-from unseen.report.scores import Row
-from unseen.stats.intervals import ASSUMED_LUCK, ENOUGH_SEEDS, Interval
+from unseen.report.scores import Row, shown
+from unseen.stats.intervals import ASSUMED_LUCK, ENOUGH_SEEDS
 from unseen.stats.metrics import (
-    ACCURACY,
-    AUROC,
-    BALANCED_ACCURACY,
     METRICS,
-    Measure,
-    precision,
-    recall,
 )
-from unseen.stats.site_scores import of_class
 from unseen.support.errors import listing
-from unseen.support.tables import EMPTY, Grid, counted, percent, points, with_error, with_interval
+from unseen.support.tables import EMPTY, Grid, counted, percent, points, with_error
 
-MOST_CLASS_ROWS = 20
 _MOST_DOMAIN_COLUMNS = 8
 
 
@@ -39,10 +30,6 @@ def method_grids(ranking: Ranking) -> list[Grid]:
     )
     gains = [_gain_grid(ranking)] if len(ranking.rows) > 1 else []
     return [main_grid(ranking), *gains, *published]
-
-
-def shown(interval: Interval | None) -> str:
-    return with_interval(*astuple(interval)) if interval else EMPTY
 
 
 def main_grid(ranking: Ranking) -> Grid:
@@ -132,20 +119,8 @@ def metric_grid(ranking: Ranking) -> Grid:
     return Grid(title, ["Method", *header], lines, notes)
 
 
-def _measures(ranking: Ranking) -> dict[str, Measure]:
-    """What a site or subgroup is judged by."""
-    metrics = [BALANCED_ACCURACY, ranking.metric, *([ACCURACY] * (len(ranking.classes) != 2))]
-    measures: dict[str, Measure] = {metric.heading: metric.where_telling for metric in metrics}
-    if (positive := ranking.point.positive) is not None:
-        measures["Sensitivity"] = of_class(recall, positive)
-        measures["Specificity"] = of_class(recall, 1 - positive)
-    elif len(ranking.classes) == 2:
-        measures |= {f"Recall of {n}": of_class(recall, c) for c, n in enumerate(ranking.classes)}
-    return measures | {AUROC.heading: AUROC.measure}
-
-
 def site_grid(ranking: Ranking) -> Grid:
-    best, measures, point = ranking.best, _measures(ranking), ranking.point
+    best, measures = ranking.best, measures_of(ranking)
     lines = [
         [
             site,
@@ -154,33 +129,12 @@ def site_grid(ranking: Ranking) -> Grid:
         ]
         for site in sorted(best.cells, key=ranking.domains.index)
     ]
-    notes = [] if point.positive is None else [positive_statement(ranking.classes, point)]
-    notes += [f"The threshold was set for {point} at the sites trained on."] * bool(point.rate)
     title = f"{best.label} at each held-out site (%), with 95% intervals"
-    return Grid(title, ["Site", "Images", *measures], lines, notes)
-
-
-def class_grid(ranking: Ranking) -> Grid:
-    scores = ranking.best.scores
-    lines = [
-        [
-            *(ranking.classes[code], str(ranking.class_counts[code])),
-            *(shown(found), shown(scores.pooled(of_class(precision, code)))),
-        ]
-        for code, found in list(scores.recalls.items())[:MOST_CLASS_ROWS]
-    ]
-    notes = [
-        "Recall is the share of a class's images that get the right answer. Precision is how "
-        "often that answer is right."
-    ]
-    if len(scores.recalls) > MOST_CLASS_ROWS:
-        notes.append(f"heldout.csv has the other {len(scores.recalls) - MOST_CLASS_ROWS} classes.")
-    title = f"{ranking.best.label} on each class (%), all sites together, the weakest first"
-    return Grid(title, ["Class", "Images", "Recall", "Precision"], lines, notes)
+    return Grid(title, ["Site", "Images", *measures], lines, notes_on_measures(ranking))
 
 
 def subgroup_grids(ranking: Ranking) -> list[Grid]:
-    best, measures, grids = ranking.best, _measures(ranking), []
+    best, measures, grids = ranking.best, measures_of(ranking), []
     for column, parts in ranking.subgroups.items():
         lines = [
             [name, str(len(rows)), *map(shown, map(best.scores_on(rows).pooled, measures.values()))]

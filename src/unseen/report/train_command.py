@@ -1,64 +1,84 @@
 """The command that trains a compared method on all domains."""
 
+import json
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
-from unseen.presets import preset_named
+from unseen.runs.private import REQUEST
 from unseen.runs.stored import StoredRun
-from unseen.support.files import write_json
+from unseen.support.files import write_text
+from unseen.support.outputs import output_file
 
-_DATA_FLAGS = ("path_column", "label_column", "domain_column", "group_column", "image_root")
-_SETTING_FLAGS = ("backbone", "image_size", "steps", "positive", "specificity", "sensitivity")
-_RENAME_FILE = "rename.yaml"
+_SETTING_FLAGS = {
+    *("backbone", "image_size", "steps"),
+    *("positive", "specificity", "sensitivity", "max_error"),
+}
+_MAPS = ("rename", "describe")
 
 
 def train_command(
-    run: StoredRun, without: Collection[str] = (), more: Mapping[str, Any] | None = None
+    run: StoredRun,
+    without: Collection[str] = (),
+    more: Mapping[str, Any] | None = None,
+    comparison: Path | None = None,
 ) -> str:
-    """A shell command, or a Python call if the data came from memory."""
-    method, origin, preset = run.record.method, run.record.data.origin, run.record.settings.preset
-    values = {key: value for key, value in run.record.given.items() if key not in without}
+    """A shell command, or a Python call if the data came from memory.
+
+    A trained network takes its verdict from `comparison`. A head holds the sites out itself.
+    """
+    record, origin = run.record, run.record.data.origin
+    values = {key: value for key, value in record.given.items() if key not in without}
     values |= more or {}
-    if (edition := run.record.settings.edition) < preset_named(preset).edition:
-        values["edition"] = edition  # or it would train what this comparison did not score
+    named = {"method": record.method, "preset": record.settings.preset}
+    last = {"comparison": str(comparison)} if comparison and not record.closed_form else {}
+    last["out"] = "model"
     if origin is None:
-        settings = f", settings={values!r}" if values else ""
-        return f"unseen.train(data, method={method!r}, preset={preset!r}{settings}, out='model')"
+        arguments = named | ({"settings": values} if values else {}) | last
+        return f"unseen.train(data, {', '.join(f'{k}={v!r}' for k, v in arguments.items())})"
     sources = origin["source"] if isinstance(origin["source"], list) else [origin["source"]]
-    words = ["unseen", "train", *sources, "--method", method]
-    words += ["--preset", preset, *_data_flags(origin)]
-    for file in run.record.own_code.plugins if run.record.own_code else ():
-        words += ["--plugin", file]
-    if _maps(origin):
-        words += ["--config", str(run.folder.absolute() / _RENAME_FILE)]
+    reading = {key: value for key, value in origin.items() if key not in ("source", *_MAPS)}
+    reading["plugin"] = record.own_code and record.own_code.plugins
+    reading["config"] = _maps(run) and str(_rename_file(run))
+    words = ["unseen", "train", *sources, *_flags(named | reading)]
     for key, value in values.items():
         text = ",".join(map(str, value)) if isinstance(value, list) else str(value)
-        words += [_flag(key), text] if key in _SETTING_FLAGS else ["--set", f"{key}={text}"]
-    return shlex.join([*words, "--out", "model"])
+        words += _flags({key: text} if key in _SETTING_FLAGS else {"set": f"{key}={text}"})
+    return shlex.join([*words, *_flags(last)])
 
 
 def write_rename_file(run: StoredRun) -> None:
     """Maps of names have no flag, so `train_command` takes them from a file."""
-    if maps := _maps(run.record.data.origin or {}):
-        write_json(run.folder / _RENAME_FILE, maps)
+    if maps := _maps(run):
+        with output_file(_rename_file(run)) as scratch:
+            write_text(scratch, json.dumps(maps, indent=2, ensure_ascii=False) + "\n")
 
 
-def _maps(origin: dict[str, Any]) -> dict[str, Any]:
-    return {key: origin[key] for key in ("rename", "describe") if origin.get(key)}
+def _rename_file(run: StoredRun) -> Path:
+    """Outside the model's folder if possible, because patients can be renamed too."""
+    folder = run.folder.absolute()
+    home = next((up for up in folder.parents[:2] if (up / REQUEST).is_file()), folder)
+    return home / "names-for-train.yaml"
 
 
-def _data_flags(origin: dict[str, Any]) -> list[str]:
-    further = ("path_template", "levels", "labels_from", "encoding", "estimate_domains")
-    named = [key for key in (*_DATA_FLAGS, *further) if origin.get(key)]
-    words = [word for key in named for word in (_flag(key), str(origin[key]))]
-    for column in origin.get("factor_columns") or ():
-        words += ["--factor-column", column]
-    for key in ("keep", "drop"):
-        for column, values in origin.get(key, {}).items():
-            words += [word for value in values for word in (_flag(key), f"{column}={value}")]
-    return words + ["--skip-bad"] * bool(origin.get("skip_bad"))
+def _maps(run: StoredRun) -> dict[str, Any]:
+    origin = run.record.data.origin or {}
+    return {key: origin[key] for key in _MAPS if origin.get(key)}
 
 
-def _flag(key: str) -> str:
-    return "--" + key.replace("_", "-")
+def _flags(arguments: Mapping[str, Any]) -> Iterator[str]:
+    """Python's arguments as the command line spells them."""
+    for key, value in arguments.items():
+        flag = "--" + key.replace("factor_columns", "factor_column").replace("_", "-")
+        if value is True:
+            yield flag
+        elif isinstance(value, Mapping):
+            for column, names in value.items():
+                yield from _flags({key: [f"{column}={name}" for name in _listed(names)]})
+        elif value:
+            yield from (word for each in _listed(value) for word in (flag, str(each)))
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]

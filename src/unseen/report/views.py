@@ -1,186 +1,111 @@
-"""Looks inside the recommended model: a few heatmaps, and a map of its features.
+"""`views.json`: what the page shows of the images, stored so that a later report needs no data."""
 
-They need the images, so a comparison stores them for the reports that are made later.
-"""
-
-import json
-import re
-from collections.abc import Iterator
+import base64
 from pathlib import Path
-from typing import Annotated
 
-import numpy as np
-from more_itertools import interleave_longest, take
-from pydantic import BaseModel, StringConstraints
+from pydantic import BaseModel
 
 from unseen.data.dataset import Dataset
-from unseen.data.readers.listing import Listing
-from unseen.data.splits import sample_of
-from unseen.deep.features.cached import frozen_rows
-from unseen.deep.gradient_heatmaps import Explainer, overlay
-from unseen.deep.training.device import pick_device
-from unseen.model.embeddings import embeddings_of
-from unseen.model.model import Model, load_beside
-from unseen.report.feature_map import FeatureMap, feature_map
+from unseen.data.images.sequences import FileImages, map_rows
+from unseen.report.classes.heatmaps import SIDE, Heated, Jpeg, heatmaps_of
+from unseen.report.classes.mistakes import most_confident_mistakes
+from unseen.report.classes.suspects import MOST_SHOWN, mislabelled
+from unseen.report.comparison import Comparison
+from unseen.report.feature_map import FeatureMap, map_of
 from unseen.report.ranking import Ranking
-from unseen.report.scores import Cell
-from unseen.runs.stored import StoredRun, validated
 from unseen.support.errors import UserError
-from unseen.support.files import read_versioned, write_text
+from unseen.support.files import fingerprint, write_text
 from unseen.support.notebook import jpeg_address
-from unseen.support.progress import log, progress
+from unseen.support.outputs import output_file
+from unseen.support.progress import log
+from unseen.support.records import read_validated
 
-FORMAT = 1
+FORMAT = 2
 VIEWS = "views.json"
-_FEWEST_HEATMAPS, _MOST_HEATMAPS = 4, 24
-_WORK = 7e8 * 224**2
-"""Weights times pixels, over all the heatmaps: a few seconds of a laptop."""
-_OF_A_SITE = 3
-_MAPPED_IMAGES = 300
-_SIDE = 288
-
-
-class Heated(BaseModel):
-    path: str
-    domain: str
-    label: str
-    explained: str
-    """The wrong answer for a mistake, and otherwise the label."""
-    held_out: bool
-    source: Annotated[str, StringConstraints(pattern="^data:image/jpeg;base64,")]
 
 
 class Views(BaseModel):
     format: int = FORMAT
-    runs: list[str]
-    """The folders of the first seed's runs. The map is of the first, which did worst."""
     fingerprint: str
-    method: str
-    held_out: list[str]
-    mistakes: list[Heated]
-    sites: list[Heated]
-    features: FeatureMap | None
+    thumbnails: dict[int, Jpeg] = {}
+    """By row, the images that the page shows as mistakes."""
+
+    runs: list[str] = []
+    """The folders of the runs that were looked into. The map is of the first, which did worst."""
+    answers: str = ""
+    """A hash of their answers, which another operating point changes."""
+    method: str = ""
+    held_out: list[str] = []
+    mistakes: list[Heated] = []
+    sites: list[Heated] = []
+    features: FeatureMap | None = None
 
 
-def store_views(ranking: Ranking, data: Dataset, out: Path, device: str) -> None:
-    """Draw them, unless they are there. A failure here must not cost the user the report."""
-    row = ranking.best
-    scores = row.scores(ranking.metric.measure)
-    cells = {name: row.first(name) for name in sorted(row.cells, key=lambda d: scores.get(d, 1))}
+def store_views(comparison: Comparison, data: Dataset, out: Path, device: str | None) -> None:
+    """Draw what is not there yet. Without a `device`, no model is opened."""
+    ranking = comparison.leading
+    stored = _stored(ranking) or Views(fingerprint=data.fingerprint)
+    rows = sorted(_shown_rows(comparison) - stored.thumbnails.keys())
+    each = map_rows if isinstance(data.images, FileImages) else map
+    made = each(lambda row: jpeg_address(data.images[row], SIDE), rows)
+    changes = {
+        "format": FORMAT,
+        "thumbnails": stored.thumbnails | dict(zip(rows, made, strict=True)),
+    }
+
+    cells = {site: ranking.best.first(site) for site in ranking.worst_first()}
     runs = list(dict.fromkeys(cell.run.folder.name for cell in cells.values()))
-    if (stored := views_of(ranking)) and stored.runs == runs:
-        return
-    try:
-        views = _draw(data, cells, row.label, runs, device)
-    except Exception as error:  # a user's own network can fail in any way in a backward pass
-        log.warning("The report has no heatmaps or map of the features: %s", error)
-        return
-    write_text(out / VIEWS, json.dumps(views.model_dump()) + "\n")
+    answers = fingerprint([cell.answers.predicted.tolist() for cell in cells.values()])
+    if device and (stored.runs != runs or stored.answers not in ("", answers)):
+        worst = next(iter(cells.values())).run
+        try:
+            mistakes, sites = heatmaps_of(data, cells, ranking.shown_paths, device)
+            changes |= {
+                "mistakes": mistakes,
+                "sites": sites,
+                "features": map_of(worst, data, device),
+            }
+            changes |= {"runs": runs, "answers": answers, "method": ranking.best.label}
+            changes["held_out"] = list(worst.record.holdout)
+        except Exception as error:  # a user's own network can fail in any way in a backward pass
+            log.warning("The report has no heatmaps or map of the features: %s", error)
+    with output_file(out / VIEWS) as scratch:
+        write_text(scratch, stored.model_copy(update=changes).model_dump_json() + "\n")
 
 
-def views_of(ranking: Ranking) -> Views | None:
-    """Those that were stored beside this table's runs, if they are of its runs."""
-    path = ranking.best.runs[0].folder.absolute().parent.parent / VIEWS
-    if not (path.is_file() and is_views_file(path)):
+def views_of(ranking: Ranking) -> Views:
+    """Those beside this table's runs. Heatmaps of another table's runs are left out."""
+    views = _stored(ranking) or Views(fingerprint="")
+    thumbnails = _kept_by_runs(ranking) | views.thumbnails
+    if not {run.folder.name for row in ranking.rows for run in row.runs} >= set(views.runs):
+        views = Views(fingerprint=views.fingerprint)
+    return views.model_copy(update={"thumbnails": thumbnails})
+
+
+def _stored(ranking: Ranking) -> Views | None:
+    if not (path := ranking.folder / VIEWS).is_file():
         return None
     try:
-        views = validated(Views, read_versioned(path, FORMAT), path)
+        views = read_validated(path, Views, FORMAT)
     except UserError as error:
         log.warning("%s", error)
         return None
-    names = {run.folder.name for row in ranking.rows for run in row.runs}
-    is_of_these = views.fingerprint == ranking.record.data.fingerprint and names >= set(views.runs)
-    return views if is_of_these else None
+    return views if views.fingerprint == ranking.record.data.fingerprint else None
 
 
-def is_views_file(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(re.match(rb'\{"format": \d+, "runs": ', file.read(40)))
+def _shown_rows(comparison: Comparison) -> set[int]:
+    """Also those of the methods that a later report, with another metric, may recommend."""
+    rows = (row for r in comparison.rankings for row in {r.best, r.default, *r.winners})
+    found = ([*most_confident_mistakes(row), *mislabelled(row)[:MOST_SHOWN]] for row in rows)
+    return {image.row for images in found for image in images}
 
 
-def _draw(
-    data: Dataset, cells: dict[str, Cell], method: str, runs: list[str], device: str
-) -> Views:
-    worst = next(iter(cells.values())).run
-    first = load_beside(worst.folder, None).to(pick_device(device))
-
-    def model_of(run: StoredRun) -> Model:
-        return first if run == worst else load_beside(run.folder, first.backbone).to(first.device)
-
-    work = sum(weight.numel() for weight in first.parameters()) * first.image_size**2
-    most = int(np.clip(_WORK // work, _FEWEST_HEATMAPS, _MOST_HEATMAPS))
-    examples = list(_examples(data, cells, first.classes))
-    mistakes = take(most - min(len(examples), most // 2), _mistakes(data, cells))
-    examples = sorted(examples[: most - len(mistakes)], key=lambda e: data.domain.codes[e[1]])
-    chosen, drawn, explainer = [*mistakes, *examples], {}, None
-    with progress("Drawing heatmaps", len(chosen)) as advance:
-        for run in dict.fromkeys(run for run, _, _ in chosen):
-            # One at a time, since trained backbones share no weights.
-            explainer = Explainer(model_of(run), like=explainer)
-            for each in chosen:
-                if each[0] == run and each[2] in explainer.model.classes:
-                    drawn[each] = _heated(explainer, data, *each)
-                    advance(1)
-    return Views(
-        runs=runs,
-        fingerprint=data.fingerprint,
-        method=method,
-        held_out=list(worst.record.holdout),
-        mistakes=[drawn[each] for each in mistakes],
-        sites=[drawn[each] for each in examples if each in drawn],
-        features=_map(first, data, worst.record.settings.most_images),
-    )
-
-
-def _mistakes(data: Dataset, cells: dict[str, Cell]) -> Iterator[tuple[StoredRun, int, str]]:
-    """The surest of each held-out domain in turn: the run, the image's row, and the answer."""
-
-    def of(cell: Cell) -> Iterator[tuple[StoredRun, int, str]]:
-        wrong = ~cell.answers.correct
-        for at in np.flatnonzero(wrong)[np.argsort(-cell.confidence[wrong], kind="stable")]:
-            yield cell.run, int(cell.rows[at]), data.classes[cell.answers.predicted[at]]
-
-    return interleave_longest(*map(of, cells.values()))
-
-
-def _examples(
-    data: Dataset, cells: dict[str, Cell], classes: list[str]
-) -> Iterator[tuple[StoredRun, int, str]]:
-    """Images of each site in turn, for a run that trained there: that is where it learns a cue."""
-    runs, random = [cell.run for cell in cells.values()], np.random.default_rng(0)
-    known = np.isin(data.label.text(np.arange(len(data))), classes)
-
-    def of(code: int) -> Iterator[tuple[StoredRun, int, str]]:
-        run = next((r for r in runs if data.domains[code] not in r.record.holdout), runs[0])
-        rows = random.permutation(np.flatnonzero((data.domain.codes == code) & known))
-        one_of_each = rows[np.unique(data.label.codes[rows], return_index=True)[1]]
-        for row in take(_OF_A_SITE, dict.fromkeys([*np.roll(one_of_each, -code), *rows])):
-            yield run, int(row), data.classes[data.label.codes[row]]
-
-    return interleave_longest(*map(of, range(len(data.domains))))
-
-
-def _heated(
-    explainer: Explainer, data: Dataset, run: StoredRun, row: int, explained: str
-) -> Heated:
-    image, domain = data.images[row], data.domains[data.domain.codes[row]]
-    picture = overlay(image, explainer.heatmap(image, explainer.model.classes.index(explained)))
-    return Heated(
-        path=data.paths[row].encode("utf-8", "backslashreplace").decode(),
-        domain=domain,
-        label=data.classes[data.label.codes[row]],
-        explained=explained,
-        held_out=domain in run.record.holdout,
-        source=jpeg_address(picture, _SIDE),
-    )
-
-
-def _map(model: Model, data: Dataset, most_images: int | None) -> FeatureMap | None:
-    used = np.flatnonzero(sample_of(data, most_images))
-    rows = np.random.default_rng(0).permutation(used)[:_MAPPED_IMAGES]
-    if model.backbone:
-        features = frozen_rows(data, model.backbone, device=model.device, only=rows)[rows]
-    else:
-        some = data.subset(rows)
-        features = embeddings_of(model, Listing("", list(some.paths), images=some.images)).features
-    return feature_map(features, data.domain.text(rows), data.label.text(rows))
+def _kept_by_runs(ranking: Ranking) -> dict[int, str]:
+    """The runs of earlier releases hold thumbnails of their own mistakes."""
+    heldouts = (ranking.best.first(site).heldout for site in ranking.best.cells)
+    return {
+        int(row): f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        for heldout in heldouts
+        if heldout.thumbnails is not None
+        for row, jpeg in zip(heldout.row[heldout.mistakes], heldout.thumbnails, strict=True)
+    }

@@ -9,6 +9,7 @@ from unseen.report.scores import Row
 from unseen.stats.metrics import Answers
 
 MISLABELLED, COPY = "likely label error", "copy at another site"
+MOST_SHOWN = 12
 _RELIABLE = 0.9
 _FEWEST_RIGHT = 5
 
@@ -24,8 +25,12 @@ class Suspect:
 
 
 def suspects_of(row: Row, paths: Mapping[int, str]) -> list[Suspect]:
-    errors = [suspect for domain in row.cells for suspect in _mislabelled(row, domain)]
-    return errors + [suspect for domain in row.cells for suspect in _copies(row, domain, paths)]
+    copies = [suspect for domain in row.cells for suspect in _copies(row, domain, paths)]
+    return mislabelled(row) + copies
+
+
+def mislabelled(row: Row) -> list[Suspect]:
+    return [suspect for domain in row.cells for suspect in _mislabelled(row, domain)]
 
 
 def likely_mislabelled(answers: Answers, confidence: np.ndarray) -> np.ndarray:
@@ -56,7 +61,6 @@ def _mislabelled(row: Row, domain: str) -> Iterator[Suspect]:
 
 def _copies(row: Row, domain: str, paths: Mapping[int, str]) -> Iterator[Suspect]:
     cell = row.first(domain)
-    originals = cell.stored("copy_row")
-    for at in np.flatnonzero(originals >= 0):
-        other = paths.get(originals[at], f"image {originals[at]}")
+    for at, original in cell.originals().items():
+        other = original if isinstance(original, str) else paths.get(original, f"image {original}")
         yield Suspect(COPY, int(cell.rows[at]), domain, row.classes[cell.answers.labels[at]], other)
