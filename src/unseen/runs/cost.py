@@ -4,12 +4,6 @@ from dataclasses import dataclass
 
 from unseen.learners.settings import Settings
 
-_EVALUATIONS = 20
-
-
-def evaluation_interval(settings: Settings) -> int:
-    return settings.eval_every or max(1, settings.steps // _EVALUATIONS)
-
 
 @dataclass(frozen=True)
 class Cost:
@@ -27,5 +21,5 @@ class Cost:
     """Without a frozen backbone's files, which all runs share."""
 
     def of_fitting(self, settings: Settings) -> float:
-        evaluations = settings.steps // evaluation_interval(settings) + 1
+        evaluations = settings.steps // settings.evaluation_interval + 1
         return self.start + settings.steps * self.step + evaluations * self.evaluation
