@@ -33,7 +33,7 @@ class Mortal(FrozenEncoder):
 
 def assert_shared_out(executor, folder):
     images = np.random.default_rng(0).integers(0, 256, (150, 4, 4, 3), np.uint8)
-    data = load_data((images, ["a", "b"] * 75))
+    data = load_data(images, labels=["a", "b"] * 75)
     encoder = SideBySide([Mortal(channel, folder / "killed") for channel in (0, 2)])
     rows = np.arange(10, 150)
     compute_features(data, encoder, rows, executor, folder / "out")

@@ -6,7 +6,6 @@ import pytest
 
 from unseen.support import outputs
 from unseen.support.errors import UserError
-from unseen.support.files import link_or_copy
 from unseen.support.outputs import adopt, claimed, is_output, output_file, output_folder
 
 MODEL = {"about.json": "{}", "head.bin": "weights", "encoder/graph.onnx": "graph"}
@@ -122,17 +121,3 @@ def test_a_failure_leaves_no_folder(tmp_path):
         (scratch / "half").write_text("half")
         raise ZeroDivisionError
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("can_link", [True, False])
-def test_a_file_is_linked_where_that_is_possible(tmp_path, monkeypatch, can_link):
-    def refuse(*paths):
-        raise OSError("another file system")
-
-    if not can_link:
-        monkeypatch.setattr(os, "link", refuse)
-    (source := tmp_path / "graph").write_text("graph")
-    for _ in range(2):
-        link_or_copy(source, tmp_path / "model/graph")
-    assert source.samefile(tmp_path / "model/graph") == can_link
-    assert [file.read_text() for file in (tmp_path / "model").iterdir()] == ["graph"]

@@ -17,7 +17,7 @@ from typer.core import TyperGroup
 from unseen.support.errors import Interrupted, UnseenError, UserError, needs_torch
 from unseen.support.faults import CONTINUES, explained, interruptible
 from unseen.support.files import is_partial
-from unseen.support.progress import console, log, printable
+from unseen.support.progress import console, hide_bars, log, printable
 
 _CLOSED_PIPE = 141
 _BAD_PATH = {errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT, errno.EEXIST, errno.EISDIR}
@@ -37,9 +37,11 @@ class _TextOnly:
     """A stream through which no name can steer the terminal."""
 
     def __init__(self, stream: TextIO) -> None:
-        self._stream = stream
+        self._stream, self._is_terminal = stream, stream.isatty()
 
     def write(self, text: str) -> int:
+        if self._is_terminal:
+            hide_bars()
         return self._stream.write(printable(text))
 
     def __getattr__(self, name: str) -> Any:

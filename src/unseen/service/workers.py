@@ -3,13 +3,13 @@
 from concurrent.futures import Future, ThreadPoolExecutor
 from io import BytesIO
 
-import joblib
 from pydantic import BaseModel, Field
 
 from unseen.data.images.decode import as_image
 from unseen.encoders.pictures import overlay
 from unseen.linear.layers import Linear
 from unseen.model.model import Model
+from unseen.support.threads import cores
 
 _MOST_THREADS = 16  # each may hold a large decoded image
 
@@ -29,7 +29,7 @@ class Workers:
     def __init__(self, model: Model) -> None:
         self._model = model
         # A trained network spreads each image over the cores by itself.
-        threads = min(joblib.cpu_count(), _MOST_THREADS if isinstance(model.head, Linear) else 2)
+        threads = min(cores(), _MOST_THREADS if isinstance(model.head, Linear) else 2)
         self._predicting = ThreadPoolExecutor(threads, "predict")
         # Heatmaps are slower and less urgent, so they have their own queue and one thread.
         self._drawing = ThreadPoolExecutor(1, "explain")

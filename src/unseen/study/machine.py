@@ -4,14 +4,12 @@ Planning a gradient method imports PyTorch. So if it is not imported, every run 
 head, and this module does not import it either.
 """
 
-import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cloudpickle
-import joblib
 import psutil
 
 from unseen.data.dataset import Dataset
@@ -19,6 +17,7 @@ from unseen.learners.backbone_names import SMALL_CNN
 from unseen.learners.settings import Settings
 from unseen.runs.plan import Plan
 from unseen.study.executors.base import Executor
+from unseen.support import threads
 from unseen.support.progress import log
 
 SECONDS_TO_START_A_WORKER = 10
@@ -77,11 +76,8 @@ def default_workers(data: Dataset, plans: Sequence[Plan], seconds: float, engine
 
 def cores() -> int:
     """Those that `OMP_NUM_THREADS`, the scheduler and a container's quota all allow."""
-    if torch := sys.modules.get("torch"):
-        return min(torch.get_num_threads(), joblib.cpu_count())
-    if (asked := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
-        return max(1, min(int(asked), joblib.cpu_count()))
-    return joblib.cpu_count()
+    torch = sys.modules.get("torch")
+    return min(torch.get_num_threads(), threads.machine_cores()) if torch else threads.cores()
 
 
 def free_memory() -> int:

@@ -1,14 +1,12 @@
 """The feature pass, shared out over an executor's workers."""
 
 import copy
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from threading import Lock
 
-import joblib
 import numpy as np
 
 from unseen.data.dataset import Dataset
@@ -24,6 +22,7 @@ from unseen.support.errors import UnseenError, UserError
 from unseen.support.faults import CONTINUES
 from unseen.support.progress import progress
 from unseen.support.row_store import ABSENT
+from unseen.support.threads import cores, read_ahead
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 64, 2048
 _SHARDS_OF_A_WORKER = 4  # so that a slow or lost worker delays little
@@ -96,7 +95,7 @@ def _fill(
     executor: Executor,
     folder: Path,
 ) -> None:
-    share = max(1, joblib.cpu_count() // (executor.workers or 1))
+    share = max(1, cores() // (executor.workers or 1))
     threads = _THREADS_ON_A_CLUSTER if executor.is_cluster else share
     device = str(getattr(members[0], "device", "cpu"))
     encoding = _Encoding(data, members, [member.cache_key for member in members], threads)
@@ -142,9 +141,7 @@ class _Encoding:
             return member.encode(np.stack(pixels))
 
         try:
-            with ThreadPoolExecutor(self.threads) as pool:
-                return np.concatenate(
-                    list(pool.map(encode, range(0, len(shard.rows), member.batch)))
-                )
+            starts = range(0, len(shard.rows), member.batch)
+            return np.concatenate(list(read_ahead(encode, starts, self.threads)))
         except UnseenError as error:
             return Failure(str(error), isinstance(error, UserError))

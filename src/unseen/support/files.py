@@ -6,7 +6,6 @@ import io
 import json
 import os
 import re
-import shutil
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -43,32 +42,6 @@ def flush(path: Path) -> None:
     """Get a file's content onto the disk, so that a power cut cannot leave it empty."""
     with path.open("rb" if os.name == "posix" else "rb+") as written:  # it may be read-only
         os.fsync(written.fileno())
-
-
-def link_or_copy(source: Path, target: Path) -> None:
-    """Copy a file that is never changed in place, as a hard link where that is possible."""
-    with atomic(target) as scratch:
-        try:
-            os.link(source.resolve(), scratch)
-        except OSError:  # another file system, or one without hard links
-            shutil.copyfile(source, scratch)
-
-
-@contextmanager
-def whole_folder(path: Path) -> Iterator[Path]:
-    """Yield a scratch folder that becomes `path`, which must be absent or empty, on success."""
-    path = path.resolve()
-    scratch = path.with_name(f".{path.name}{PARTIAL}{uuid.uuid4().hex[:12]}")
-    scratch.mkdir(parents=True)
-    try:
-        yield scratch
-        if path.is_dir():  # it may be a mount point, or the working folder
-            for entry in scratch.iterdir():
-                shutil.move(entry, path)
-        else:
-            scratch.rename(path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def is_partial(path: Path) -> bool:

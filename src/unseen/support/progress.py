@@ -2,69 +2,144 @@
 
 import logging
 import re
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass, field
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
 
 log = logging.getLogger("unseen")
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
+_SECONDS_BETWEEN_TICKS = 0.5
+_SECONDS_BEFORE_A_LINE = 4
 _SECONDS_BETWEEN_LINES = 30
 _CONTROLS = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 _sampled_seconds: ContextVar[float | None] = ContextVar("sampled_seconds", default=None)
-_bars = Progress(
-    TextColumn("{task.description}", markup=False),
-    BarColumn(),
-    MofNCompleteColumn(),
-    TimeRemainingColumn(),
-    TextColumn("left"),
-    console=console,
-    transient=True,
-    refresh_per_second=2,
-    redirect_stdout=False,
-)
 
 
 @contextmanager
-def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
-    """Show a bar with the time left, and yield a function that advances it by a count.
+def progress(description: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
+    """Show what is happening and the time left, and yield a function that advances the count.
 
-    Bars nest. Where standard error is not a terminal, a line is logged every half minute.
+    Bars nest, and quick work shows none. Where standard error is not a terminal, a line is logged
+    after a few seconds, and then every half minute.
     """
-    if (seconds := _sampled_seconds.get()) is not None:
+    if total is not None and (seconds := _sampled_seconds.get()) is not None:
         yield _sampler(seconds, total - done)
         return
-    if not console.is_terminal:
-        yield _line_reporter(description, total, done)
-        return
-    task = _bars.add_task(printable(description), total=total, completed=done)
-    _bars.start()
-    try:
-        yield lambda count: _bars.advance(task, count)
-    finally:
-        _bars.remove_task(task)
-        if not _bars.tasks:
-            _bars.stop()
+    task = _Task(printable(description), total, done)
+    with _display.showing(task):
+        yield task.advance
 
 
-def _line_reporter(description: str, total: int, done: int) -> Callable[[int], None]:
-    started = reported = time.monotonic()
-    advanced = 0
+@contextmanager
+def waiting(description: str) -> Iterator[None]:
+    """As `progress`, for work that has nothing to count. It can also decorate a function."""
+    with progress(description, None):
+        yield
 
-    def advance(count: int) -> None:
-        nonlocal advanced, reported
-        advanced += count
-        now = time.monotonic()
-        if advanced and now - reported >= _SECONDS_BETWEEN_LINES:
-            reported = now
-            left = (now - started) / advanced * (total - done - advanced)
-            log.info("%s: %d/%d, %s left", description, done + advanced, total, duration(left))
 
-    return advance
+def hide_bars() -> None:
+    """Call it before results go to the same terminal. The next task brings the bars back."""
+    _display.hide()
+
+
+@dataclass(eq=False)
+class _Task:
+    description: str
+    total: int | None
+    done_before: int
+    advanced: int = 0
+    started: float = field(default_factory=time.monotonic)
+    is_logged: bool = False
+
+    @property
+    def done(self) -> int:
+        return self.done_before + self.advanced
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self.started
+
+    def advance(self, count: int) -> None:
+        self.advanced += count
+
+    def status(self) -> str:
+        count = "" if self.total is None else f"{self.done:,}/{self.total:,}, "
+        if self.total is None or not self.advanced:
+            return f"{count}{duration(self.seconds)} so far"
+        return f"{count}{duration(self.seconds / self.advanced * (self.total - self.done))} left"
+
+
+class _Display:
+    """A thread of its own shows the tasks, so that work which never advances is shown too."""
+
+    def __init__(self) -> None:
+        self._tasks: list[_Task] = []
+        self._lock, self._ended = threading.RLock(), threading.Event()
+        self._bars = Live(
+            console=console, auto_refresh=False, transient=True, redirect_stdout=False
+        )
+        self._is_hidden, self._silent_since = False, 0.0
+
+    @contextmanager
+    def showing(self, task: _Task) -> Iterator[None]:
+        with self._lock:
+            if not self._tasks:
+                self._ended, self._silent_since = threading.Event(), task.started
+                threading.Thread(target=self._tick, args=(self._ended,), daemon=True).start()
+            self._tasks.append(task)
+            self._is_hidden = False
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._tasks.remove(task)
+                if not self._tasks:
+                    self._ended.set()
+                    self.hide()
+
+    def hide(self) -> None:
+        with self._lock:
+            self._is_hidden = True
+            self._bars.stop()
+
+    def _tick(self, ended: threading.Event) -> None:
+        while not ended.wait(_SECONDS_BETWEEN_TICKS):
+            with self._lock:
+                if ended.is_set():
+                    return
+                if not console.is_interactive:
+                    self._log_if_due()
+                elif not self._is_hidden:
+                    self._draw()
+
+    def _draw(self) -> None:
+        rows = Table.grid(padding=(0, 1))
+        for task in self._tasks:
+            rows.add_row(task.description, ProgressBar(task.total, task.done, 24), task.status())
+        self._bars.start()
+        self._bars.update(rows, refresh=True)
+
+    def _log_if_due(self) -> None:
+        silence = time.monotonic() - self._silent_since
+        is_news = any(t.seconds >= _SECONDS_BEFORE_A_LINE and not t.is_logged for t in self._tasks)
+        if is_news or silence >= _SECONDS_BETWEEN_LINES:
+            # With the outer tasks, so that a counter which starts again says whose it is.
+            log.info("%s", " > ".join(f"{t.description}: {t.status()}" for t in self._tasks))
+            self._silent_since = time.monotonic()
+            for task in self._tasks:
+                task.is_logged = True
+
+
+_display = _Display()
 
 
 def printable(text: str) -> str:
