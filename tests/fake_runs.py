@@ -4,10 +4,11 @@ import json
 from dataclasses import asdict
 
 import numpy as np
-from PIL import Image
 
 from unseen.learners.settings import Settings
-from unseen.runs.stored import Heldout, StoredRun, thumbnails_of
+from unseen.runs.heldout import Heldout
+from unseen.runs.record import FORMAT
+from unseen.runs.stored import StoredRun
 from unseen.support.files import fingerprint, write_json
 
 DOMAINS = ("north", "south", "east", "west")
@@ -31,6 +32,8 @@ def fake_run(
     notes=(),
     confidence=0.9,
     copied=0,
+    refer=None,
+    logged=True,
 ):
     """`correct` says which of the held-out images were labelled rightly, or what share of 400."""
     if np.isscalar(correct):
@@ -42,7 +45,7 @@ def fake_run(
     given = {key: value for key, value in overrides.items() if "." not in key}
     counts = dict(zip(classes, np.bincount(labels, minlength=len(classes)).tolist(), strict=True))
     config = {
-        "format": 1,
+        "format": FORMAT,
         "method": method,
         "recipe": method,
         "holdout": [domain],
@@ -65,7 +68,11 @@ def fake_run(
     folder = root / fingerprint(config)
     write_json(folder / "config.json", config)
     rows = domains.index(domain) * count + np.arange(count)
-    mistakes = np.flatnonzero(~correct)[:3]
+    confidence = np.broadcast_to(confidence, count)
+    is_called = np.arange(len(classes)) == predicted[:, None]
+    chances = np.where(
+        is_called, confidence[:, None], (1 - confidence[:, None]) / (len(classes) - 1)
+    )
     Heldout(
         domains=np.array(domains),
         classes=np.array(classes),
@@ -74,15 +81,15 @@ def fake_run(
         group=rows if groups is None else groups,
         label=labels,
         predicted=predicted,
-        confidence=np.broadcast_to(confidence, count),
-        mistakes=mistakes,
-        mistake_paths=np.array([f"{domain}/{row}.png" for row in mistakes], dtype=str),
-        thumbnails=thumbnails_of([Image.new("RGB", (8, 8))] * len(mistakes)),
-        paths=np.array([f"{domain}/{row}.png" for row in rows]),
-        copy_of=np.where(np.arange(count) < copied, "elsewhere.png", ""),
+        confidence=confidence,
+        probabilities=chances if chances.size < 100_000 else None,
+        margin=confidence,
+        unfamiliar=np.zeros(count, bool),
+        refer=refer,
+        copy_row=np.where(np.arange(count) < copied, 0, -1),
         shares_group=np.zeros(count, bool),
     ).save(folder / "heldout.npz")
-    records = [{"step": s, "loss": 1 / (s + 1), "source_accuracy": 0.9} for s in range(3)]
+    records = [{"step": s, "loss": 1 / (s + 1), "source_accuracy": 0.9} for s in range(3 * logged)]
     (folder / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
     score = {
         "images": count,
@@ -90,7 +97,7 @@ def fake_run(
         "balanced_accuracy": float(np.mean([correct[labels == c].mean() for c in set(labels)])),
         "extra": extra or {},
     }
-    result = {"format": 1, "seconds": 2.0, "selected_step": 2, "source_accuracy": 0.9}
+    result = {"format": FORMAT, "seconds": 2.0, "selected_step": 2, "source_accuracy": 0.9}
     result |= {"classes": list(classes), "domains": {domain: score}, "notes": list(notes)}
     write_json(folder / "result.json", result)
     return StoredRun(folder)

@@ -14,9 +14,9 @@ from release.interface import printed
 from scipy.special import softmax
 from sklearn import metrics
 from toys import TOY, toy_arrays
+from unseen.model.onnx_file import _labelling
 
 import unseen
-from unseen.model.onnx_file import _labelling
 
 SMALL = shlex.split("--preset scratch --image-size 16 --steps 12 --set augment=none")
 

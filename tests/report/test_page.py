@@ -7,9 +7,9 @@ from fake_runs import fake_comparison, fake_run
 from PIL import Image
 
 from unseen.report import page
+from unseen.report.classes.mistakes import confusions_of, most_confident_mistakes
 from unseen.report.comparison import summarize
 from unseen.report.files import write_report
-from unseen.report.mistakes import confusions_of, most_confident_mistakes
 from unseen.report.options import ReportOptions
 from unseen.report.referral import Referrals
 from unseen.support.tables import Grid, render
@@ -77,7 +77,9 @@ def test_referral_is_reported_as_it_happened_at_each_site(tmp_path):
     refer = {"north": np.arange(400) >= 340, "south": np.ones(400, bool)}
     runs = [fake_run(tmp_path, "erm", site, 0.8, refer=each) for site, each in refer.items()]
     north, south, both = Referrals.of(summarize(runs).leading).grid().rows
-    assert north[:3] == ["north", "20.0", "15.0"] and north[-1].startswith(f"{100 * 20 / 340:.1f} [")
+    assert north[:3] == ["north", "20.0", "15.0"] and north[-1].startswith(
+        f"{100 * 20 / 340:.1f} ["
+    )
     assert (south[2], south[-1], both[2]) == ("100.0", "n/a", "57.5")
 
 

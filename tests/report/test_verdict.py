@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from fake_runs import DOMAINS, fake_comparison, fake_run
 
+from unseen.report.classes.suspects import suspects_of
 from unseen.report.comparison import summarize
-from unseen.report.options import ReportOptions
 from unseen.report.contest import contest_of
+from unseen.report.options import ReportOptions
 from unseen.report.page import comparison_page
-from unseen.report.suspects import suspects_of
 from unseen.stats.metrics import METRICS
 
 

@@ -6,8 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unseen.stats.cautions import leaks
+from unseen.stats.intervals import LUCK_OF_A_HEAD
 from unseen.stats.metrics import Answers
-from unseen.stats.verdict import Verdict, verdict_from
+from unseen.stats.site_scores import SiteScores
+from unseen.stats.verdict import Verdict, judge
 
 CLASSES = ["cat", "dog", "fox"]
 
@@ -22,8 +24,10 @@ def verdict(*sites, each=100, **more):
         )
         predicted = np.where(right, labels, (labels + 1) % len(recalls))
         groups = 10_000 * number + np.arange(len(labels))
-        answers[["north", "south", "east", "west"][number]] = [Answers(labels, predicted, groups)]
-    return verdict_from(answers, CLASSES[: len(sites[0])], **more)
+        answers[["north", "south", "east", "west"][number]] = {
+            0: Answers(labels, predicted, groups)
+        }
+    return judge(SiteScores(answers, CLASSES[: len(sites[0])], LUCK_OF_A_HEAD), **more)
 
 
 @pytest.mark.parametrize(
@@ -56,8 +60,8 @@ def test_a_perfect_score_on_a_few_images_shows_nothing():
 
 def test_an_operating_point_states_the_rates_and_where_it_missed_them():
     sites = [(0.8, 0.95), (0.8, 0.95), (0.8, 0.8)]
-    assert "ensitivity" not in verdict(*sites, positive=1).headline
-    found = verdict(*sites, positive=1, has_operating_point=True, sensitivity=0.95)
+    assert "ensitivity" not in verdict(*sites).headline
+    found = verdict(*sites, positive=1, sensitivity=0.95)
     assert "Sensitivity for dog was 90.0%" in found.headline
     assert "Specificity was 80.0%" in found.headline
     assert "sensitivity is below the 95% asked for at east (80.0%)." in found.headline

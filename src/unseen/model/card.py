@@ -172,7 +172,7 @@ def _predictive_grid(classes: list[str], test: Performance, positive: int | None
 def _limits(model: Model) -> Iterator[str]:
     rule, calibration = model.rule, model.rule.calibration
     if calibration.point.rate:
-        yield f"Its threshold was set for {calibration.point}. A new site may give another rate."
+        yield calibration.promise(model.classes)
     yield (
         f"It refers unclear images, aiming at {100 * rule.max_error:g}% errors or fewer among the "
         "rest. That is an aim, not a guarantee: test it at your site."

@@ -101,7 +101,8 @@ class Comparison:
                     yield table, row.label + suffix, domain, seed, cell
 
     def grids(self) -> list[Grid]:
-        return [grid for table in self.rankings for grid in _grids_of(table, every=True)]
+        """Every table of the report."""
+        return [grid for table in self.rankings for grid in _grids_of(table)]
 
     def omissions(self) -> list[str]:
         """A sentence for each method left out, and for each cause of failure."""
@@ -111,7 +112,7 @@ class Comparison:
         ]
 
     def __str__(self) -> str:
-        grids = [grid for table in self.rankings for grid in _grids_of(table, every=False)]
+        grids = [grid for table in self.rankings for grid in _chief_grids(table)]
         parts = [render(grids), *("\n".join(map(wrap, lines)) for lines in self._ending())]
         command = "" if self.verdict.is_weak else f"\n  {self.next_command}"
         return "\n\n".join(filter(None, parts)) + command
@@ -119,7 +120,7 @@ class Comparison:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        grids = [grid for table in self.rankings for grid in _grids_of(table, every=False)]
+        grids = [grid for table in self.rankings for grid in _chief_grids(table)]
         lines = [line for paragraph in self._ending() for line in paragraph]
         lines += [] if self.verdict.is_weak else [self.next_command]
         lines += [f"The whole report is {self.folder / 'report.html'}"] if self.folder else []
@@ -133,19 +134,28 @@ class Comparison:
         if verdict.is_weak:
             step = ["What to try:", *(f"- {advice}" for advice in advice_of(ranking))]
         contest = [*which, *contest_of(ranking)[:1]]
-        return [self.omissions(), contest, [verdict.headline, *verdict.details], step]
+        referred = [each.outcome() for each in [Referrals.of(ranking)] if each]
+        return [self.omissions(), contest, [verdict.headline], [*verdict.details, *referred], step]
 
 
-def _grids_of(ranking: Ranking, every: bool) -> list[Grid]:
-    """Unless `every` table is wanted, those that add little are left to the report."""
+def _grids_of(ranking: Ranking) -> list[Grid]:
     optional = Referrals.of(ranking), Adapting.shown_for(ranking)
     return [
-        *method_grids(ranking),
-        *([metric_grid(ranking)] if every or ranking.best.extras() else []),
-        site_grid(ranking),
-        *([class_grid(ranking)] if every or len(ranking.classes) > 2 else []),
+        *(*method_grids(ranking), metric_grid(ranking), site_grid(ranking), class_grid(ranking)),
         *subgroup_grids(ranking),
         *(each.grid() for each in optional if each),
+    ]
+
+
+def _chief_grids(ranking: Ranking) -> list[Grid]:
+    """For a terminal: the methods' scores, and what the user asked for with a flag."""
+    adapting = Adapting.shown_for(ranking)
+    return [
+        *method_grids(ranking),
+        *([metric_grid(ranking)] if ranking.best.extras() else []),
+        *([site_grid(ranking)] if ranking.point.positive is not None else []),
+        *subgroup_grids(ranking),
+        *([adapting.grid()] if adapting else []),
     ]
 
 

@@ -158,8 +158,7 @@ class Ranking:
             for column, parts in self.subgroups.items():
                 more += weak_subgroup(row, column, parts)
             rates = point.sensitivity, point.specificity
-            positive = point.positive if point.rate else None
-            self._verdicts[row] = judge(row.scores, positive, *rates, more, counts)
+            self._verdicts[row] = judge(row.scores, point.positive, *rates, more, counts)
         return self._verdicts[row]
 
     def is_complete(self, row: Row) -> bool:

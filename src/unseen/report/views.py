@@ -1,6 +1,7 @@
 """`views.json`: what the page shows of the images, stored so that a later report needs no data."""
 
 import base64
+import json
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -70,7 +71,7 @@ def store_views(comparison: Comparison, data: Dataset, out: Path, device: str | 
         except Exception as error:  # a user's own network can fail in any way in a backward pass
             log.warning("The report has no heatmaps or map of the features: %s", error)
     with output_file(out / VIEWS) as scratch:
-        write_text(scratch, stored.model_copy(update=changes).model_dump_json() + "\n")
+        write_text(scratch, json.dumps(stored.model_copy(update=changes).model_dump()) + "\n")
 
 
 def views_of(ranking: Ranking) -> Views:

@@ -7,14 +7,16 @@ import numpy as np
 
 from unseen.data.dataset import Dataset
 from unseen.linear.decision import DecisionRule, Decisions
+from unseen.linear.layers import Linear
 from unseen.linear.operating_point import OperatingPoint
 from unseen.model.about import Performance
 from unseen.model.model import Model
 from unseen.runs.labelled import recode
 from unseen.stats.cautions import leaks
-from unseen.stats.intervals import interval_of
-from unseen.stats.metrics import Answers, accuracy, balanced_accuracy, recall, units_of
-from unseen.stats.verdict import Verdict, verdict_from
+from unseen.stats.intervals import ASSUMED_LUCK, LUCK_OF_A_HEAD, interval_of
+from unseen.stats.metrics import ACCURACY, Answers, accuracy, balanced_accuracy, recall, units_of
+from unseen.stats.site_scores import SiteScores
+from unseen.stats.verdict import Verdict, judge
 
 VALIDATION = "Other images of the training sites"
 NEW_SITES = "Sites held out from training"
@@ -82,9 +84,10 @@ def performance(
 
 
 def with_performance(model: Model, found: Performance, verdict: Verdict | None = None) -> Model:
-    """It takes the place of any earlier scores on the same kind of images."""
+    """It takes the place of any earlier scores on the same kind of images. New sites come first."""
     by_title = {each.title: each for each in (*model.about.performance, found)}
-    changes = {"performance": list(by_title.values()), "verdict": verdict or model.about.verdict}
+    tests = [by_title[title] for title in (NEW_SITES, TEST, VALIDATION) if title in by_title]
+    changes = {"performance": tests, "verdict": verdict or model.about.verdict}
     return replace(model, about=model.about.model_copy(update=changes))
 
 
@@ -101,16 +104,16 @@ def with_new_sites(
     """
     point: OperatingPoint = model.rule.calibration.point
     positive = None if point.positive is None else classes.index(model.classes[point.positive])
-    answers = {site: [each for each, _ in seeds] for site, seeds in sites.items()}
-    verdict = verdict_from(
-        answers,
-        classes,
-        positive,
-        bool(point.rate),
-        sensitivity=point.sensitivity,
-        specificity=point.specificity,
-        more=leaks(*leaked.tolist()),
-    )
+    answers = {site: dict(enumerate(each for each, _ in seeds)) for site, seeds in sites.items()}
+    luck = LUCK_OF_A_HEAD if isinstance(model.head, Linear) else ASSUMED_LUCK
+    scores, cautions = SiteScores(answers, classes, luck), leaks(*leaked.tolist())
+    verdict = judge(scores, positive, point.sensitivity, point.specificity, cautions)
     first, refer = zip(*(seeds[0] for seeds in sites.values()), strict=True)
-    found = performance(NEW_SITES, classes, Answers.joined(first), np.concatenate(refer))
+    # As in the verdict and the report, each site counts equally.
+    found = replace(
+        performance(NEW_SITES, classes, Answers.joined(first), np.concatenate(refer)),
+        accuracy=astuple(scores.mean(ACCURACY)),
+        balanced_accuracy=astuple(scores.mean()),
+        recalls={classes[code]: astuple(each) for code, each in scores.recalls.items()},
+    )
     return with_performance(model, found, verdict)

@@ -3,15 +3,15 @@
 The sentences go into model folders, so they name sites and classes and nothing else.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from unseen.stats import cautions
 from unseen.stats.cautions import Caution, least_useful, stated
-from unseen.stats.intervals import LUCK_OF_A_HEAD, at_a_new_site
-from unseen.stats.metrics import AUROC, BALANCED_ACCURACY, Answers
+from unseen.stats.intervals import at_a_new_site
+from unseen.stats.metrics import AUROC, BALANCED_ACCURACY
 from unseen.stats.site_scores import SiteScores
 from unseen.support.errors import listing
 from unseen.support.tables import counted, ends, percent
@@ -61,26 +61,6 @@ class Verdict:
 
     def __str__(self) -> str:
         return self.headline
-
-
-def verdict_from(
-    sites: Mapping[str, Sequence[Answers]],
-    classes: Sequence[str],
-    positive: int | None = None,
-    has_operating_point: bool = False,
-    *,
-    sensitivity: float | None = None,
-    specificity: float | None = None,
-    more: Iterable[Caution] = (),
-) -> Verdict:
-    """On a closed-form head, from its answers at each held-out site, one set for each seed.
-
-    `sensitivity` or `specificity` is the rate that its threshold was set for.
-    """
-    answers = {site: dict(enumerate(seeds)) for site, seeds in sites.items()}
-    has_rates = has_operating_point or bool(sensitivity or specificity)
-    scores = SiteScores(answers, classes, LUCK_OF_A_HEAD)
-    return judge(scores, positive if has_rates else None, sensitivity, specificity, more)
 
 
 def judge(
