@@ -3,6 +3,7 @@ import io
 import itertools
 import pickle
 import struct
+import subprocess
 import sys
 import zlib
 from unittest.mock import Mock
@@ -167,13 +168,10 @@ def test_arrays_and_tensors_in_any_layout_and_range_agree():
         as_image(np.zeros((9, 9, 9)))
 
 
-def test_resizing_matches_torchvision():
-    from torchvision.transforms import functional
-
-    image = Image.fromarray(COLOURS)
-    assert (
-        resize(image, 9) == functional.pil_to_tensor(functional.resize(image, [9, 9])).numpy()
-    ).all()
+def test_resizing_is_bilinear_with_antialiasing():
+    planes = torch.tensor(COLOURS).permute(2, 0, 1)[None].float()
+    expected = torch.nn.functional.interpolate(planes, 9, mode="bilinear", antialias=True)[0]
+    assert abs(resize(Image.fromarray(COLOURS), 9) - expected.numpy()).max() <= 1
 
 
 def tiff(values, **options):
@@ -334,10 +332,23 @@ def test_a_jpeg_may_lack_its_end_marker_but_nothing_else(progressive):
             as_image(content[:end])
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("size", [(150_000_000, 1), (1, 150_000_000)])
 def test_a_thin_image_is_refused_without_decoding(size):
-    with pytest.raises(Unreadable, match="limit for a side"):
-        as_image(png(*size, 8, b""))
+    content = png(*size, 8, b"")
+    for source in (content, Image.open(io.BytesIO(content))):
+        with pytest.raises(Unreadable, match="limit for a side"):
+            as_image(source)
+
+
+def test_an_ordinary_file_imports_no_heavy_library(tmp_path):
+    Image.fromarray(COLOURS).save(tmp_path / "a.jpg")
+    program = (
+        "import sys, unseen, unseen.data.intensity; unseen.read_image('a.jpg'); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    heavy = {"imagecodecs", "pandas", "pydicom", "scipy", "tifffile", "torch"}
+    assert "PIL" in modules.split() and heavy.isdisjoint(modules.split())
 
 
 def test_a_very_tall_image_is_resized():

@@ -124,6 +124,13 @@ def test_padding_is_black_and_leaves_the_rest(window, kind, written, padding):
     assert first_row(saved(made)).tolist() == [0, 0, 31, 34, 125]
 
 
+@pytest.mark.parametrize("kind", ["u2", "i2"])
+def test_bits_above_those_stored_are_no_part_of_the_picture(kind):
+    made = scan(VALUES.astype(kind), **RESCALE, **WINDOW)
+    made.PixelData = (VALUES | 0x5000).tobytes()  # Old scanners keep overlays there.
+    assert abs(first_row(saved(made)) - WINDOWED).max() <= 1
+
+
 def test_a_presentation_shape_inverts_once():
     for meaning in ("MONOCHROME1", "MONOCHROME2"):
         made = scan(interpretation=meaning, PresentationLUTShape="INVERSE", **RESCALE, **WINDOW)

@@ -1,4 +1,5 @@
 import dataclasses
+import hashlib
 import io
 import pickle
 
@@ -152,6 +153,35 @@ def test_images_that_share_no_range_keep_their_contrast(stored):
     assert min(np.ptp(seen(rule, image)) for image in images) > 30
 
 
+def test_images_with_gains_of_their_own_meet_no_cliff_at_a_bit_depth():
+    rule = learned([(scene(n) * 1.3**n).astype("u2") for n in range(20)])
+    for top in (900, 1100, 4000, 4200, 17_000):
+        assert abs(seen(rule, (RAMP * top).astype("u2")) - 255 * RAMP).max() < 2
+
+
+def test_arrays_in_0_to_1_and_in_0_to_255_are_not_stretched():
+    images = [scene(n) / (1, 255)[n // 2 % 2] for n in range(20)]
+    assert all((seen(learned(images), images[n]) == scene(n)).all() for n in (0, 2))
+
+
+@pytest.mark.parametrize("fill", [-9999, -32768, np.finfo("f4").min, np.nan])
+def test_an_undeclared_fill_value_is_black_and_leaves_the_rest(fill):
+    images = two_levels(kind="f4")
+    for image in images:
+        image[:8] = fill
+    for rule in (learned(images), IntensityRule()):
+        shown = seen(rule, images[1])
+        assert not shown[:8].any() and np.ptp(shown[8:]) > 15
+    assert learned(images).window == (0, 4095)
+
+
+def test_models_that_store_no_rule_know_an_image_by_the_picture_that_they_saw():
+    rule, images = IntensityRule.per_image(), two_levels(-800, 300, "i2")
+    shown = [np.repeat(seen(rule, image).astype("u1"), 3).tobytes() for image in images]
+    stored = [hashlib.sha256(b"(32, 32)" + each).hexdigest()[:32].encode() for each in shown]
+    assert decoded_with(data_of(images), rule).digests.tolist() == stored
+
+
 def test_floats_in_another_unit_are_not_left_black(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", RAMP * 1e-6)
     assert abs(seen(learned(two_levels()), tmp_path / "a.tif") - 255 * RAMP).max() < 2
@@ -225,13 +255,13 @@ def test_a_data_set_and_one_picture_agree_on_pixels_and_keys(tmp_path, cache, in
     data = plain
     for rule in (learned(two_levels()), IntensityRule.per_image(), IntensityRule()):
         data = pickle.loads(pickle.dumps(decoded_with(data, rule)))
-        assert data.fingerprint == plain.fingerprint
+        assert (data.fingerprint == plain.fingerprint) != rule.by_extremes
         for row, picture in enumerate(map(as_image, images)):
             scaled = rule.apply(picture)
             assert data.images[row].tobytes() == scaled.tobytes()
             assert (pixel_rows(data, SIDE)[[row]][0, 0] == np.asarray(scaled)[..., 0]).all()
             for each in (picture, scaled):
-                assert digest_of(each).encode() == data.digests[row]
+                assert digest_of(each, rule).encode() == data.digests[row]
                 assert pixel_key_of(each, rule).encode() == data.pixel_keys[row]
         assert data.test.images[1].tobytes() == data.subset([1]).images[0].tobytes()
         assert data.test.pixel_keys[1] == data.subset([1]).pixel_keys[0] == data.pixel_keys[1]

@@ -7,6 +7,7 @@ import numpy as np
 
 from unseen.data.dataset import Dataset
 from unseen.data.images.bit_depth import LEAST_SPREAD, Levels, Window, full_scale
+from unseen.data.images.digests import digests_of
 from unseen.data.images.intensity import OVERSHOOT, Cluster, IntensityRule, is_signed, log_levels
 from unseen.data.images.sequences import with_rule
 
@@ -43,8 +44,11 @@ def rule_for(data: Dataset, rows: np.ndarray) -> IntensityRule:
     array_scale = levels[0, -1] if np.ptp(levels[:, -1]) == 0 else 0
     is_ordinary = array_scale and white - black >= _FLAT * array_scale
     signed = is_signed(black, white)
-    if is_ordinary or black >= white or (not signed and _is_arbitrary(logs, labels)):
+    if is_ordinary or black >= white:
         return IntensityRule()
+    if not signed and _is_arbitrary(logs, labels):
+        # Pictures of 8 bits are never stretched, and these must look like them.
+        return IntensityRule(stretches=not (has_eight_bits or levels[:, -1].all()))
     scale = 0 if signed else full_scale(white / OVERSHOOT)
     # At full scale they match the 8-bit images of other sites.
     is_full = scale and white - black >= (_FLAT if has_eight_bits else LEAST_SPREAD) * scale
@@ -64,7 +68,8 @@ def decoded_with(data: Dataset, rule: IntensityRule) -> Dataset:
     test = None if data.test is None else decoded_with(data.test, rule)
     if data.deep is None:
         return data if test is data.test else replace(data, test=test)
-    return replace(data, images=with_rule(data.images, rule), rule=rule, test=test)
+    images, digests = with_rule(data.images, rule), digests_of(data.digests, data.deep, rule)
+    return replace(data, images=images, digests=digests, rule=rule, test=test)
 
 
 def _gains(logs: np.ndarray, labels: np.ndarray, domains: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 
 from unseen.data.checks import ABOUT_TRAINING, warn_of
 from unseen.data.dataset import Dataset
+from unseen.data.intensity import decoded_with
 from unseen.data.names import match_classes, renamed
 from unseen.linear.decision import Decisions
 from unseen.linear.operating_point import OperatingPoint, positive_statement
@@ -81,8 +82,9 @@ def evaluate(
     for members in by_domain.values():
         units[members] = units_of(groups[members], members)
     answers = Answers(truth[rows], decisions.labels, units, decisions.probabilities)
+    digests = decoded_with(data, model.about.intensity).digests[rows]
     known = () if model.trained_on is None else model.trained_on
-    trained_on = np.isin(short_hashes(data.digests[rows]), known)
+    trained_on = np.isin(short_hashes(digests), known)
 
     def scores_of(members: np.ndarray) -> dict[str, Any]:
         some = answers[members]
@@ -141,7 +143,7 @@ def evaluate(
         "constant": {"label": names[constant], ranked_by.name: constant_score},
     }
     if requirements:
-        new = _new_evidence(data.digests[rows], groups, trained_on)
+        new = _new_evidence(digests, groups, trained_on)
         evidence = replace(answers, groups=groups)[new]
         found |= acceptance(requirements, evidence, decisions.refer[new], model.classes)
     warnings = list(_warnings(found))

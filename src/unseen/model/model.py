@@ -178,7 +178,8 @@ class Model:
             found = self.read(lambda position: read(int(rows[position])), len(rows))
             refuse_unreadable(found.unreadable)
             return found
-        features = cached_features(decoded_with(data, self.about.intensity), self.encoder, rows)
+        data = decoded_with(data, self.about.intensity)
+        features = cached_features(data, self.encoder, rows)
         batches = [
             (batch, self._read_out(features[rows[batch]], data.digests[rows[batch]]))
             for batch in self._batches(len(rows))
@@ -198,7 +199,7 @@ class Model:
 
         def keyed(turn: int) -> tuple[str, Image.Image]:
             picture = read(order[turn])
-            digests[order[turn]] = digest = digest_of(picture)
+            digests[order[turn]] = digest = digest_of(picture, intensity)
             scaled = intensity.apply(picture)
             return digest if scaled is picture else pixel_key_of(picture, intensity), scaled
 

@@ -51,7 +51,7 @@ def draw(
             passed_over["that cannot be read"] += 1
             continue
         done.add(groups[row])
-        digest = digest_of(picture)
+        digest = digest_of(picture, model.about.intensity)
         if short_hashes(np.array([digest], "S32"))[0] in trained_on:
             passed_over["that the model was trained or adapted on"] += 1
         elif digest in digests:

@@ -19,6 +19,8 @@ _OVERSHOOT = 0.25
 """Interpolation leaves the values of an array a little outside 0-1."""
 _LARGEST_MEASUREMENT = 1e30
 """Programs mark missing floats with the largest or smallest value that the type holds."""
+_FILL_VALUES = (-9999, -32767, -32768, -99999)
+"""Maps often mark missing values with one of these, and do not declare it."""
 _VALUES_AT_ONCE = 1 << 20
 
 
@@ -58,7 +60,8 @@ class DeepImage:
         height, width = self.values.shape[:2]
         step = math.ceil(math.sqrt(height * width / _VALUES_AT_ONCE)) | 1  # odd, for mosaics
         sample = self.values[::step, ::step]
-        counts = np.abs(sample.astype(float)) < _LARGEST_MEASUREMENT
+        numbers = sample.astype(float)
+        counts = (np.abs(numbers) < _LARGEST_MEASUREMENT) & ~np.isin(numbers, _FILL_VALUES)
         if self.missing is not None:
             counts &= ~self.missing[::step, ::step]
         if self.alpha is not None:

@@ -29,15 +29,6 @@ from unseen.data.images.pictures import (
 from unseen.data.other_formats import format_advice
 from unseen.support.errors import UnseenError, UserError, import_extra
 
-DECODER: dict[str, Any] = {
-    "version": 2,
-    "orientation": "exif",
-    "background": "white",
-    "frame": 0,
-    "resize": "bilinear",
-}
-"""What decides a decoded picture, besides a model's `IntensityRule`. It keys the scans."""
-
 # Not all that Pillow knows: some of its readers start other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA")
 _HEIC_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
@@ -94,7 +85,7 @@ def as_image(source: Any) -> Image.Image:
     if isinstance(source, dict) and source.keys() >= {"bytes", "path"}:  # Hugging Face's form
         return as_image(source["bytes"] or source["path"])
     if isinstance(source, Image.Image):
-        with _naming("the PIL image given"):
+        with _naming("the PIL image given"), room_for(*source.size):
             return _from_image(source)
     if hasattr(source, "detach"):
         tensor = source.detach().cpu()

@@ -9,17 +9,27 @@ from unseen.data.images.bit_depth import DeepImage, Levels, deep_image_of, own_w
 from unseen.data.images.intensity import IntensityRule
 
 DEEP = np.dtype(
-    [("hash", "S32"), ("per_image", "S32"), ("levels", np.float64, len(Levels._fields))]
+    [
+        ("hash", "S32"),
+        ("digest", "S32"),
+        ("per_image_digest", "S32"),
+        ("levels", np.float64, len(Levels._fields)),
+    ]
 )
 """What a scan keeps of an image of more than 8 bits. For any other, the hash is empty."""
 _MANY_SHADES = 16
 
 
-def digest_of(picture: Image.Image) -> str:
-    """The same for copies of an image, in any format and under any intensity rule."""
+def digest_of(picture: Image.Image, rule: IntensityRule | None = None) -> str:
+    """The same for copies of an image, in any format and under any rule that a model stores.
+
+    Models that store none know their training images by the 8-bit pictures that they saw.
+    """
     deep = deep_image_of(picture)
     if deep is None:
         return _hash_of_pixels(picture)
+    if rule and rule.by_extremes:
+        return _hash_of_pixels(deep.per_image_picture())
     # Where 8 bits keep the level, they identify the image, and also its 8-bit copy.
     (_, white), is_full_scale = deep.per_image_window
     if is_full_scale:
@@ -33,21 +43,25 @@ def digest_of(picture: Image.Image) -> str:
 def pixel_key_of(picture: Image.Image, rule: IntensityRule | None) -> str:
     """The same for copies of an image that `rule` turns into the same picture."""
     deep = deep_image_of(picture)
-    if deep is None:
-        return _hash_of_pixels(picture)
-    if rule and rule.by_extremes:
-        return _hash_of_pixels(deep.per_image_picture())
+    if deep is None or (rule and rule.by_extremes):
+        return digest_of(picture, rule)
     return _pixel_key(_hash_of_values(deep), deep.levels, rule)
 
 
-def deep_record(deep: DeepImage) -> tuple[str, str, Levels]:
-    return _hash_of_values(deep), _hash_of_pixels(deep.per_image_picture()), deep.levels
+def deep_record(deep: DeepImage, digest: str) -> tuple[str, str, str, Levels]:
+    return _hash_of_values(deep), digest, _hash_of_pixels(deep.per_image_picture()), deep.levels
+
+
+def digests_of(digests: np.ndarray, deep: np.ndarray, rule: IntensityRule) -> np.ndarray:
+    """`digest_of` each scanned image, without decoding it again."""
+    own = deep["per_image_digest" if rule.by_extremes else "digest"]
+    return np.where(deep["hash"] != b"", own, digests)
 
 
 def pixel_keys_of(digests: np.ndarray, deep: np.ndarray, rule: IntensityRule | None) -> np.ndarray:
     """`pixel_key_of` each scanned image, without decoding it again."""
     if rule and rule.by_extremes:
-        return np.where(deep["hash"] != b"", deep["per_image"], digests)
+        return digests_of(digests, deep, rule)
     keys = digests.copy()
     for row in np.flatnonzero(deep["hash"] != b""):
         levels = Levels(*deep["levels"][row].tolist())

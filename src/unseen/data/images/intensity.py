@@ -49,6 +49,8 @@ class IntensityRule:
     """In order of level. They tell the bit depth of a new image."""
     contrast: float = 1.0
     """Magnifies the variation within an image, where the window would leave all images flat."""
+    stretches: bool = False
+    """Whether each image fills the grey scale, because the sources share no range."""
     by_extremes: bool = False
     """See `per_image`."""
 
@@ -68,6 +70,8 @@ class IntensityRule:
         return picture.copy() if window == picture.info.get("window") else deep.picture(window)
 
     def window_for(self, levels: Levels) -> Window:
+        if self.stretches and levels.least < levels.most:
+            return levels.least, levels.most
         if self.window is None:
             return own_window(levels, LEAST_SPREAD_ALONE)
         gain = self._gain_of(levels)

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from unseen.data.images.bit_depth import deep_image_of
-from unseen.data.images.decode import DECODER, Unreadable
+from unseen.data.images.decode import Unreadable
 from unseen.data.images.digests import DEEP, deep_record, digest_of
 from unseen.data.images.sequences import (
     MISSING,
@@ -25,7 +25,8 @@ from unseen.support.files import fingerprint
 from unseen.support.progress import progress
 from unseen.support.row_store import ABSENT, RowStore
 
-FORMAT = 5
+FORMAT = 6
+"""Raise it when a record changes, or any file decodes to another picture."""
 _RECORD = np.dtype(
     [
         ("digest", "S32"),
@@ -67,7 +68,7 @@ def scan_files(paths: Sequence[str], source: str, accept_truncated: bool) -> tup
     keys = np.array(
         [fingerprint(*each) for each in zip(paths, stamps.tolist(), strict=True)], "S32"
     )
-    folder = cache_folder("scans") / fingerprint(FORMAT, DECODER, source, accept_truncated)
+    folder = cache_folder("scans") / fingerprint(FORMAT, source, accept_truncated)
     store = RowStore(folder, (_RECORD.itemsize,), np.uint8)
     rows = np.zeros((len(paths), _RECORD.itemsize), np.uint8)
     found = store.find(keys)
@@ -118,6 +119,7 @@ def _scan(
 def _record(picture: Image.Image, record: np.void) -> None:
     record["size"], record["unused"] = picture.size, picture.info.get("unused", 0)
     record["is_blank"] = np.ptp(picture.getextrema(), axis=1).max() <= _BLANK_SPREAD
+    digest = digest_of(picture)
     if deep := deep_image_of(picture):
-        record["deep"] = deep_record(deep)
-    record["digest"] = digest_of(picture)  # last, since it marks the record as whole
+        record["deep"] = deep_record(deep, digest)
+    record["digest"] = digest  # last, since it marks the record as whole

@@ -30,7 +30,7 @@ def read_workbook(path: Path, columns: Columns) -> Table:
             warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
             return _best_sheet(book, path, columns)
-    except UserError:
+    except (UserError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
         raise UserError(
