@@ -8,9 +8,9 @@ from unseen.api.arguments import Names, Place, check_reading, model_of, names_in
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_labelled
 from unseen.data.unlabelled import images_in
-from unseen.linear.operating_point import OperatingPoint
 from unseen.model.adaptation.adapt import adapt_model
 from unseen.model.adaptation.outcome import Adaptation
+from unseen.model.asked_point import asked_point
 from unseen.model.model import Model
 from unseen.support.errors import UserError
 
@@ -35,8 +35,7 @@ def adapt(
     """Write a model for one new site to `out`. The first model is left as it is.
 
     Args:
-        model: A model or its folder. If it was adapted before, this starts again from the model
-            as it was trained, so give all of the site's images.
+        model: A model or its folder. It may have been adapted before.
         data: The site's labelled images: a `Dataset`, or what `load_data` takes.
         out: A new or empty folder.
         unlabelled: Further images, in any form that `classify` takes; or True if `data` is such
@@ -67,11 +66,6 @@ def adapt(
         raise UserError("The first model is never changed. Give --out a new folder.")
     opened = model_of(model, device).with_max_error(max_error)
     classes = opened.classes[: opened.statistics.classes] if opened.statistics else opened.classes
-    named = None if positive is None else str(positive)
-    own = opened.rule.calibration.point
-    if named is None and own.positive is not None and (specificity or sensitivity):
-        named = classes[own.positive]
-    asked = OperatingPoint.of(classes, named, specificity, sensitivity)
     # Beside labelled data, the other arguments describe that data.
     shared = {k: v for k, v in reading.items() if data is None or k in _FOR_FINDING_FILES}
     return adapt_model(
@@ -80,7 +74,7 @@ def adapt(
         None if data is None else _labelled(data, skip_bad=skip_bad, **reading),
         None if unlabelled is None else images_in(unlabelled, **shared),
         domains=names_in(domain),
-        point=asked if asked.rate else own.seen_from(None if named is None else asked.positive),
+        point=asked_point(opened, classes, positive, specificity, sensitivity),
         skip_bad=skip_bad,
     )
 

@@ -1,11 +1,13 @@
 """`unseen.evaluate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from unseen.api.arguments import Names, Place, check_reading, model_of, names_in
 from unseen.data.load import load_for_scoring
 from unseen.model import evaluation
+from unseen.model.asked_point import asked_point, rule_at
 from unseen.model.model import Model
 from unseen.model.requirements import Required, requirements_of
 from unseen.report.evaluation import Evaluation, evaluation_page
@@ -56,10 +58,9 @@ def evaluate(
     check_reading(reading)
     if page is not None:
         require_replaceable(Path(page))
-    sought = None if positive is None else str(positive)
-    loaded = evaluation.at_point(model_of(model, device), sought, specificity, sensitivity)
-    loaded = loaded.with_max_error(max_error)
-    point = loaded.rule.calibration.point
+    loaded = model_of(model, device).with_max_error(max_error)
+    point = asked_point(loaded, loaded.classes, positive, specificity, sensitivity)
+    loaded = replace(loaded, rule=rule_at(loaded.rule, point))
     requirements = requirements_of(require or (), loaded.classes, point.positive)
     labelled = load_for_scoring(data, **reading)
     scores = evaluation.evaluate(

@@ -45,6 +45,7 @@ class Parameters:
     trained_on: np.ndarray | None
     correction: Correction | None
     first_rule: DecisionRule | None
+    adapted_with: np.ndarray | None = None
 
 
 def save_model(model: Model, folder: Path) -> None:

@@ -73,6 +73,8 @@ class Model:
     correction: Correction | None = None
     first_rule: DecisionRule | None = None
     """In an adapted model, the rule for the logits before `correction`."""
+    adapted_with: np.ndarray | None = None
+    """Those of `trained_on` whose labels gave `correction`."""
 
     @property
     def classes(self) -> list[str]:

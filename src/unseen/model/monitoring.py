@@ -29,8 +29,9 @@ class Survey:
     summary: dict[str, Any]
     tested: Batch
     """Distinct images, and no more of them than the drift tests take."""
+    logits: np.ndarray
     unfamiliar: np.ndarray
-    """Which of `tested` are."""
+    """Both are of `tested`."""
     most_changed: list[int]
     """Rows of the listing, the furthest from the reference first."""
 
@@ -54,6 +55,7 @@ def monitor(
     found = {
         "format": FORMAT,
         **now.summary,
+        "stable": _stable_share(model, now, before),
         "drift": p_value is not None and p_value < drift.FALSE_ALARM_RATE,
         "p_value": p_value,
         "test": None if p_value is None else test,
@@ -69,7 +71,7 @@ def _survey(model: Model, images: Listing, reference: Reference | None) -> Surve
     labels, distances = np.full(count, -1), np.zeros(count)
     unfamiliar, refer = np.zeros((2, count), bool)
     # Of the distinct images, those with the lowest digests are a random sample.
-    kept: dict[bytes, tuple[int, np.ndarray]] = {}
+    kept: dict[bytes, tuple[int, np.ndarray, np.ndarray]] = {}
     with progress("Reading images", count) as advance:
         for rows, readout in model.readouts(reader_of(images), count, unreadable):
             decisions = model.decide(readout)
@@ -78,8 +80,8 @@ def _survey(model: Model, images: Listing, reference: Reference | None) -> Surve
             distances[rows] = (
                 reference.distances(readout.features) if reference else unfamiliar[rows]
             )
-            for digest, row, features in zip(readout.digests, rows, readout.features, strict=True):
-                kept.setdefault(digest, (row, features.copy()))
+            for at, digest in enumerate(readout.digests):
+                kept.setdefault(digest, (rows[at], readout.features[at].copy(), readout.logits[at]))
             kept = {digest: kept[digest] for digest in sorted(kept)[: drift.MOST_IMAGES]}
             advance(len(rows))
     first_error = "".join(f" {error}" for error in list(unreadable.values())[:1])
@@ -98,10 +100,25 @@ def _survey(model: Model, images: Listing, reference: Reference | None) -> Surve
         "referred": float(refer[read].mean()),
         "mix": dict(zip(model.classes, mix.tolist(), strict=True)),
     }
-    tested, features = map(np.array, zip(*kept.values(), strict=True))
+    tested, features, logits = map(np.array, zip(*kept.values(), strict=True))
     furthest = np.argsort(-distances, kind="stable")[:_MOST_CHANGED]
     batch = Batch(features, labels[tested], groups[tested])
-    return Survey(summary, batch, unfamiliar[tested], furthest[distances[furthest] > 0].tolist())
+    most_changed = furthest[distances[furthest] > 0].tolist()
+    return Survey(summary, batch, logits, unfamiliar[tested], most_changed)
+
+
+def _stable_share(model: Model, now: Survey, before: Survey | None) -> float | None:
+    """The share of answers that stay when the batch's mean logits are moved to the reference's."""
+    if before:
+        usual = before.logits.mean(0)
+    elif model.statistics and model.about.class_counts and not model.correction:
+        counts = [model.about.class_counts[name] for name in model.classes]
+        usual = np.average(model.statistics.logit_means, axis=0, weights=counts)
+    else:
+        return None
+    calibration = model.rule.calibration
+    moved = calibration.probabilities(now.logits - now.logits.mean(0) + usual)
+    return float(np.mean(calibration.decide(moved) == now.tested.labels))
 
 
 def _p_value_of_unfamiliar(survey: Survey) -> float:

@@ -3,18 +3,22 @@
 import os
 from collections import Counter
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from more_itertools import map_reduce
 from PIL import Image
 
 from unseen.data.images.decode import Unreadable
 from unseen.data.images.digests import digest_of
 from unseen.data.readers.listing import Listing
+from unseen.model.evaluation import was_seen
 from unseen.model.model import Model
-from unseen.model.readout import short_hashes
 from unseen.support.files import fingerprint
 from unseen.support.progress import log
+
+_MOST_CHECKED = 20
 
 
 def group_codes(images: Listing) -> np.ndarray:
@@ -39,9 +43,9 @@ def draw(
     done = {
         groups[row] for row, path in enumerate(paths) if taken and os.path.realpath(path) in taken
     }
-    trained_on = set() if model.trained_on is None else set(model.trained_on.tolist())
-    digests = set()
-    for row in _shuffled(paths, images.groups, seed):
+    order, digests = _shuffled(paths, images.groups, seed), set()
+    members = map_reduce(order, groups.__getitem__)
+    for row in order:
         if groups[row] in done:
             continue
         try:
@@ -51,14 +55,22 @@ def draw(
             passed_over["that cannot be read"] += 1
             continue
         done.add(groups[row])
-        digest = digest_of(picture, model.about.intensity)
-        if short_hashes(np.array([digest], "S32"))[0] in trained_on:
-            passed_over["that the model was trained or adapted on"] += 1
+        digest = digest_of(picture)
+        # A model that was adapted here has seen some of this site's patients, by any of their images.
+        others = members[groups[row]][1:_MOST_CHECKED] if model.correction else []
+        if was_seen(model, np.array([digest, *_digests(images, others)], "S32")).any():
+            passed_over["that the model was trained or adapted on, or of the same patient"] += 1
         elif digest in digests:
             passed_over["with the same pixels as another"] += 1
         else:
             digests.add(digest)
             yield paths[row], digest, model.about.intensity.apply(picture)
+
+
+def _digests(images: Listing, rows: list[int]) -> Iterator[str]:
+    for row in rows:
+        with suppress(Unreadable):
+            yield digest_of(images.read(row))
 
 
 def _shuffled(paths: list[str], groups: list[str] | None, seed: int) -> list[int]:

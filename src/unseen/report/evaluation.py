@@ -69,7 +69,8 @@ def evaluation_page(scores: Scores, title: str) -> str:
 
 
 def _verdict(scores: Scores) -> str:
-    return f"The model came with this verdict. {scores['verdict']['headline']}"
+    whose = "Before it was adapted, the model had" if scores["adapted"] else "The model came with"
+    return f"{whose} this verdict. {scores['verdict']['headline']}"
 
 
 def _requirement_grid(scores: Scores) -> Grid:
@@ -141,7 +142,7 @@ def _grids(scores: Scores) -> Iterator[Grid]:
     if is_binary:
         yield _grid("Sensitivity and specificity of the labels (%)", "Domain", named, _RATES)
     if scores["threshold"] is not None and not scores["operating_point"]:
-        title = f"The same at the sources' best threshold, {scores['threshold']:.3f}"
+        title = f"The same at the best threshold in validation, {scores['threshold']:.3f}"
         at_threshold = [(name, one | one["at_threshold"]) for name, one in named]
         yield _grid(title, "Domain", at_threshold, _RATES, ["predict does not apply this one."])
 

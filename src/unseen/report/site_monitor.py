@@ -83,5 +83,11 @@ def _grid(found: dict[str, Any]) -> Grid:
     commonest = sorted(found["mix"], key=lambda name: -sum(one["mix"][name] for one in each))
     for name in commonest[:_MOST_CLASS_ROWS]:
         rows.append(row(f"Answered {name}", [one["mix"][name] for one in each]))
-    more = ["--json gives every class."] * (len(commonest) > _MOST_CLASS_ROWS)
-    return Grid("", ["", *batches], rows, more)
+    notes = ["--json gives every class."] * (len(commonest) > _MOST_CLASS_ROWS)
+    if found["stable"] is not None:
+        rows.append([*row("Stable answers", [found["stable"]]), *[""] * (len(batches) - 1)])
+        notes.append(
+            "A stable answer stays the same when the batch's average scores are moved to the usual "
+            "ones. A low share means that the images or the class mix have changed."
+        )
+    return Grid("", ["", *batches], rows, notes)

@@ -2,7 +2,7 @@
 
 The evidence is the wealth from betting, group by group, that the rate exceeds the target. If it
 does not, Ville's inequality says that the wealth ever grows twentyfold at most one time in twenty.
-`docs/evaluating.md` gives the formula.
+`docs/new-site.md` gives the formula.
 """
 
 import math

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from more_itertools import map_reduce
@@ -21,12 +22,14 @@ from unseen.linear.adapting.unlabelled import UnlabelledPrior, fit_without_label
 from unseen.linear.calibration import Calibration
 from unseen.linear.statistics import SourceStatistics
 from unseen.model.folder import open_model
-from unseen.report.ranking import Ranking
 from unseen.runs.adapted_scores import FORMAT, AdaptedScores, Draws
 from unseen.runs.stored import StoredRun
 from unseen.stats.metrics import AUROC, METRICS, Answers, Metric, units_of
 from unseen.support.errors import UserError
 from unseen.support.progress import log, progress
+
+if TYPE_CHECKING:
+    from unseen.report.ranking import Ranking
 
 DRAWS = 20
 _CURVE = (5, 10, 20, 50, 100, 200, 500, 1000)
@@ -102,7 +105,7 @@ class HeldOutSite:
         return Answers(self.labels[rows], calibration.decide(chances), self.units[rows], chances)
 
 
-def rehearse(data: Dataset, ranking: Ranking, counts: Sequence[int], device: str) -> None:
+def rehearse(data: Dataset, ranking: "Ranking", counts: Sequence[int], device: str) -> None:
     """For the recommended method's first seed. It adds a file to those runs, and changes none."""
     best, metric = ranking.best, ranking.metric
     by_run = map_reduce(best.cells, lambda domain: best.first(domain).run)

@@ -15,9 +15,13 @@ _LEAST_FOR_REFERRAL = 100
 _REFERRAL_IMAGES_A_CLASS = 20
 
 
-def rule_at_site(first: DecisionRule, logits: np.ndarray, labels: np.ndarray) -> DecisionRule:
+def rule_at_site(
+    first: DecisionRule, logits: np.ndarray, labels: np.ndarray, groups: np.ndarray
+) -> DecisionRule:
     """From the cross-validated logits of the site's labelled images."""
     calibration, classes = calibration_at_site(first.calibration, logits, labels), logits.shape[1]
+    if classes == 2:
+        calibration = replace(calibration, patients=[len(set(groups[labels == c])) for c in (0, 1)])
     referral = first.referral
     if len(labels) >= labels_for_referral(classes):
         referral = Referral.fit(calibration, logits, labels)

@@ -10,7 +10,8 @@ from unseen.linear.statistics import FEWEST_IMAGES, SourceStatistics
 FEWEST_LABELLED, MOST_LABELLED = FEWEST_IMAGES, 5000
 FEWEST_UNLABELLED, MOST_UNLABELLED = 10, 2000
 MOST_UNFAMILIAR = 0.5
-"""A larger share of unfamiliar images is taken to mean another kind of image, not another site."""
+_FURTHEST = 1.4
+"""The squared distance of a site's mean from the sources', over the variance within a class."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,14 @@ class SiteImages:
 
     def corrected(self, correction: Correction) -> np.ndarray:
         return correction(self.whitened, self.logits)
+
+
+def is_another_kind(
+    statistics: SourceStatistics, features: np.ndarray, unfamiliar: np.ndarray
+) -> bool:
+    """Whether images are further from the sources than one site usually is from another."""
+    distance = np.square(statistics.whiten(features.mean(0, keepdims=True))).sum()
+    return bool(unfamiliar.mean() > MOST_UNFAMILIAR and distance > _FURTHEST * statistics.spread)
 
 
 def no_correction(statistics: SourceStatistics) -> Correction:

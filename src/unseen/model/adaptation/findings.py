@@ -8,6 +8,7 @@ import numpy as np
 from unseen.linear.adapting.decision import labels_for_referral, threshold_weight
 from unseen.linear.operating_point import OperatingPoint
 from unseen.model.adaptation.outcome import Change
+from unseen.model.true_classes import RENAME
 from unseen.stats.intervals import at_these_sites, interval_of
 from unseen.stats.metrics import ACCURACY, BALANCED_ACCURACY, Answers, Measure, recall
 from unseen.support.errors import listing
@@ -59,9 +60,7 @@ def labelled_warnings(counts: dict[str, int], known: int, units: np.ndarray) -> 
     classes = list(counts)
     if added := classes[known:]:
         yield (
-            f"Added to the model's classes ({listing(classes[:known])}): {listing(added)}. If it "
-            "knows them by other names, give those in a --config file, as in "
-            "`rename: {vogel: bird}`."
+            f"Added to the model's classes ({listing(classes[:known])}): {listing(added)}. {RENAME}"
         )
     if lacking := [name for name, count in counts.items() if not count]:
         yield (
