@@ -5,9 +5,11 @@ DEVICE ?= cuda
 OLDEST_PYTHON ?= 3.11
 NEWEST_PYTHON ?= 3.14
 
-.PHONY: install demo docs test test-runtime check-gpu test-versions test-in lint
+.PHONY: install install-dev demo docs site test test-runtime check-gpu test-versions test-in lint
 
 install: .venv/.installed
+
+install-dev: .venv/.installed-dev $(RUNTIME)/.installed
 
 .venv/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -18,6 +20,11 @@ install: .venv/.installed
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
 	touch $@
 
+$(RUNTIME)/.installed: runtime/pyproject.toml
+	$(PYTHON) -m venv --clear $(RUNTIME)
+	$(RUNTIME)/bin/python -m pip install --quiet ./runtime
+	touch $@
+
 demo: .venv/.installed
 	$(BIN)/unseen compare rotated-mnist --methods erm,poem,dir-warp --holdout 0 --seeds 1 \
 		--steps 1000 --out runs/demo
@@ -25,15 +32,18 @@ demo: .venv/.installed
 docs: .venv/.installed
 	$(BIN)/python docs/option_tables.py
 
+# The manual as a web site, in build/site. Any warning, such as a broken link, fails it.
+site: .venv/.installed-dev
+	$(BIN)/mkdocs build --strict --site-dir build/site
+
 test: .venv/.installed-dev
 	$(BIN)/python -m compileall -q src  # for the many processes that the tests start
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal --quiet --durations 15
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --quiet -rs tests/devices --device simulated
 
 # What a site installs, in an environment of its own, on models that the full install has trained.
-test-runtime: .venv/.installed-dev
-	test -x $(RUNTIME)/bin/python || $(PYTHON) -m venv $(RUNTIME)
-	$(RUNTIME)/bin/python -m pip install --quiet ./runtime
+test-runtime: install-dev
+	$(RUNTIME)/bin/python -m pip install --quiet --no-deps --force-reinstall ./runtime
 	UNSEEN_TEST_RUNTIME=$(RUNTIME) $(BIN)/pytest --quiet tests/runtime
 
 # On a machine with a GPU. It needs no data and downloads nothing.
