@@ -72,7 +72,10 @@ def results_in(folder):
         run.folder.relative_to(folder): (
             {**run.result, "seconds": None},
             [{**record, "step_seconds": None} for record in run.metrics()],
-            _digest(load_tensors(run.folder / "model.safetensors")[0]),
+            {
+                path.name: _digest(load_tensors(path)[0])
+                for path in run.folder.glob("*.safetensors")
+            },
             sorted(path.name for path in run.folder.iterdir()),
         )
         for run in find_runs([folder])

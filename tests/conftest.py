@@ -35,6 +35,7 @@ def pytest_collection_finish():
 def _private_cache_and_no_hub(tmp_path_factory, pytestconfig):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("UNSEEN_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("kept")))
         patch.setenv("HF_HUB_OFFLINE", "1")
         if not pytestconfig.getoption("device"):
             patch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -1,4 +1,5 @@
 import pickle
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 from toys import TOY, toy_arrays
 
 import unseen
-from unseen.deep.features.engines import Engine
+from unseen.encoders.graph import GraphEncoder
 
 
 def test_it_is_the_model_that_train_gives(model, frame, small):
@@ -35,14 +36,14 @@ def test_labels_keep_their_type_and_their_columns(small, classes):
 
 def test_folds_and_searches_compute_each_images_features_once(small, monkeypatch):
     images, labels, sites = toy_arrays(seed=19)
-    passed, stream = [], Engine.stream
+    passed, encode = Counter(), GraphEncoder.encode
 
-    def counted(self, read, rows):
-        passed.append(len(rows))
-        return stream(self, read, rows)
+    def counted(self, pixels):
+        passed.update(image.tobytes() for image in pixels)
+        return encode(self, pixels)
 
-    monkeypatch.setattr(Engine, "stream", counted)
-    estimator, folds = unseen.Classifier("lda", **small), LeaveOneGroupOut()
+    monkeypatch.setattr(GraphEncoder, "encode", counted)
+    estimator, folds = unseen.Classifier("lda", seed=None, **small), LeaveOneGroupOut()
     scores = cross_val_score(
         estimator, images, labels, groups=sites, cv=folds, params={"domains": sites}
     )
@@ -50,7 +51,7 @@ def test_folds_and_searches_compute_each_images_features_once(small, monkeypatch
     search = GridSearchCV(estimator, grid, cv=folds, error_score="raise")
     search.fit(images, labels, groups=sites, domains=sites)
     assert scores.mean() > 0.4 and search.best_estimator_.score(images, labels) > 0.8
-    assert sum(passed) == len(images)
+    assert {passed[image.transpose(2, 0, 1).tobytes()] for image in images} == {1}
 
 
 def test_a_pipeline_trains_a_network_on_grey_arrays():

@@ -1,9 +1,9 @@
 import io
 import json
+import os
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
 import torch
@@ -67,7 +67,7 @@ def test_every_form_of_image_gives_the_same_answer(model, frame, form):
 
 def test_no_images_give_no_rows(model, frame):
     assert model.predict([]) == model.predict(frame[:0]) == []
-    assert model.classify([]).shape == (0, 6)
+    assert model.classify([]).shape == (0, 7)
 
 
 def test_an_unreadable_image_raises_or_gets_its_error(model, frame):
@@ -112,9 +112,9 @@ def test_embed_writes_the_features_of_the_readable_images(run, model, frame, tmp
     pixels = np.stack([resize(unseen.read_image(path), SIDE) for path in paths])
     with np.load(out) as stored:
         assert stored["paths"].tolist() == paths and stored["format"] == 1
-        np.testing.assert_allclose(stored["features"], model.frozen(torch.tensor(pixels) / 255))
+        np.testing.assert_allclose(stored["features"], model.encoder.encode(pixels))
     np.savez(out, mine=1)
-    with pytest.raises(ValueError, match="holds no features"):
+    with pytest.raises(ValueError, match="would be lost"):
         unseen.embed(model, paths, out=out)
 
 
@@ -141,20 +141,11 @@ def test_heatmaps_get_distinct_plain_names(paths):
     assert not any(set(name) & set("/\\:\0") or name.startswith(".") for name in names)
 
 
-def test_an_exported_flag_is_the_models(model, frame, tmp_path):
-    images = [*map(unseen.read_image, frame.scan[:10]), *map(Image.fromarray, STRANGERS)]
-    session = onnxruntime.InferenceSession(
-        unseen.export(model, tmp_path / "m.onnx", unfamiliar=True)
-    )
-    pixels = np.stack([resize(image, SIDE) for image in images]).astype(np.float32) / 255
-    logits, flags = session.run(["logits", "unfamiliar"], {"images": pixels})
-    expected = model.classify(images)
-    assert flags.tolist() == expected.unfamiliar.tolist() and 0 < flags.sum() < len(flags)
-    assert [model.classes[code] for code in logits.argmax(1)] == expected.label.tolist()
+def test_a_model_trained_without_out_is_kept_in_the_users_data_folder(run):
+    assert run.folder.parent == Path(os.environ["XDG_DATA_HOME"], "unseen")
 
 
-def test_a_model_that_cannot_tell_unfamiliar_images_says_so(small, tmp_path):
-    model = unseen.load_model(unseen.train(toy_data(per_class=3), **small))
-    assert model.classify(STRANGERS).unfamiliar.isna().all()
-    with pytest.raises(ValueError, match="Leave out --unfamiliar"):
-        unseen.export(model, tmp_path / "m.onnx", unfamiliar=True)
+def test_the_module_gives_the_logits_of_the_models_probabilities(model, frame):
+    pixels = np.stack([resize(unseen.read_image(path), SIDE) for path in frame.scan[:5]])
+    found = model(torch.tensor(pixels) / 255).softmax(1).detach()
+    np.testing.assert_allclose(found, model.probabilities(frame.scan[:5]), atol=1e-4)

@@ -7,10 +7,11 @@ from toys import FROZEN, SIDE, TOY, toy_arrays, toy_data
 
 import unseen
 from unseen.deep.training import run as running
-from unseen.presets import scratch
+from unseen.presets import quick, scratch
 from unseen.presets.preset import Candidate
 from unseen.study.auto import trials
 from unseen.study.auto.shortlist import choose, shortlist
+from unseen.support.array_files import load_arrays
 from unseen.support.errors import UserError
 
 
@@ -53,21 +54,22 @@ def test_a_finished_run_is_kept_and_other_settings_are_refused(tmp_path):
         train(data, tmp_path, settings={**TOY, "steps": 30, "lr": 0.1})
 
 
-def test_the_held_out_domain_changes_neither_the_choice_nor_the_weights(tmp_path, monkeypatch):
+def test_the_held_out_domain_changes_neither_the_choice_nor_the_model(tmp_path, monkeypatch):
+    contest = [Candidate(name, name, {"copies": 20}) for name in ("anchored", "lda", "erm")]
+    monkeypatch.setattr(quick, "PRESET", replace(quick.PRESET, candidates=contest))
     images, labels, domains = toy_arrays(per_class=5)
     runs = []
     for name in ("real", "noise"):
         monkeypatch.setenv("UNSEEN_CACHE", str(tmp_path / f"{name}-cache"))
         data = unseen.load_data(images.copy(), labels=labels, domains=domains)
-        settings = {**FROZEN, "image_size": SIDE, "edition": 1}  # which holds a contest
+        settings = {**FROZEN, "image_size": SIDE, "steps": 10}
         runs.append(train(data, tmp_path / name, holdout="d0", preset="quick", settings=settings))
         images[:15] = np.random.default_rng(0).integers(0, 256, images[:15].shape)
         labels[:15] = labels[:15][::-1]
     assert len(runs[0].result["choice"]["candidates"]) > 2
     assert runs[0].result["choice"] == runs[1].result["choice"]
-    torch.testing.assert_close(
-        *(unseen.load_model(run).state_dict() for run in runs), rtol=0, atol=0
-    )
+    # The head, and all that decides with it: calibration, input check, referral and statistics.
+    np.testing.assert_equal(*(load_arrays(run.folder / "model.safetensors") for run in runs))
 
 
 def test_a_stopped_run_continues_with_the_recipe_that_it_began(offer, tmp_path, monkeypatch):

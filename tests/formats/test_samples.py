@@ -11,10 +11,11 @@ from toys import toy_data
 
 import unseen
 from unseen.cli import main
-from unseen.deep.training.rebuild import reopen, stored_plan
-from unseen.deep.training.run import run
+from unseen.deep.training.rebuild import reopen
 from unseen.report.comparison import summarize
+from unseen.runs.plan import Plan
 from unseen.runs.stored import StoredRun, find_runs
+from unseen.study.run import run
 
 VERSIONS = sorted(Path(__file__).parent.glob("v[0-9]*"))
 every_version = pytest.mark.parametrize("samples", VERSIONS, ids=lambda path: path.name)
@@ -50,7 +51,7 @@ def test_a_run_is_reported_and_reopened_for_analysis(samples):
 def test_an_unfinished_run_continues_from_its_checkpoint(samples, tmp_path):
     stored = StoredRun(shutil.copytree(samples / "unfinished", tmp_path / "run"))
     before = stored.metrics()
-    after = run(sample_data(), stored_plan(stored), stored.folder).metrics()
+    after = run(sample_data(), Plan.of(stored.record), stored.folder).metrics()
     assert after[: len(before)] == before  # timings too, so these steps were not taken again
     assert len(after) > len(before) > 0
 

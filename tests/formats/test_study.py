@@ -7,6 +7,7 @@ the release gave for each run, the unfinished and unbegun ones included. Never r
 import csv
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +16,13 @@ from release.interface import printed
 from toys import toy_arrays, toy_folder
 
 import unseen
-from unseen.presets import quick
-from unseen.presets.preset import Preset
 
 STUDY = Path(__file__).parent / "v1" / "study"
 EXPECTED = json.loads((STUDY / "expected.json").read_text())
 TINY = {"backbone": "tiny-vit", "image_size": 16}
 ARGUMENTS = {
     "auto": TINY,
-    "lda": {**TINY, "method": "lda", "settings": {"lda.copies": 200, "lda.copies_share": 0.5}},
+    "lda": {**TINY, "method": "lda", "settings": {"copies": 200, "copies_share": 0.5}},
 }
 SEARCH = (
     "search images --out search --methods coral --holdout d2 --trials 1 --preset quick "
@@ -31,7 +30,7 @@ SEARCH = (
     "--set eval_every=25"
 )
 ROUNDING = 0.01
-"""In a probability. Processors round differently, which can tip a value of the 8-bit pass."""
+"""In a probability. The release predicted in float32, and models now predict in 8 bits."""
 ONE_IMAGE = 1.01 / 24
 
 
@@ -43,19 +42,18 @@ def study(tmp_path, monkeypatch):
 
 
 def probabilities(model):
-    """For blends of two classes, which no model is sure of. In float32, as 0.1.0 predicted."""
+    """For blends of two classes, which no model is sure of."""
     images = toy_arrays(per_class=1, seed=1)[0].astype(float)
     blends = ((images + np.roll(images, 1, axis=0)) / 2).astype(np.uint8)
-    loaded = unseen.load_model(model)
-    loaded.frozen = getattr(loaded.frozen, "encoder", loaded.frozen)
-    return loaded.probabilities(list(blends[:6]))
+    return unseen.load_model(model).probabilities(list(blends[:6]))
 
 
 def assert_as_released(run, name):
-    expected, config, result = EXPECTED[name], run.config, run.result
-    assert {key: config["settings"][key] for key in expected["settings"]} == expected["settings"]
+    expected, record, result = EXPECTED[name], run.record, run.result
+    settings = json.loads(json.dumps(asdict(record.settings)))
+    assert {key: settings[key] for key in expected["settings"]} == expected["settings"]
     for method, options in expected["options"].items():
-        assert {key: config["options"][method][key] for key in options} == options
+        assert {key: (settings | record.options[method])[key] for key in options} == options
     if expected["chosen"]:
         assert list(result["choice"]["candidates"]) == expected["candidates"]
         assert result["choice"]["chosen"] == expected["chosen"]
@@ -77,7 +75,7 @@ def rows(path):
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_a_model_predicts_without_its_backbones_folder(name, tmp_path):
     model = shutil.copytree(STUDY / name, tmp_path / name)
-    np.testing.assert_allclose(probabilities(model), EXPECTED[name]["probabilities"], atol=2e-4)
+    np.testing.assert_allclose(probabilities(model), EXPECTED[name]["probabilities"], atol=ROUNDING)
 
 
 @pytest.mark.parametrize("name", ARGUMENTS)
@@ -104,7 +102,7 @@ def test_half_a_comparison_is_reported(study):
         assert [method, f"{100 * accuracy:.1f}"] in [line.split()[:2] for line in lines]
 
 
-def test_a_comparison_continues_with_the_releases_methods_settings_and_candidates(study):
+def test_a_comparison_continues_with_the_releases_methods_settings_and_checkpoints(study):
     """Without d0, erm and poem had finished and dir-linear had begun. No `auto` run had."""
     finished = ("comparison/runs/erm.d0.*/*.safetensors", "comparison/runs/poem.d0.*/result.json")
     before = contents(*finished)
@@ -116,26 +114,22 @@ def test_a_comparison_continues_with_the_releases_methods_settings_and_candidate
     runs = {f"comparison/{r.config['method']}.{r.config['holdout'][0]}": r for r in comparison.runs}
     assert set(runs) == {name for name in EXPECTED if name.startswith("comparison/")}
     for name, run in runs.items():
-        assert_as_released(run, name)
+        if run.record.is_auto:  # today's head, on the features that the comparison began with
+            assert run.record.settings.pooling == "own+mean"
+        else:
+            assert_as_released(run, name)
     assert contents(*finished) == before
     # Timings too, so these steps were not taken again.
     assert runs["comparison/dir-linear.d0"].metrics()[: len(begun)] == list(map(json.loads, begun))
     assert len(rows("comparison/results.csv")) == 8
 
 
-def test_only_new_work_takes_a_presets_newer_defaults(study, monkeypatch):
-    today = quick.PRESET
-    changed = {**today.defaults(None, []), "steps": 20, "weight_decay": 0.5}
-    newer = Preset(lambda *_: changed, methods=("swad",), earlier=(*today.earlier, today))
-    monkeypatch.setattr(quick, "PRESET", newer)
-    arguments = {"holdout": ["d1"], "seeds": 1, **TINY}
-
-    continued = unseen.compare("images", methods=["erm"], out="comparison", **arguments)
+def test_only_new_work_takes_a_presets_newer_defaults(study):
+    arguments = {"methods": "erm", "holdout": ["d1"], "seeds": 1, **TINY}
+    continued = unseen.compare("images", out="comparison", **arguments)
     (fresh,) = unseen.compare("images", out="fresh", **arguments).runs
-
     (run,) = (run for run in continued.runs if run.record.holdout == ("d1",))
-    assert_as_released(run, "comparison/erm.d1")
-    assert (fresh.record.method, fresh.record.settings.weight_decay) == ("swad", 0.5)
+    assert (run.record.settings.weight_decay, fresh.record.settings.weight_decay) == (0.03, 1)
 
 
 def test_a_search_is_reported_and_extended(study):

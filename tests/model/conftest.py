@@ -3,7 +3,7 @@ from toys import toy_folder, toy_plan
 
 from unseen.cli import main
 from unseen.data.load import load_data
-from unseen.deep.training.run import run
+from unseen.study.run import run
 
 
 @pytest.fixture(scope="session")

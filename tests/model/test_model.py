@@ -2,8 +2,7 @@ import stat
 
 from toys import toy_data, toy_plan
 
-from unseen.deep.training.run import run
-from unseen.model.model import BACKBONE_FILE
+from unseen.study.run import run
 
 
 def test_runs_share_their_frozen_backbone_unless_one_was_made_read_only(tmp_path, monkeypatch):
@@ -12,7 +11,7 @@ def test_runs_share_their_frozen_backbone_unless_one_was_made_read_only(tmp_path
 
     def backbone_of(name):
         plan = toy_plan("erm", data, preset="quick", steps=1)
-        return run(data, plan, tmp_path / name).folder / BACKBONE_FILE
+        return next(run(data, plan, tmp_path / name).folder.glob("encoder-*"))
 
     first = backbone_of("first")
     assert backbone_of("second").samefile(first)

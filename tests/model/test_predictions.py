@@ -8,16 +8,14 @@ import pytest
 from PIL import Image
 
 from unseen import load_model
-from unseen.model import predictions
 
 
 def table(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def test_every_image_gets_its_label_and_probabilities(trained, command, monkeypatch):
+def test_every_image_gets_its_label_and_probabilities(trained, command):
     images, model = trained
-    monkeypatch.setattr(predictions, "_FILES_AT_ONCE", 25)
     status, text = command("predict", model, images / "d0", "--probabilities")
     rows = table(text)
     assert status == 0 and text.startswith("path,label,confidence,")
@@ -68,11 +66,15 @@ def test_nothing_to_predict_is_refused(trained, command, tmp_path, name):
 
 
 def test_a_model_that_reads_its_batch_gets_mixed_batches(trained):
-    model = load_model(trained[1])
-    model.network.uses_other_images = True
-    first, second = model.batches(64)
-    assert sorted(first + second) == list(range(64))
-    assert 8 < sum(position < 32 for position in first) < 24
+    model, batches = load_model(trained[1]).model, []
+    model.head.uses_other_images = True
+    model.head.register_forward_pre_hook(lambda _, given: batches.append(given[0].mean((1, 2, 3))))
+    model.probabilities(
+        np.zeros((64, 16, 16, 3), np.uint8) + np.arange(64, dtype=np.uint8).reshape(-1, 1, 1, 1)
+    )
+    first, second = (np.rint(255 * batch.numpy()) for batch in batches)
+    assert sorted([*first, *second]) == list(range(64))
+    assert 8 < np.sum(first < 32) < 24
 
 
 def test_one_image_in_any_form_gets_one_label(trained):

@@ -14,7 +14,7 @@ from release.interface import printed
 from toys import SIDE, TOY, toy_arrays, toy_folder
 
 import unseen
-from unseen.deep.core import Group, Need, Phase, Term, option
+from unseen.core import Group, Need, Phase, Term, option
 
 SETTINGS = json.loads(Path(__file__).with_name("0.1.0.json").read_text())["settings"]["names"]
 SMALL = {"preset": "scratch", "settings": TOY}
@@ -232,9 +232,9 @@ def test_a_method_from_outside_has_every_hook_called_with_what_it_was_given(imag
 
 
 def test_what_the_examples_import_and_call(tmp_path):
-    from unseen.deep.analysis.alignment import alignment
-    from unseen.deep.analysis.features import features_of
-    from unseen.deep.methods.translators import Dir
+    from unseen.analysis.alignment import alignment
+    from unseen.analysis.features import features_of
+    from unseen.methods.translators import Dir
 
     class DirMirror(Dir):
         """Mirrors."""
@@ -251,7 +251,7 @@ def test_what_the_examples_import_and_call(tmp_path):
     unseen.register(DirMirror)
     run = unseen.train(data, method="poem+dir-mirror", out=tmp_path / "run", **SMALL)
     accuracy = features_of(run, data, device="auto").accuracy
-    assert (tmp_path / "run/translations.png").is_file()
+    assert (tmp_path / "run.pictures/translations.png").is_file()
     assert all(0 <= accuracy[name] <= 1 for name in ("class", "domain", "factor:colour"))
 
     # Two domains hold the same points under opposite labels.

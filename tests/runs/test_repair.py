@@ -9,7 +9,6 @@ from PIL import Image
 
 import unseen
 from unseen.domainbed.report import read_findings
-from unseen.model.export import export_onnx
 from unseen.support.errors import UserError
 
 SMALL = {"preset": "scratch", "image_size": 16, "steps": 1}
@@ -87,9 +86,3 @@ def test_the_next_command_follows_data_that_has_moved(made, out, tmp_path):
 def test_seeds_have_a_limit(made, tmp_path):
     with pytest.raises(UserError, match="at most 1,000"):
         unseen.compare(made[0] / "data", out=tmp_path, seeds=10**8)
-
-
-def test_an_export_replaces_no_one_else_s_network(out):
-    (out / "mine.onnx").write_bytes(b"another network")
-    with pytest.raises(UserError, match="not written by unseen"):
-        export_onnx(unseen.load_model(out / RUN), out / "mine.onnx")

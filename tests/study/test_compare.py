@@ -1,11 +1,13 @@
 import csv
 import json
 
+import numpy as np
 import pytest
-from toys import TOY, toy_arrays, toy_data
+from toys import FROZEN, SIDE, TOY, toy_arrays, toy_data
 
 import unseen
-from unseen.runs.folds import folds_of
+from unseen.study import run as running
+from unseen.study.folds import folds_of
 from unseen.support.errors import UserError
 
 
@@ -100,3 +102,47 @@ def test_a_fold_that_cannot_work_is_named_with_the_way_out(tmp_path):
     images, labels, domains = (part[:24] for part in toy_arrays(domains=2, classes=2))
     with pytest.raises(UserError, match=r"without d0 hold only the class 'c0'.*--holdout"):
         compare(unseen.load_data(images, labels=labels, domains=domains), tmp_path)
+
+
+def on_frozen_features(data, out, methods, **arguments):
+    settings = {"image_size": SIDE, "steps": 5, **FROZEN}
+    return unseen.compare(
+        data, out=out, methods=methods, holdout="d0", seeds=1, **settings | arguments
+    )
+
+
+def test_heads_give_up_the_validation_images_once_a_network_is_compared_with_them(tmp_path):
+    data = toy_data()
+
+    def head_of(comparison):
+        (run,) = (run for run in comparison.runs if run.record.is_auto)
+        return unseen.load_model(run).model.head.weight
+
+    alone = head_of(on_frozen_features(data, tmp_path / "extended", "auto"))
+    extended = head_of(on_frozen_features(data, tmp_path / "extended", "erm"))
+    together = head_of(on_frozen_features(data, tmp_path / "together", "auto,erm"))
+    settings = {"image_size": SIDE, "refit": False, **FROZEN}
+    expected = unseen.load_model(unseen.train(data, holdout="d0", settings=settings)).model.head
+    np.testing.assert_array_equal([extended, together], [expected.weight] * 2)
+    assert not np.allclose(alone, together)
+
+
+@pytest.mark.parametrize("method", ["auto", "erm"])
+def test_another_threshold_needs_no_new_runs_and_equals_a_fresh_comparison(
+    method, tmp_path, monkeypatch
+):
+    images, labels, domains = toy_arrays(classes=2, per_class=40)
+    labels[::5] = labels[::-5]  # so that the threshold matters
+    data = unseen.load_data(images, labels=labels, domains=domains)
+    point = {"positive": "c1", "sensitivity": 0.97, "max_error": 0.3}
+    (fresh,) = on_frozen_features(data, tmp_path / "fresh", method, **point).runs
+    before = on_frozen_features(data, tmp_path / "moved", method).runs[0].heldout()
+    monkeypatch.setattr(running, "explained", lambda: pytest.fail("a run began"))
+    (moved,) = on_frozen_features(data, tmp_path / "moved", method, **point).runs
+    assert moved.heldout().predicted.sum() > before.predicted.sum()
+    for name in ("predicted", "refer"):
+        np.testing.assert_array_equal(*(getattr(run.heldout(), name) for run in (fresh, moved)))
+    assert moved.outcome.domains == fresh.outcome.domains
+    held_out = unseen.load_model(moved).classify(images[:80])
+    assert held_out.label.tolist() == [f"c{code}" for code in moved.heldout().predicted]
+    assert held_out.refer.tolist() == moved.heldout().refer.tolist()

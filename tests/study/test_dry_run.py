@@ -25,19 +25,25 @@ def printed(tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("arguments", "summary"),
     [
-        (["compare", "--methods=erm,erm[lr=0.1]"], "6 runs, 6 to train. One worker"),
-        (["train", "--method=coral"], "1 run, 1 to train. One worker"),
-        (["search", "--configurations=2", "--trials=2"], "4 runs, 4 to train. One worker"),
+        (
+            ["compare", "--methods=erm,erm[lr=0.1]"],
+            r"erm +3 +3 .*MB\nerm\[lr=0.1\] +3 +3 .*6 runs, 6 to",
+        ),
+        (["train", "--method=coral"], r"coral +1 +1 .*1 run, 1 to train. One worker"),
+        (
+            ["search", "--configurations=2", "--trials=2"],
+            r"erm +4 +4 .*4 runs, 4 to train. One worker",
+        ),
     ],
 )
-def test_a_dry_run_lists_the_runs_and_writes_nothing(printed, arguments, summary):
+def test_a_dry_run_sums_up_each_method_and_writes_nothing(printed, arguments, summary):
     listed = printed(*arguments, "--dry-run")
-    assert summary in listed and len(re.findall(r" d0 .* new$", listed, re.M)) == int(summary[0])
+    assert re.search(summary, listed, re.S)
     assert not Path("out").exists()
 
 
 def test_a_dry_run_tells_what_is_done_already(printed):
     printed("compare", "--methods=erm", "--seeds=1")
     listed = printed("compare", "--methods=erm", "--seeds=2", "--dry-run")
-    assert re.findall(r"seed(\d) .* (\w+)$", listed, re.M) == [("0", "done"), ("1", "new")]
+    assert re.search(r"erm +2 +1 ", listed)
     assert "2 runs, 1 to train" in listed

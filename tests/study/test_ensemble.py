@@ -3,9 +3,9 @@ import pytest
 import torch
 from toys import toy_data, toy_plan
 
-from unseen.deep.training.run import run
-from unseen.model.model import load_model
+from unseen import load_model
 from unseen.study.ensemble import score_ensembles
+from unseen.study.run import run
 from unseen.support.errors import UserError
 
 
@@ -16,7 +16,7 @@ def test_an_ensemble_averages_the_logits_of_runs_with_different_splits(tmp_path)
     rows = np.flatnonzero(data.domain.codes == 1)
     pixels = torch.tensor(np.stack([data.images[row] for row in rows])).permute(0, 3, 1, 2) / 255
     with torch.no_grad():
-        logits = torch.stack([load_model(stored.folder).network(pixels) for stored in runs]).numpy()
+        logits = torch.stack([load_model(stored.folder).head(pixels)[1] for stored in runs]).numpy()
     labels = data.label.codes[rows]
 
     (score,) = score_ensembles([tmp_path], data)

@@ -11,15 +11,14 @@ from toys import FROZEN, SIDE, toy_data, toy_plan
 
 import unseen
 from unseen.data.splits import sample_of, split
-from unseen.deep.features.cached import uncached
-from unseen.deep.features.pace import Pace
-from unseen.deep.training.build import build
-from unseen.deep.training.rehearsal import Cost
+from unseen.encoders.cache import uncached
+from unseen.encoders.pace import Pace
+from unseen.runs.cost import Cost
 from unseen.study import time_estimate
 from unseen.study.auto.shortlist import Shortlist
+from unseen.study.frozen import encoder_for
 from unseen.support.deadline import Deadline, deadline_of
 from unseen.support.errors import UserError
-from unseen.support.progress import CutShort, progress, sampled
 
 DATA = toy_data(domains=2, classes=2, per_class=50)
 QUICK = {"methods": "auto", "settings": {**FROZEN, "image_size": SIDE}}
@@ -28,19 +27,16 @@ QUICK = {"methods": "auto", "settings": {**FROZEN, "image_size": SIDE}}
 @pytest.fixture(autouse=True)
 def machine(monkeypatch, tmp_path):
     """A second for each image's features, for each head, and for ten steps."""
-
-    def rehearse(data, plan):
-        return Cost(start=1, finish=0) if plan.closed_form else Cost(0, 0, step=0.1)
-
     monkeypatch.setenv("UNSEEN_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(time_estimate, "pace", lambda *_: Pace(0, 1))
-    monkeypatch.setattr(time_estimate, "rehearse", rehearse)
+    monkeypatch.setattr(time_estimate, "_time_a_head", lambda *_: Cost(start=1, finish=0))
+    monkeypatch.setattr(time_estimate, "_time_a_run", lambda *_: Cost(0, 0, step=0.1))
     monkeypatch.setattr(Deadline, "seconds_left", property(lambda self: self.seconds))
 
 
 def computed():
-    built = build(DATA, toy_plan("anchored", DATA, preset="quick"), stand_in=True)
-    return len(DATA) - uncached(DATA.digests, built.backbone)
+    encoder = encoder_for(toy_plan("anchored", DATA, preset="quick").settings)
+    return len(DATA) - uncached(DATA.digests, encoder)
 
 
 def test_a_tight_limit_gives_up_images_says_so_and_is_kept_by_a_continued_run(tmp_path):
@@ -83,15 +79,6 @@ def test_the_forecast_counts_the_very_images_that_are_then_computed(tmp_path, mo
     unseen.train(DATA, out=tmp_path / "out", method="anchored", settings=plan.overrides)
     assert time_estimate.passes_for(DATA, [Shortlist(plan)]).images == 0
     assert computed() == 40
-
-
-def test_long_work_is_cut_short_and_extrapolated(monkeypatch):
-    clock = iter(range(100))
-    monkeypatch.setattr("unseen.support.progress.time.monotonic", lambda: next(clock))
-    with pytest.raises(CutShort) as cut, sampled(3), progress("work", 50) as advance:
-        for _ in range(50):
-            advance(1)
-    assert cut.value.seconds_left == 46
 
 
 @given(st.integers(2, 120), st.sampled_from(["stratified", "domainbed", "tenth", "all"]))

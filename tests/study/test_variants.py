@@ -3,7 +3,7 @@ from toys import TOY, toy_data
 
 import unseen
 from unseen.learners.variants import parse_variant
-from unseen.runs.argument_checks import check_arguments, listed_recipes
+from unseen.study.argument_checks import check_arguments, listed_recipes
 from unseen.support.errors import UserError
 
 
