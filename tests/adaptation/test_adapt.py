@@ -7,10 +7,10 @@ import numpy as np
 import onnxruntime
 import pytest
 from PIL import Image
+from site_toys import new_site
 from toys import FROZEN, SIDE, TOY, toy_arrays, toy_data
 
 import unseen
-from unseen.cli import main
 from unseen.model.adaptation.outcome import Adaptation
 from unseen.model.export import export_onnx
 from unseen.model.folder import open_model
@@ -22,15 +22,6 @@ from unseen.support.files import write_csv
 FORMATS = Path(__file__).parents[1] / "formats"
 CHECKERED = (np.indices((12, SIDE, SIDE, 3)).sum(0) % 2 * 200).astype(np.uint8)
 CHECKERED += np.random.default_rng(0).integers(0, 50, CHECKERED.shape, np.uint8)
-
-
-def new_site(per_class, seed=1, classes=3, side=SIDE, glare=True):
-    """Glare where the first class has its bar, which makes every image look like that class."""
-    images, labels, _ = toy_arrays(1, classes, per_class, side, seed)
-    if glare:
-        images = (images * 0.45).astype(np.uint8)
-        images[:, : side // classes] += 130
-    return images, labels
 
 
 def labelled(per_class, only=None, **shape):
@@ -74,12 +65,13 @@ def test_the_site_becomes_familiar_and_other_images_do_not(first, tmp_path):
     assert unfamiliar(adapted, CHECKERED) == 1 and adapted.record.unlabelled == 0
 
 
-def test_foreign_images_are_refused_with_or_without_labels(first, tmp_path):
-    with_labels = unseen.load_data(CHECKERED, labels=["c0", "c1", "c2"] * 4)
-    for arguments in ({"unlabelled": CHECKERED}, {"data": with_labels}):
-        with pytest.raises(UserError, match="another kind of image"):
-            unseen.adapt(first, out=tmp_path / "new", **arguments)
+def test_foreign_images_are_refused_without_labels_and_stay_referred_with_them(first, tmp_path):
+    with pytest.raises(UserError, match="another kind of image"):
+        unseen.adapt(first, unlabelled=CHECKERED, out=tmp_path / "new")
     assert not any(tmp_path.iterdir())
+    adapted = unseen.adapt(first, CHECKERED, labels=["c0", "c1", "c2"] * 4, out=tmp_path / "new")
+    assert "another kind" in adapted.record.warnings[-1]
+    assert open_model(adapted).classify(CHECKERED).refer.all()
 
 
 def test_the_folder_names_no_file_or_patient_and_holds_no_image_s_features(first, tmp_path):
@@ -150,17 +142,37 @@ def test_unlabelled_images_help_at_a_shifted_site_and_change_nothing_at_a_source
     np.testing.assert_allclose(then, now, atol=1e-4)
 
 
-def test_adapting_an_adapted_model_starts_again_from_the_first(first, tmp_path):
-    images, labels = new_site(8, seed=3)
-    more = unseen.load_data([*images, *(255 - images[:8])], labels=[*labels, *["new"] * 8])
-    earlier = unseen.adapt(first, more, out=tmp_path / "earlier")
-    twice = unseen.adapt(earlier, labelled(8), out=tmp_path / "twice")
-    once = unseen.adapt(first, labelled(8), out=tmp_path / "once")
-    assert "Give all of the site's images" in twice.record.warnings[0]
-    assert twice.record.labelled == once.record.labelled == {"c0": 8, "c1": 8, "c2": 8}
-    then, now = (open_model(each).probabilities(images) for each in (once, twice))
-    np.testing.assert_allclose(then, now, atol=1e-5)
-    assert unseen.evaluate(twice, more)["trained_on"] == 32
+@pytest.fixture(scope="module")
+def earlier(first, tmp_path_factory):
+    return unseen.adapt(first, labelled(8), out=tmp_path_factory.mktemp("earlier"))
+
+
+def assert_same_answers(*models):
+    one, other = (open_model(each).probabilities(new_site(4, seed=9)[0]) for each in models)
+    np.testing.assert_allclose(one, other, atol=1e-5)
+
+
+def test_further_images_of_the_site_lose_none_of_the_earlier_labels(first, earlier, tmp_path):
+    few = labelled(6, ["c1"], seed=4)
+    assert accuracy(unseen.adapt(first, few, out=tmp_path / "alone")) < 0.8
+    more = unseen.adapt(earlier, few, out=tmp_path / "more")
+    assert accuracy(more) > 0.9 and len(open_model(more).adapted_with) == 30
+    scans = unseen.adapt(earlier, unlabelled=new_site(8, seed=5)[0], out=tmp_path / "scans")
+    assert_same_answers(earlier, scans)
+
+
+def test_all_labels_given_again_or_another_site_start_from_the_first(first, earlier, tmp_path):
+    again = unseen.adapt(earlier, labelled(8), out=tmp_path / "again")
+    assert_same_answers(earlier, again)
+    assert not again.record.warnings
+    images, labels = new_site(8, seed=3, glare=False)
+    once, twice = (
+        unseen.adapt(model, images // 2, labels=labels, out=tmp_path / name)
+        for name, model in {"once": first, "twice": earlier}.items()
+    )
+    assert_same_answers(once, twice)
+    assert "set aside" in twice.record.warnings[0]
+    assert unseen.evaluate(twice, labelled(8))["trained_on"] == 24
 
 
 def test_the_operating_point_is_aimed_at_and_printed_with_its_interval(tmp_path):
@@ -227,25 +239,23 @@ def test_no_folder_is_overwritten_and_the_same_request_is_answered_again(first, 
     assert contents(tmp_path) == before
 
 
-def test_the_command_takes_labelled_and_unlabelled_folders(first, tmp_path, capsys):
+def test_the_command_takes_labelled_and_unlabelled_folders(first, tmp_path, command):
     for number, (image, label) in enumerate(zip(*new_site(10, glare=False), strict=True)):
         folder = tmp_path / ("more" if number % 2 or label == "c2" else f"site/{label}")
         folder.mkdir(parents=True, exist_ok=True)
         Image.fromarray(image).save(folder / f"{number}.png")
     (tmp_path / "more/broken.png").write_bytes(b"no image")
 
-    def command(out, *arguments):
-        with pytest.raises(SystemExit) as stop:
-            main(["adapt", *map(str, [first, *arguments, "--out", tmp_path / out])])
-        return stop.value.code or 0, capsys.readouterr()
+    def adapt(out, *arguments):
+        return command("adapt", first, *arguments, "--out", tmp_path / out)
 
-    status, printed = command("a", tmp_path / "more", "--unlabelled")
+    status, printed = adapt("a", tmp_path / "more", "--unlabelled")
     assert status == 2 and "broken.png" in printed.err
-    status, printed = command("a", tmp_path / "site", "--also", tmp_path / "more", "--skip-bad")
+    status, printed = adapt("a", tmp_path / "site", "--also", tmp_path / "more", "--skip-bad")
     assert status == 0 and "10 labelled images and 20 unlabelled" in printed.out
     assert "cross-validated" in printed.out
     assert "No image is labelled c2" in (tmp_path / "a/README.md").read_text()
-    _, printed = command("b", tmp_path / "more", "--unlabelled", "--skip-bad", "--json")
+    _, printed = adapt("b", tmp_path / "more", "--unlabelled", "--skip-bad", "--json")
     assert json.loads(printed.out)["unlabelled"] == 20
 
 

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from sklearn import metrics
 from toys import toy_arrays
 
-from unseen import load_data, load_model
-from unseen.model.evaluation import evaluate
-from unseen.model.metrics import calibration_error, score
+from unseen import evaluate, load_data, load_model
+from unseen.model.class_scores import calibration_error, score
 from unseen.runs.stored import StoredRun
 from unseen.stats.metrics import Answers
 from unseen.support.errors import UserError
@@ -58,9 +57,31 @@ def test_the_command_agrees_with_the_stored_score(trained, command):
     assert domains["d2"]["accuracy"] == StoredRun(model).result["domains"]["d2"]["accuracy"]
     assert [one["source"] for one in domains.values()] == [True, True, False]
     status, text = command("evaluate", model, images, "--domain", "d1", "--positive", "c0")
-    assert status == 0 and "worst (d1)" in text and "d0" not in text
+    assert status == 0 and "\nd1 *" in text and "\nd0" not in text
     assert text.startswith("The positive class is 'c0'")
-    assert f"threshold, {1 - found['threshold']:.3f}" in text
+
+
+def test_no_class_is_positive_until_one_is_named(trained):
+    images, labels, _ = toy_arrays(1, classes=2, per_class=10, seed=3)
+    labels[:5] = ["c1"] * 5
+    plain = evaluate(trained[1], images, labels=labels)
+    assert (plain["positive"], plain["sensitivity"], plain["threshold"]) == (None, None, None)
+    recalls = {name: each["recall"] for name, each in plain["classes"].items()}
+    assert recalls == pytest.approx({"c0": 1, "c1": 10 / 15}) and "ensitivity" not in str(plain)
+    named = evaluate(trained[1], images, labels=labels, positive="c0")
+    assert (named["sensitivity"], named["specificity"]) == (recalls["c0"], recalls["c1"])
+    with pytest.raises(UserError, match="--positive"):
+        evaluate(trained[1], images, labels=labels, sensitivity=0.9)
+
+
+def test_referral_is_reported_as_classify_gives_it(trained):
+    images, labels, _ = toy_arrays(1, classes=2, per_class=10, seed=3)
+    images[:4], labels[-3:] = images[:4] // 2 + images[-4:] // 2, ["c0"] * 3
+    model = load_model(trained[1])
+    found, answers = evaluate(model, images, labels=labels), model.classify(images)
+    assert 0 < found["referred"] == pytest.approx(answers.refer.mean())
+    wrong = (answers.label != labels)[~answers.refer]
+    assert 0 < found["error_among_answers"] == pytest.approx(wrong.mean())
 
 
 def test_classes_match_by_name_and_unknown_ones_count_as_mistakes(trained):
@@ -72,7 +93,7 @@ def test_classes_match_by_name_and_unknown_ones_count_as_mistakes(trained):
     assert found["unknown_classes"] == {"Another": 8}
     assert found["confusion"] == [[8, 0], [0, 16], [8, 0]]
     assert (found["worst"]["domain"], found["worst"]["accuracy"]) == ("d1", 0.5)
-    with pytest.raises(UserError, match="matched by name"):
+    with pytest.raises(UserError, match="rename"):
         evaluate(model, load_data(images, labels=["x", "y"] * 16, domains=domains))
 
 

@@ -52,6 +52,11 @@ def _parsed(text: str, classes: Sequence[str], positive: int | None) -> Requirem
             f"--require takes METRIC=X, such as accuracy=0.9, not {text!r}. X lies between 0 and "
             "1, since no number of labels can show that a model is never wrong."
         )
+    name, sign = name.rstrip("<> "), name[-1]
+    is_error = _BY_SPELLING.get(header_key(name)) == ERROR
+    if sign == ("<", ">")[is_error]:
+        side = "at most" if is_error else "at least"
+        raise UserError(f"--require {name}={number} asks for {side} that. Leave out the {sign}.")
     if recall := _RECALL.fullmatch(name):
         wanted = next(filter(None, recall.groups()))
         if (code := match_classes(classes, [wanted])[0]) is None:
