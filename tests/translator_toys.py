@@ -22,6 +22,7 @@ def sources_of(inputs, labels, domains, folder=None, warn=None, key="toy"):
         seed=0,
         device=CPU,
         folder=folder,
+        pictures=folder,
         warn=warn,
     )
 

@@ -11,10 +11,13 @@ from unseen.deep.analysis import figures
 from unseen.deep.analysis.analyze import analyze
 from unseen.deep.analysis.baselines import baseline_features
 from unseen.deep.analysis.features import features_of
-from unseen.deep.training.rebuild import stored_data
-from unseen.deep.training.run import run
-from unseen.runs.plan import make_plan
+from unseen.deep.training.outputs import outputs_of
+from unseen.deep.training.rebuild import reopen
+from unseen.model.folder import open_model
 from unseen.runs.stored import find_runs
+from unseen.runs.stored_data import stored_data
+from unseen.study.planning import make_plan
+from unseen.study.run import run
 from unseen.support.errors import UserError
 
 
@@ -45,7 +48,7 @@ def test_baselines_score_the_runs_own_images_and_train_once(tmp_path, recipe, se
     baseline = baseline_features(stored, data, own, "cpu")
     assert np.array_equal(own.scored_labels, baseline.scored_labels)
     assert baseline.scored["domain"].shape == own.scored["class"].shape
-    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("baselines/*/model.*")}
+    written = {path: path.stat().st_mtime_ns for path in tmp_path.glob("baselines/*/model.json")}
     baseline_features(stored, data, own, "cpu")
     assert [path.stat().st_mtime_ns for path in written] == list(written.values())
     assert len(written) == 2
@@ -80,7 +83,10 @@ def test_what_cannot_be_analysed_is_refused(tmp_path):
 def test_lda_without_validation_images_is_analysed_beside_baselines_that_train(tmp_path):
     data = toy_data(per_class=3)
     overrides = {**FROZEN, "image_size": SIDE, "split": "all"}
-    run(data, make_plan(data, "lda", overrides=overrides), tmp_path)
+    stored = run(data, make_plan(data, "lda", overrides=overrides), tmp_path)
+    training, rows = reopen(stored, data, "cpu"), np.arange(len(data))
+    logits = open_model(tmp_path).read_data(data, rows).logits
+    np.testing.assert_allclose(outputs_of(training, rows)[1], logits, atol=1e-3 * logits.std())
     assert analyze(tmp_path, data, device="cpu")["scored_on"] == "training"
     usual = make_plan(data, "erm", overrides=overrides).settings.steps
     baselines = find_runs([tmp_path / "baselines"])

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from toys import make_trainer, toy_data, toy_plan
+from toys import make_trainer, take_all_steps, toy_data, toy_plan
 
 import unseen.deep.training
 from unseen import Method, register
@@ -52,8 +52,8 @@ def test_terms_add_up_from_one_forward_pass():
 
 def test_the_order_of_names_does_not_matter():
     one, other = make_trainer("poem+dann"), make_trainer("dann+poem")
-    one.fit()
-    other.fit()
+    take_all_steps(one)
+    take_all_steps(other)
     torch.testing.assert_close(one.network.state_dict(), other.network.state_dict(), rtol=0, atol=0)
 
 

@@ -21,7 +21,7 @@ from unseen.support.errors import UserError
 SHARED = [
     name
     for name in method_names()
-    if method_class(name).__module__.startswith("unseen.")
+    if method_class(name).__module__.startswith("unseen.deep.")
     and Need.ONE_PROCESS not in method_class(name).needs
 ]
 # Nine images a step, which two processes cannot share evenly.
@@ -55,11 +55,11 @@ def trained(tmp_path_factory):
         for name in names:
             frozen = Need.FEATURES in method_class(name).needs
             own = {"preset": "quick"} if frozen else {"augment": "shift"}
-            built = fitted(name, data, holdout=["d0"], **settings, **own)
-            if built.team.leads:
-                assert built.team.size == (2 if folder.name == "two" else 1)
+            training = fitted(name, data, holdout=["d0"], **settings, **own)
+            if training.trainer.team.leads:
+                assert training.trainer.team.size == (2 if folder.name == "two" else 1)
                 folder.mkdir(exist_ok=True)
-                torch.save(built.network.state_dict(), folder / name)
+                torch.save(training.network.state_dict(), folder / name)
 
     commands = launch(root, partial(train_all, root / "two"), UNSEEN_CACHE=str(root / "cache"))
     commands.append(Command(root / "log", partial(train_all, root / "one")))

@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 import simulated_device
 import torch
-from toys import make_trainer, toy_data, toy_plan
+from toys import make_trainer, take_all_steps, toy_data, toy_plan
 
 import unseen
 from unseen.deep.core import Need
 from unseen.deep.tensor_files import load_state, save_state
 from unseen.deep.training.build import build
 from unseen.deep.training.fit import fit
-from unseen.deep.training.run import run
 from unseen.learners.registry import method_class, method_names
+from unseen.study.run import run
 
 DATA = toy_data()
-BUILT_IN = [name for name in method_names() if method_class(name).__module__.startswith("unseen.")]
+BUILT_IN = [name for name in method_names() if "unseen.deep." in method_class(name).__module__]
 VARIANTS = [
     ("poem", {"poem.decorrelation": 1}),
     ("dir-color", {"dir-color.extrapolate": 1, "dir-color.classify": True, "augment": "strong"}),
@@ -30,11 +30,11 @@ def weights_of(network):
 
 
 def change_in_training(name, **settings):
-    built = build(DATA, toy_plan(name, DATA, **settings))
-    before = weights_of(built.network)
-    fit(built, name)
-    assert {weight.device.type for weight in built.network.parameters()} == {settings["device"]}
-    return weights_of(built.network) - before
+    training = build(DATA, toy_plan(name, DATA, **settings))
+    before = weights_of(training.network)
+    fit(training, name)
+    assert {weight.device.type for weight in training.network.parameters()} == {settings["device"]}
+    return weights_of(training.network) - before
 
 
 def assert_alike(one, other, within):
@@ -62,7 +62,7 @@ def test_low_precision_is_used_and_learns(precision, device):
     trainer = make_trainer("poem", device=device, precision=precision, steps=16, eval_every=16)
     maps = trainer.make_step(0).encoded().maps
     assert {value.dtype for value in maps.values()} == {trainer.low_precision}
-    trainer.fit()
+    take_all_steps(trainer)
     first, last = trainer.position.records
     assert last["task"] < first["task"] / 2
 
@@ -80,7 +80,7 @@ def test_a_run_resumes_on_the_device_and_on_the_cpu(recipe, precision, device, t
 
     def continued(where, precision):
         plan = toy_plan(recipe, DATA, device=where, precision=precision, **settings)
-        trainer = build(DATA, plan).learner
+        trainer = build(DATA, plan).trainer
         trainer.restore(load_state(tmp_path / "checkpoint"))
         assert list(trainer.steps()) == [3, 4, 5]
         return weights_of(trainer.network) - halfway

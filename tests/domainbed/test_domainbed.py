@@ -8,7 +8,7 @@ from toys import toy_folder
 from unseen.cli import main
 from unseen.domainbed.hparams import translate
 from unseen.domainbed.launch import recipe_of, shared_algorithms, sweep_args
-from unseen.presets import preset_named
+from unseen.presets import domainbed
 
 SMALL = json.dumps({"backbone": "small-cnn", "image_size": 16, "batch_size": 4, "mmd_gamma": 0.5})
 
@@ -40,6 +40,7 @@ def test_train_writes_the_records_that_the_collector_needs(unseen, tmp_path):
     last = records[-1]
     assert all(0 <= last[f"env{i}_{part}_acc"] <= 1 for i in range(4) for part in ("in", "out"))
     args = {"dataset": "PACS", "algorithm": "CORAL", "test_envs": [3, 1], "trial_seed": 1}
+    args |= {"output_dir": "train_output", "data_dir": "data"}
     assert args.items() <= last["args"].items() and last["epoch"] == 1.5
     config = json.loads((out / "config.json").read_text())
     assert config["holdout"] == ["d1", "d3"] and config["options"]["coral"]["weight"] == 0.5
@@ -71,30 +72,21 @@ def test_a_sweep_is_reported_alike_from_its_records_alone(unseen, tmp_path):
     assert status == 2 and "would be lost" in message
 
 
-def test_a_sweep_continues_with_the_edition_that_it_began_with(unseen, tmp_path):
-    sweep = (
-        "domainbed sweep launch --data_dir data --output_dir sweep --datasets PACS --algorithms "
-        f"ERM --n_hparams 1 --n_trials 1 --steps 1 --single_test_envs --hparams '{SMALL}' "
-        "--skip_confirmation --command_launcher"
-    )
-    first = unseen(f"{sweep} dummy")[1].splitlines()[0].removeprefix("unseen ")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("unseen.presets.domainbed.PRESET", preset_named("domainbed", 1))
-        assert unseen(first)[0] == 0
-    assert unseen(first)[0] == unseen(f"{sweep} local")[0] == 0
-    used = [
-        json.loads(path.read_text())["settings"] for path in tmp_path.glob("sweep/*/config.json")
-    ]
-    assert [(each["edition"], each["precision"]) for each in used] == [(1, "auto")] * 4
-
-
-def test_a_sweep_finds_its_data_without_data_dir(unseen, tmp_path, monkeypatch):
+def test_a_sweep_finds_its_data_and_goes_on_with_the_defaults_that_it_began_with(
+    unseen, tmp_path, monkeypatch
+):
     monkeypatch.setenv("UNSEEN_DATA", "data")
-    status, _ = unseen(
+    sweep = (
         "domainbed sweep launch --output_dir sweep --datasets PACS --algorithms ERM --n_hparams 1 "
         f"--n_trials 1 --steps 1 --single_test_envs --hparams '{SMALL}' --skip_confirmation"
     )
-    assert status == 0 and len(list((tmp_path / "sweep").glob("*/done"))) == 4
+    first = unseen(f"{sweep} --command_launcher dummy")[1].splitlines()[0].removeprefix("unseen ")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(domainbed._PHOTOGRAPHS, "lr", 0.25)
+        assert unseen(first)[0] == 0
+    assert unseen(first)[0] == unseen(sweep)[0] == 0
+    used = [json.loads(path.read_text()) for path in tmp_path.glob("sweep/*/config.json")]
+    assert [each["settings"]["lr"] for each in used] == [0.25] * 4
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,13 @@ import pytest
 from toys import TOY, toy_data, toy_folder
 
 from unseen.cli import main
+from unseen.data.load import load_data
+from unseen.deep.backbones.load import load_backbone
+from unseen.deep.tensor_files import save_tensors
 from unseen.domainbed.ranges import draw
 from unseen.domainbed.search import Search, search, search_jobs
-from unseen.runs.plan import make_plan
 from unseen.runs.stored import find_runs
+from unseen.study.planning import make_plan
 from unseen.support.errors import UserError
 
 SMALL = Search(["erm"], configurations=2, trials=1, preset="scratch", overrides=TOY)
@@ -76,6 +79,21 @@ def test_averaged_weights_replace_checkpoint_selection(tmp_path):
     (run,) = find_runs([tmp_path])
     (record,) = map(json.loads, (run.folder / "results.jsonl").read_text().splitlines())
     assert record["env0_in_acc"] == run.result["domains"]["d0"]["accuracy"]
+
+
+def test_a_head_is_searched_without_its_validation_images_and_names_no_file(tmp_path):
+    data, weights = load_data(toy_folder(tmp_path / "ward-7")), tmp_path / "ward-7.safetensors"
+    save_tensors(weights, load_backbone("small-cnn", image_size=16).encoder.state_dict())
+    overrides = {"backbone": "small-cnn", "image_size": 16, "weights": str(weights)}
+    wanted = Search(["lda"], configurations=2, trials=1, holdout=["d0"], overrides=overrides)
+    results, failures = search(data, wanted, tmp_path / "out")
+    (sweep,), runs = results.sweeps, find_runs([tmp_path / "out"])
+    assert not failures and not any(run.record.settings.refit for run in runs)
+    assert sweep.data == "ward-7" and "ward-7.safetensors" in next(iter(sweep.rows))[1]
+    (pick,) = sweep.picks(next(iter(sweep.rows)), "training-domain")[0].values()
+    assert pick.validation == pytest.approx(max(run.outcome.source_accuracy for run in runs))
+    held = [path for run in runs for path in run.folder.iterdir()]
+    assert [path.name for path in held if b"ward-7" in path.read_bytes()] == []
 
 
 def test_the_command_fills_all_three_tables_continues_and_suggests_a_run(tmp_path, capsys):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from unseen.domainbed.report import read_findings
+from unseen.api.reporting import read_findings
 from unseen.support.errors import UserError
 
 

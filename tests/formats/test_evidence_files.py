@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from toys import toy_data
 
-from unseen.domainbed.report import read_findings
+from unseen.api.reporting import read_findings
 from unseen.model.folder import stored_rule
 from unseen.model.readout import short_hashes
 from unseen.support.array_files import load_arrays

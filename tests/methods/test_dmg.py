@@ -1,7 +1,7 @@
 import pytest
 import torch
 from mechanisms import added_loss, assert_near, gradient, plain_loss, started
-from toys import make_trainer
+from toys import make_trainer, take_all_steps
 
 from unseen.deep.methods.dmg import soft_overlap
 
@@ -39,5 +39,5 @@ def test_prediction_averages_the_logits_under_each_soft_mask():
 
 def test_it_trains_with_dir():
     trainer = make_trainer("dir-warp+dmg", steps=40)
-    trainer.fit()
+    take_all_steps(trainer)
     assert trainer.validate(0)[0].accuracy > 0.8

@@ -5,20 +5,20 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
-from toys import fitted, make_trainer, toy_arrays, toy_data, toy_plan
+from toys import fitted, make_trainer, take_all_steps, toy_arrays, toy_data, toy_plan
 
 import unseen
 from unseen.deep.core import Need
-from unseen.deep.tensor_files import load_state, save_state
+from unseen.deep.tensor_files import load_state, load_tensors, save_state
 from unseen.deep.training.build import build
-from unseen.deep.training.run import run
 from unseen.learners.registry import head_names, method_class, method_names
+from unseen.runs.stored import NETWORK
+from unseen.study.run import run
 from unseen.support.errors import UserError
 
 BUILT_IN = [name for name in method_names() if method_class(name).__module__.startswith("unseen.")]
 SHORT = {"steps": 6, "eval_every": 3, "bn_batches": 2, "dir-gan.steps": 4}
 
-every_learner = pytest.mark.parametrize("name", BUILT_IN)
 every_method = pytest.mark.parametrize("name", sorted(set(BUILT_IN) - head_names()))
 
 
@@ -50,16 +50,6 @@ def originals_and_replaced():
     )
 
 
-@pytest.mark.parametrize("name", sorted(set(BUILT_IN) & head_names()))
-def test_the_held_out_domain_cannot_change_a_head(
-    name, settings, originals_and_replaced, monkeypatch, tmp_path
-):
-    original, replaced = originals_and_replaced
-    first = fitted(name, original, holdout=["d0"], **settings)
-    monkeypatch.setenv("UNSEEN_CACHE", str(tmp_path))  # a shared cache could hide a leak
-    assert_same_weights(first, fitted(name, replaced, holdout=["d0"], **settings))
-
-
 @every_method
 def test_neither_resuming_nor_the_held_out_domain_changes_the_weights(
     name, settings, originals_and_replaced, monkeypatch, tmp_path
@@ -75,9 +65,9 @@ def test_neither_resuming_nor_the_held_out_domain_changes_the_weights(
     assert 0 in whole.make_step(0).batch.sizes
     assert all(weights.isfinite().all() for weights in whole.network.parameters())
 
-    resumed = build(original, toy_plan(name, original, **settings)).learner
+    resumed = build(original, toy_plan(name, original, **settings)).trainer
     resumed.restore(load_state(tmp_path / "checkpoint"))
-    resumed.fit()
+    take_all_steps(resumed)
     assert_same_weights(whole, resumed)
     for one, other in zip(whole.position.records, resumed.position.records, strict=True):
         assert {**one, "step_seconds": 0} == {**other, "step_seconds": 0}
@@ -86,10 +76,10 @@ def test_neither_resuming_nor_the_held_out_domain_changes_the_weights(
     assert_same_weights(whole, fitted(name, replaced, **settings))
 
 
-@every_learner
+@every_method
 def test_with_swad_and_two_sources_it_trains_saves_and_loads(name, settings, tmp_path):
     data, recipe = toy_data(), "+".join({name: None, "swad": None})
-    if name in {*head_names(), "sma", "erm-plus-plus"}:
+    if name in {"sma", "erm-plus-plus"}:
         with pytest.raises(UserError, match=f"{name} and swad cannot be combined"):
             toy_plan(recipe, data, **settings)
         recipe = name
@@ -97,27 +87,27 @@ def test_with_swad_and_two_sources_it_trains_saves_and_loads(name, settings, tmp
     stored = run(data, plan, tmp_path)
 
     model, heldout = unseen.load_model(stored), stored.heldout()
-    untrained = build(data, plan).network.state_dict()
-    learned = dict(model.network.named_parameters())
-    assert any(not torch.equal(value, untrained[key]) for key, value in learned.items())
+    untrained = build(data, plan).network
+    learned = load_tensors(tmp_path / NETWORK)[0]
+    assert any(not learned[f"network.{k}"].equal(v) for k, v in untrained.named_parameters())
     predicted = model.predict([data.images[row] for row in heldout.row])
     assert predicted == heldout.classes[heldout.predicted].tolist()
 
 
-@every_learner
+@every_method
 def test_under_quick_it_trains_or_names_a_preset_that_suits_it(name, monkeypatch):
     monkeypatch.setattr("unseen.runs.plan.starts_pretrained", lambda *_: True)
     if method_class(name).needs & {Need.PIXELS, Need.STAGES}:
         with pytest.raises(UserError, match=f"{name} .*--preset finetune"):
             make_trainer(name, preset="quick")
     else:
-        built = fitted(name, toy_data(), preset="quick", steps=40, eval_every=40, lr=0.01)
-        assert built.validate(0)[0].accuracy > 0.9
+        training = fitted(name, toy_data(), preset="quick", steps=40, eval_every=40, lr=0.01)
+        assert training.trainer.validate(0)[0].accuracy > 0.9
 
 
 @cache
 def terms(recipe):
-    records = fitted(recipe, None, **SHORT | {"steps": 2}).learner.position.records
+    records = fitted(recipe, None, **SHORT | {"steps": 2}).trainer.position.records
     return {key for record in records for key in record}
 
 

@@ -29,7 +29,7 @@ def test_orders_start_with_the_identity_and_lie_far_apart():
 
 def test_whole_images_teach_the_class_and_all_teach_the_order():
     trainer, jigen = started("jigen", whole=0.5, grey_tiles=0)
-    clean = trainer.examples.batch(0, 0)
+    clean = trainer.loader.batch(0, 0)
     step = trainer.make_step(0, clean)
     order = step.batch.factors[ORDER]
     whole = (step.batch.inputs == clean.inputs).flatten(1).all(1)

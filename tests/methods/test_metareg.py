@@ -1,6 +1,6 @@
 import torch
 from mechanisms import added_loss, assert_near, gradient, started, weights_of
-from toys import make_trainer
+from toys import make_trainer, take_all_steps
 
 
 def test_the_regulariser_is_learned_and_then_penalises_a_fresh_head():
@@ -11,7 +11,7 @@ def test_the_regulariser_is_learned_and_then_penalises_a_fresh_head():
     assert torch.equal(weights_of(trainer.network), weights_of(make_trainer("erm").network))
     slopes = gradient(added_loss(trainer, trainer.make_step(0)), trainer.network.head)
     assert_near(slopes[: weight.numel()], (strengths * weight.sign()).flatten())
-    trainer.fit()
+    take_all_steps(trainer)
     assert torch.equal(metareg.strengths, strengths)
 
 

@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from tiny_models import save_tiny_vit
-from toys import SIDE, make_trainer, method_of, toy_data, toy_plan
+from toys import SIDE, make_trainer, method_of, take_all_steps, toy_data, toy_plan
 
 from unseen.deep.backbones.families import vit
 from unseen.deep.backbones.load import load_backbone
@@ -44,7 +44,7 @@ def test_it_holds_the_encoder_near_an_oracle_that_never_moves(pretrained):
         trainer = make_trainer("miro", steps=12, **pretrained, **{"miro.weight": weight})
         oracle = method_of(trainer, "miro").oracle
         before = {name: value.clone() for name, value in oracle.state_dict().items()}
-        trainer.fit()
+        take_all_steps(trainer)
         torch.testing.assert_close(dict(oracle.state_dict()), before, rtol=0, atol=0)
         inputs = trainer.make_step(0).batch.inputs
         moved = trainer.network.encoder.trace(inputs).maps["conv2"]

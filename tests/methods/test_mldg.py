@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from mechanisms import assert_near, gradient, moved_by, started, weights_of
-from toys import make_trainer, toy_data
+from toys import make_trainer, take_all_steps, toy_data
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])
@@ -44,5 +44,5 @@ def test_two_sources_train_even_when_both_are_asked_to_test():
 
 def test_it_trains_with_dir():
     trainer = make_trainer("dir-warp+mldg", steps=30)
-    trainer.fit()
+    take_all_steps(trainer)
     assert trainer.validate(0)[0].accuracy > 0.8

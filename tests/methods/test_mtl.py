@@ -1,5 +1,6 @@
 import torch
 from mechanisms import assert_near, started
+from toys import take_all_steps
 
 
 def test_training_blends_each_domains_mean_with_its_last_summary():
@@ -15,7 +16,7 @@ def test_training_blends_each_domains_mean_with_its_last_summary():
 
 def test_prediction_uses_the_batchs_mean_and_no_noise():
     trainer, _ = started("mtl")
-    trainer.fit()
+    take_all_steps(trainer)
     network, images = trainer.network, trainer.make_step(0).batch.inputs
     assert network.uses_other_images
     assert torch.equal(network(images), network(images))

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from toys import make_trainer, method_of, toy_data, toy_plan
+from toys import make_trainer, method_of, take_all_steps, toy_data, toy_plan
 
 from unseen.support.errors import Unsuitable
 
@@ -11,7 +11,7 @@ def test_the_mean_of_the_iterates_from_the_start_on_is_validated_and_shipped():
     averaged = make_trainer("sma", steps=8, eval_every=7, **{"sma.start": 3})
     validated = []
     averaged.monitor = lambda _: validated.append(averaged.network.head[1].weight.detach().clone())
-    averaged.fit()
+    take_all_steps(averaged)
     mean = torch.stack(iterates[3:]).mean(0)
     torch.testing.assert_close(validated, [iterates[0], mean])
     torch.testing.assert_close(averaged.network.head[1].weight, mean)

@@ -27,7 +27,8 @@ def test_a_module_trains_from_its_own_weights_and_is_asked_for_at_loading(preset
     before = net.linear.weight.clone()
     given = {"method": "erm", "preset": preset, "settings": TOY, "out": tmp_path}
     model = unseen.load_model(unseen.train(data, backbone=net, **given))
-    (weight,) = (value for value in model.state_dict().values() if value.shape == before.shape)
+    module = model.encoder.backbone.encoder if model.encoder else model
+    (weight,) = (value for value in module.state_dict().values() if value.shape == before.shape)
     assert torch.equal(net.linear.weight, before) and torch.allclose(weight, before, atol=1e-2)
     assert torch.equal(weight, before) == (preset == "quick")
     with pytest.raises(UserError, match="other code for the backbone own-Net"):
@@ -59,7 +60,7 @@ def test_a_module_that_gives_no_features_is_refused():
 
 def test_an_augmentation_draws_for_each_image_from_the_seed_alone():
     unseen.register_augmentation("flat")(lambda image: torch.rand(()).expand_as(image))
-    examples = make_trainer("erm", augment="flat").examples
+    examples = make_trainer("erm", augment="flat").loader
     first = examples.batch(0, 0).inputs[:, 0, 0, 0]
     assert len(first.unique()) == len(first)
     assert torch.equal(first, examples.batch(0, 0).inputs[:, 0, 0, 0])
@@ -95,7 +96,7 @@ def test_a_model_whose_network_a_method_changed_asks_for_that_method(tmp_path, f
         (lambda inputs: inputs.flip(-1), True, False),
     ],
 )
-def test_altering_cached_features_must_be_meant(change, declared, refused, caplog, monkeypatch):
+def test_altering_cached_features_must_be_meant(change, declared, refused):
     @unseen.register
     class Alter(unseen.Method):
         name = "alter"
@@ -105,16 +106,11 @@ def test_altering_cached_features_must_be_meant(change, declared, refused, caplo
             return replace(batch, inputs=change(batch.inputs))
 
     trainer = make_trainer("alter", preset="quick")
-    trainer.make_step(0)
-    assert ("cached features" in caplog.text) == refused  # a program is only warned
-    monkeypatch.setattr("unseen.deep.core.pixel_guard.is_from_plugin", lambda _: True)
     if refused:
         with pytest.raises(UserError, match="cached features"):
             trainer.make_step(0)
     else:
-        assert not torch.equal(
-            trainer.make_step(0).batch.inputs, trainer.examples.batch(0, 0).inputs
-        )
+        assert not torch.equal(trainer.make_step(0).batch.inputs, trainer.loader.batch(0, 0).inputs)
 
 
 def test_a_method_that_fails_on_cached_features_is_told_what_they_are():

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 from toys import toy_data
 
-from unseen.runs.plan import make_plan, split_of
+from unseen.study.planning import make_plan
 
 
 def plan_for(benchmark):
     data = replace(toy_data(per_class=30), benchmark=benchmark)
     plan = make_plan(data, "dir-gan", holdout=["d0"], preset="dir-paper")
-    return plan, split_of(data, plan)
+    return plan, plan.split(data)
 
 
 def test_digits_train_on_every_source_image_with_the_papers_gan_and_equation_13():

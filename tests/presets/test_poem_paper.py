@@ -2,7 +2,7 @@ import pytest
 from toys import toy_data
 
 from unseen.presets.poem_paper import PRESET, defaults
-from unseen.runs.plan import make_plan
+from unseen.study.planning import make_plan
 
 BENCHMARKS = ("pacs", "vlcs", "office-home", "terra-incognita", "domainnet")
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from fake_runs import DOMAINS, fake_comparison, fake_run
 
+from unseen.api.reporting import read_findings
 from unseen.data.benchmarks.catalogue import BENCHMARKS
-from unseen.domainbed.report import read_findings
 from unseen.presets import preset_named
 from unseen.report.comparison import summarize
 from unseen.report.files import write_report

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import unseen
-from unseen.domainbed.report import read_findings
+from unseen.api.reporting import read_findings
 from unseen.support.errors import UserError
 
 SMALL = {"preset": "scratch", "image_size": 16, "steps": 1}

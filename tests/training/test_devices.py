@@ -5,12 +5,11 @@ import pytest
 import torch
 from toys import toy_data, toy_plan
 
-from unseen.deep.methods.parts.rows import beta_draws
 from unseen.deep.training import device
 from unseen.deep.training.arithmetic import low_precision
 from unseen.deep.training.build import _move, build
 from unseen.deep.training.device import pick_device
-from unseen.runs.plan import make_plan, split_of, task_of
+from unseen.study.planning import make_plan
 from unseen.support.errors import UserError
 
 
@@ -52,40 +51,33 @@ def test_a_card_without_kernels_is_passed_over_or_refused(monkeypatch, capabilit
 def moved_to(kind, **plan):
     """A run that is set up for this kind of device, though its tensors stay on the CPU."""
     data = toy_data()
-    built = build(data, toy_plan("erm", data, **plan))
-    built.network.to = built.recipe.to = lambda device: None
-    _move(built.setup, built.recipe, torch.device(kind))
-    return built
+    training = build(data, toy_plan("erm", data, **plan))
+    training.network.to = training.trainer.recipe.to = lambda device: None
+    _move(training.trainer.setup, training.trainer.recipe, torch.device(kind))
+    return training
 
 
 @pytest.mark.parametrize("kind", ["cpu", "mps"])
 def test_batchnorm_gets_channels_last_input_except_on_mps(kind):
-    built, plain = moved_to(kind), []
-    feed = built.examples.feed
+    training, plain = moved_to(kind), []
+    feed = training.feed
     pixels = feed.plain(np.arange(4))
     feed.device = torch.device(kind)
-    for module in built.network.modules():
+    for module in training.network.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.register_forward_pre_hook(lambda _, got: plain.append(got[0].is_contiguous()))
-    built.network(feed._laid_out(pixels))
+    training.network(feed._laid_out(pixels))
     assert plain and all(plain) == (kind == "mps")
 
 
-def test_a_copy_of_a_temporary_is_waited_for_on_mps(monkeypatch):
-    monkeypatch.setattr(torch.Tensor, "to", lambda self, device, non_blocking: not non_blocking)
-    assert beta_draws(0.2, 4, torch.device("mps")) is True
-    assert beta_draws(0.2, 4, torch.device("cuda")) is False
-
-
-@pytest.mark.parametrize("preset", ["domainbed", "poem-paper", "dir-paper"])
-@pytest.mark.parametrize(("edition", "precision"), [(None, None), (1, torch.bfloat16)])
-def test_paper_presets_use_float32_unless_begun_otherwise(monkeypatch, preset, edition, precision):
+@pytest.mark.parametrize("preset", ["domainbed", "poem-paper", "dir-paper", "finetune"])
+def test_only_paper_presets_keep_to_float32_and_deterministic_kernels(monkeypatch, preset):
     monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: True)
-    data = toy_data()
-    plan = make_plan(data, "erm", preset=preset, edition=edition)
-    task = task_of(data, plan, split_of(data, plan))
-    assert low_precision(task, torch.device("cuda")) == precision
-    assert plan.settings.deterministic == (edition is None)
+    data, is_papers = toy_data(), preset != "finetune"
+    plan = make_plan(data, "erm", preset=preset)
+    precision = low_precision(plan.task(data, plan.split(data)), torch.device("cuda"))
+    assert precision == (None if is_papers else torch.bfloat16)
+    assert plan.settings.deterministic == is_papers
 
 
 @pytest.mark.parametrize("deterministic", [True, False])

@@ -1,7 +1,7 @@
 import pytest
 from toys import toy_data, toy_plan
 
-from unseen.runs.plan import make_plan
+from unseen.study.planning import make_plan
 from unseen.support.errors import UserError
 
 
@@ -36,6 +36,8 @@ def test_a_paper_preset_with_another_backbone_says_so():
         ({"device": "gpu"}, "Unknown device"),
         ({"device": "cuda:99"}, "no device cuda:99"),
         ({"preset": "quick", "augment": "strong"}, "--preset finetune"),
+        ({"pooling": "own+max"}, "for frozen features"),
+        ({"backbone": "small-cnn+resnet18"}, "for frozen features"),
     ],
 )
 def test_a_mistake_is_named(arguments, message):

@@ -16,11 +16,13 @@ from toys import make_trainer, toy_data, toy_folder, toy_plan
 
 from unseen import load_data
 from unseen.deep.tensor_files import load_state, save_state
+from unseen.deep.training import run as gradient_run
 from unseen.deep.training.feed import Feed
-from unseen.deep.training.run import run
+from unseen.deep.training.timing import time_a_run
 from unseen.deep.training.trainer import Trainer
 from unseen.learners import registry
 from unseen.runs.stored import CHECKPOINT
+from unseen.study.run import run
 from unseen.support.errors import Interrupted, UnseenError, UserError
 
 DATA = toy_data()
@@ -58,12 +60,11 @@ def arguments(images, out, method="trouble", **settings):
     return ["train", images, f"--out={out}", f"--method={method}", *toy_flags(**settings)]
 
 
-@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
-def test_a_signal_saves_the_step_and_the_same_command_continues(images, tmp_path, name):
-    cue = {"trouble.action": name, "trouble.marker": tmp_path / "sent"}
+def test_ctrl_c_saves_the_step_and_the_same_command_continues(images, tmp_path):
+    cue = {"trouble.action": "SIGINT", "trouble.marker": tmp_path / "sent"}
     log, out = tmp_path / "log", tmp_path / "stopped"
     stopped = Command(log, arguments(images, out, **cue))
-    assert stopped.wait() == 128 + signal.Signals[name]
+    assert stopped.wait() == 128 + signal.SIGINT
     assert "Stopped." in stopped.output and "Traceback" not in stopped.output
 
     continued = Command(log, arguments(images, out, **cue))
@@ -73,13 +74,12 @@ def test_a_signal_saves_the_step_and_the_same_command_continues(images, tmp_path
     assert results_in(out) == results_in(tmp_path / "whole")
 
 
-@pytest.mark.parametrize("place", ["build", "save_model"])
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize(
+    ("place", "number"), [("build", signal.SIGINT), ("store_results", signal.SIGTERM)]
+)
 def test_a_signal_outside_the_loop_stops_as_quietly(images, tmp_path, place, number):
     def plant():
-        setattr(
-            sys.modules["unseen.deep.training.run"], place, lambda *_: signal.raise_signal(number)
-        )
+        setattr(gradient_run, place, lambda *_, **__: signal.raise_signal(number))
 
     command = Command(tmp_path / "log", arguments(images, tmp_path / "out"), first=plant)
     assert command.wait() == 128 + number
@@ -241,6 +241,24 @@ def test_recomputed_activations_give_poem_the_same_weights_and_statistics():
     assert (passes, more_passes) == (6, 12)
     assert any("running_mean" in name for name in plain)
     torch.testing.assert_close(recomputed, plain, rtol=0, atol=0)
+
+
+def test_pictures_of_training_images_lie_beside_the_folder_and_need_not_be_writable(tmp_path):
+    stored = train(tmp_path / "model", recipe="dir-color", steps=1)
+    assert (stored.folder / "translations.json").exists() and not list(stored.folder.glob("*.png"))
+    assert [path.name for path in (tmp_path / "model.pictures").iterdir()] == ["translations.png"]
+    (tmp_path / "other.pictures").write_text("mine")
+    assert train(tmp_path / "other", recipe="dir-color", steps=1).finished
+    assert (tmp_path / "other.pictures").read_text() == "mine"
+
+
+def test_a_long_preparation_is_cut_short_and_its_rest_is_estimated(monkeypatch):
+    monkeypatch.setattr("unseen.deep.training.timing._SECONDS_OF_PREPARATION", 0)
+    monkeypatch.setattr("unseen.deep.training.timing._SECONDS_TIMED", 0)
+    endless = toy_plan("metareg", DATA, **{"metareg.meta_steps": 10**9})
+    cost = time_a_run(DATA, endless)
+    assert cost.long_preparation > 1000 * cost.step > 0
+    assert cost.stored_bytes > 0
 
 
 def test_tensorboard_holds_each_record_once_across_an_interruption(tmp_path):

@@ -2,7 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from torch import nn
-from toys import make_trainer, method_of, toy_data
+from toys import make_trainer, method_of, take_all_steps, toy_data
 
 from unseen import Method, register
 from unseen.deep.core import Phase
@@ -24,11 +24,11 @@ def test_erm_steps_equal_a_plain_pytorch_loop():
     ours, plain = make_trainer("erm", **settings), make_trainer("erm", **settings)
     optimizer = torch.optim.SGD(plain.network.parameters(), 0.05, 0.9, weight_decay=0.01)
     for index in range(6):
-        batch = plain.examples.batch(0, index)
+        batch = plain.loader.batch(0, index)
         optimizer.zero_grad()
         F.cross_entropy(plain.network(batch.inputs), batch.labels).backward()
         optimizer.step()
-    ours.fit()
+    take_all_steps(ours)
     torch.testing.assert_close(ours.network.state_dict(), plain.network.state_dict())
 
 
@@ -47,8 +47,8 @@ def test_a_phase_trains_its_own_parameters_and_the_main_loss_does_not():
             return {"down": 100 * self.level}
 
     probed, plain = make_trainer("probe"), make_trainer("erm")
-    probed.fit()
-    plain.fit()
+    take_all_steps(probed)
+    take_all_steps(plain)
     assert method_of(probed, "probe").level > 0
     torch.testing.assert_close(probed.network.state_dict(), plain.network.state_dict())
 
@@ -62,14 +62,14 @@ def test_a_term_that_stops_being_finite_ends_the_run_with_its_name():
             return {"fuse": step.features.mean() / (step.index - 3)}
 
     with pytest.raises(Diverged, match=r"'fuse' became -?inf at step 3"):
-        make_trainer("explodes", eval_every=100).fit()
+        take_all_steps(make_trainer("explodes", eval_every=100))
 
 
 def test_the_best_checkpoint_on_source_validation_is_the_one_kept():
     trainer = make_trainer("erm", selection="best", steps=12, eval_every=1, lr=0.3)
     weights = {}
     trainer.monitor = lambda record: weights.update({record["step"]: snapshot(trainer.network)})
-    trainer.fit()
+    take_all_steps(trainer)
     records = trainer.position.records
     best = max(records, key=lambda record: (record["source_accuracy"], -record["source_loss"]))
     assert trainer.selected_step == best["step"]
@@ -90,9 +90,9 @@ def test_streaming_from_disk_trains_the_same_weights_as_keeping_rows_in_memory(m
     kept = make_trainer("erm", augment="standard")
     monkeypatch.setattr(feed, "_RESIDENT_BYTES_ELSEWHERE", 0)
     streamed = make_trainer("erm", augment="standard")
-    assert streamed.examples.feed.streams and not kept.examples.feed.streams
-    kept.fit()
-    streamed.fit()
+    assert streamed.loader.feed.streams and not kept.loader.feed.streams
+    take_all_steps(kept)
+    take_all_steps(streamed)
     torch.testing.assert_close(
         kept.network.state_dict(), streamed.network.state_dict(), rtol=0, atol=0
     )
@@ -102,7 +102,7 @@ def test_streaming_from_disk_trains_the_same_weights_as_keeping_rows_in_memory(m
 def test_stages_before_train_from_stay_frozen_and_are_cached_where_they_can_be(augment, inputs):
     trainer = make_trainer("poem", train_from="conv2", augment=augment)
     before = snapshot(trainer.network)
-    trainer.fit()
+    take_all_steps(trainer)
     moved = {k for k, value in trainer.network.state_dict().items() if not value.equal(before[k])}
     assert trainer.setup.task.inputs == inputs
     assert any("conv2" in name for name in moved)

@@ -109,7 +109,7 @@ def compare(
     overrides = overrides_of(settings, backbone, image_size, steps, device)
     overrides |= _decisions(positive, specificity, sensitivity, max_error)
     check_arguments(recipes, preset, overrides)
-    dataset, held_out = _sites(data, reading, preset, holdout, out)
+    dataset, held_out = sites_of(data, reading, preset, holdout, out)
     options = ReportOptions.of(dataset, metric, overrides.get("positive"), names_in(by))
     if not overrides.keys() & {"specificity", "sensitivity"}:
         overrides.pop("positive", None)  # alone it changes no label, so the runs stay the same
@@ -190,7 +190,7 @@ def train(
     overrides |= _decisions(positive, specificity, sensitivity, max_error)
     overrides |= {} if intended_use is None else {"intended_use": intended_use}
     check_arguments([method], preset, overrides)
-    dataset, held_out = _sites(data, reading, preset, holdout, out)
+    dataset, held_out = sites_of(data, reading, preset, holdout, out)
     preset, folder = preset or default_preset(dataset.benchmark), out_folder(out, executor)
     begun = [StoredRun(folder)] if (folder / CONFIG).exists() else []
     fold = {"holdout": held_out, "seed": seed, "preset": preset}
@@ -243,7 +243,7 @@ def _decisions(
     return {key: value for key, value in named.items() if value is not None}
 
 
-def _sites(
+def sites_of(
     data: Any,
     reading: Mapping[str, Any],
     preset: str | None,

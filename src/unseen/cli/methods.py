@@ -12,7 +12,7 @@ def methods(
     as_json: Json = False,
 ) -> None:
     """List the methods, or describe one."""
-    from unseen.deep.core import Family
+    from unseen.learners.learner import Family
     from unseen.learners.registry import AUTO, method_names, split_recipe
 
     if name is None:

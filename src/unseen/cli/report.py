@@ -38,7 +38,7 @@ def report(
     positive: Positive = None,
 ) -> None:
     """Make the tables and the report again, from stored runs or a DomainBed sweep."""
-    from unseen.domainbed.report import read_findings
+    from unseen.api.reporting import read_findings
     from unseen.runs.stored import find_runs
 
     findings = read_findings(folders, selection or (), metric=metric, positive=positive)

@@ -38,29 +38,31 @@ def search(
     chosen = file.flags(methods=methods, holdout=holdout)
     arguments = run_flags.arguments(file)
 
-    import unseen
+    from unseen.api.reporting import Findings
+    from unseen.api.runs import sites_of
     from unseen.domainbed import search as searches
-    from unseen.runs.argument_checks import check_arguments, listed_recipes
+    from unseen.study.argument_checks import check_arguments, listed_recipes
 
     recipes = listed_recipes(chosen.get("methods")) or ["erm"]
     check_arguments(recipes, arguments["preset"], arguments["settings"])
+    reading, preset = data_flags.arguments(), arguments["preset"]
+    dataset, held_out = sites_of(data, reading, preset, chosen.get("holdout"), out)
     wanted = searches.Search(
         methods=recipes,
         configurations=configurations or searches.Search.configurations,
         trials=trials,
         grid=_axes(grid or [], recipes),
-        holdout=chosen.get("holdout", ()),
+        holdout=held_out,
         selection=selection or searches.Search.selection,
-        preset=arguments["preset"],
+        preset=preset,
         overrides=arguments["settings"],
     )
-    dataset = unseen.load_data(data, **data_flags.arguments())
     spread = file.flags(workers=workers, executor=executor)
-    findings, failures = searches.search(dataset, wanted, out, **spread)
+    results, failures = searches.search(dataset, wanted, out, **spread)
     log.info("Wrote %s and %s.", out / "report.html", out / "selected.csv")
-    print(findings.render(form))
+    print(Findings(None, results).render(form))
     if form == Form.TEXT:
-        for label, command in searches.best_commands(findings).items():
+        for label, command in searches.best_commands(results).items():
             print(f"\nThe configuration of {label} that validated best:\n  {command}")
     if failures:
         causes = listing(dict.fromkeys(failures.values()), 3)

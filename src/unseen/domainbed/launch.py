@@ -20,12 +20,13 @@ from unseen.domainbed.search import run_jobs, tagged
 from unseen.learners.registry import method_class, method_names, split_recipe
 from unseen.presets import preset_named
 from unseen.report.scores import described
-from unseen.runs.claim import claimed, edition_begun_in
-from unseen.runs.plan import make_plan
-from unseen.runs.stored import CONFIG, StoredRun
+from unseen.runs.stored import CONFIG, StoredRun, find_runs, identified
 from unseen.study.auto.shortlist import Shortlist
+from unseen.study.continuing import begun_defaults
 from unseen.study.execute import Job
+from unseen.study.planning import make_plan
 from unseen.support.errors import UserError, unknown_name
+from unseen.support.outputs import claimed
 from unseen.support.progress import log
 
 Args = dict[str, Any]
@@ -104,9 +105,9 @@ def launch(
 ) -> dict[Path, str]:
     """Train or continue these runs, and return the cause of each failure by folder.
 
-    New runs take the preset's edition that those in the folder `sweep` began with.
+    New runs take the defaults that those in the folder `sweep` began with.
     """
-    edition = edition_begun_in(sweep, "domainbed") if sweep else None
+    begun = identified(find_runs([sweep] if sweep else [Path(a["output_dir"]) for a in runs]))
     for args in runs:
         _check(args)
     failures: dict[Path, str] = {}
@@ -114,7 +115,9 @@ def launch(
         runs, key=lambda args: (args["dataset"], args.get("data_dir"))
     ):
         data = _load(dataset, data_dir)
-        jobs = [_job(data, args, edition) for args in group]
+        same_data = [run for run in begun if run.record.data.fingerprint == data.fingerprint]
+        usual = begun_defaults(data, same_data, "domainbed")
+        jobs = [_job(data, args, usual) for args in group]
         log.info("%s: %d to train or continue.", dataset, len(jobs))
         failures |= run_jobs(data, jobs, workers=workers, executor=executor)
     return failures
@@ -149,14 +152,13 @@ def _check(args: Args) -> None:
 def _load(dataset: str, data_dir: str | None) -> Dataset:
     name = _benchmark(dataset)
     folder = benchmark_folder(name, data_dir)
-    data = (
-        load_data(name, image_root=folder) if BENCHMARKS[name].by_name_only else load_data(folder)
-    )
+    source, root = (name, folder) if BENCHMARKS[name].by_name_only else (folder, None)
+    data = load_data(source, image_root=root, use_test=True)  # the protocol splits whole domains
     warn_of(data.problems)
     return data
 
 
-def _job(data: Dataset, args: Args, edition: int | None) -> Job:
+def _job(data: Dataset, args: Args, begun: dict[str, Any]) -> Job:
     if outside := [env for env in args["test_envs"] if not 0 <= env < len(data.domains)]:
         known = ", ".join(f"{index} ({name})" for index, name in enumerate(data.domains))
         raise UserError(f"--test_envs has {outside[0]}, and {args['dataset']} has {known}.")
@@ -168,9 +170,7 @@ def _job(data: Dataset, args: Args, edition: int | None) -> Job:
             fixed[ours] = args[theirs]
     holdout = [data.domains[env] for env in args["test_envs"]]
     folder = Path(args["output_dir"])
-    if (folder / CONFIG).exists():
-        edition = edition_begun_in(folder, "domainbed")
-    shared = {"holdout": holdout, "seed": args["seed"], "preset": "domainbed", "edition": edition}
+    shared = {"holdout": holdout, "seed": args["seed"], "preset": "domainbed", "defaults": begun}
     defaults = make_plan(data, recipe, **shared, overrides=fixed)
     drawn = draw(defaults, data.benchmark, args["hparams_seed"], trial)
     if "lr_g" in hparams and "lr_g" in (names := domainbed_names(list(defaults.options))):

@@ -64,9 +64,10 @@ class Entry:
     checkpoints: list[Checkpoint]
 
 
-def entry_of(run: StoredRun) -> Entry:
-    """For a run with `score_all_domains`."""
-    record, data = run.record, run.record.data
+def entry_of(run: StoredRun, shareable: bool = False) -> Entry:
+    """For a run with `score_all_domains`. A `shareable` one names no file of the user's."""
+    record = run.stored_record if shareable and not run.record.data.benchmark else run.record
+    data = record.data
     tag, domains = record.tags.get(TAG, {}), list(data.counts)
     args = {
         "dataset": data.name,
@@ -78,7 +79,7 @@ def entry_of(run: StoredRun) -> Entry:
         **tag.get("args", {}),
     }
     about = About(
-        data=data.name,
+        data=args["dataset"],
         model=record.model,
         fingerprint=data.fingerprint,
         benchmark=data.benchmark,
@@ -99,7 +100,8 @@ def entry_of(run: StoredRun) -> Entry:
 
 def _selectable(run: StoredRun) -> list[Record]:
     """The evaluations that selection may choose from."""
-    metrics, settings = run.metrics(), run.record.settings
+    settings = run.record.settings
+    metrics = run.metrics() or [{"step_seconds": run.outcome.seconds}]  # a head takes no steps
     if accuracies := run.outcome.accuracies:
         # Averaged weights stand in for every checkpoint. They count as the last step even if
         # training stopped early, so that leave-one-domain-out can line runs up.
@@ -107,14 +109,17 @@ def _selectable(run: StoredRun) -> list[Record]:
     return metrics[-1:] if settings.selection == "last" else metrics
 
 
-def write_records(run: StoredRun) -> None:
-    """Make a finished run's folder one that DomainBed's tools accept."""
-    entry = entry_of(run)
+def write_records(run: StoredRun, args: dict[str, Any]) -> None:
+    """Make a finished run's folder one that DomainBed's tools accept.
+
+    `args` are its flags as they were given, with the folders that the run's record leaves out.
+    """
+    entry = entry_of(run, shareable=True)
     smallest = min(sum(classes.values()) for classes in run.record.data.counts.values())
     steps_per_epoch = (smallest - smallest // 5) / run.record.settings.batch_size
     shared = {
-        "args": entry.args,
-        "hparams": run.record.tags.get(TAG, {}).get("hparams", {}),
+        "args": entry.args | args,
+        "hparams": run.stored_record.tags.get(TAG, {}).get("hparams", {}),
         "unseen": {"format": FORMAT, **asdict(entry.about)},
         "mem_gb": None,
     }

@@ -12,31 +12,36 @@ from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.splits import domainbed_seed
 from unseen.domainbed.ranges import domainbed_names, draw, grid_points
-from unseen.domainbed.report import Findings, checked_rules, read_findings
+from unseen.domainbed.results import ProtocolResults
 from unseen.domainbed.results_jsonl import TAG, write_records
 from unseen.domainbed.selection import (
     LEAVE_ONE_OUT,
     ORACLE,
     TRAINING_DOMAIN,
+    checked_rules,
     needed_holdouts,
     select,
 )
 from unseen.learners.registry import AUTO, split_recipe
 from unseen.learners.settings import MACHINE_SETTINGS
 from unseen.presets import default_preset, preset_named
-from unseen.report.files import PAGE
+from unseen.report.files import PAGE, require_ours
 from unseen.report.scores import described
 from unseen.report.train_command import train_command, write_rename_file
-from unseen.runs.claim import claimed, edition_begun_in, require_same_run
-from unseen.runs.plan import Plan, make_plan, split_of
-from unseen.runs.repair import follow_data, is_unidentified, reopen_damaged
-from unseen.runs.stored import CONFIG, StoredRun, find_runs, identified
+from unseen.runs.claim import require_same_run
+from unseen.runs.plan import Plan
+from unseen.runs.private import REQUEST, Request
+from unseen.runs.repair import is_unidentified, reopen_damaged
+from unseen.runs.stored import StoredRun, find_runs, identified
 from unseen.study.auto.shortlist import Shortlist
+from unseen.study.continuing import begun_defaults
 from unseen.study.dry_run import stop_if_dry
 from unseen.study.execute import Job, checked_executor, execute
+from unseen.study.planning import make_plan
 from unseen.study.time_estimate import look_ahead
 from unseen.support.errors import UnseenError, UserError
-from unseen.support.files import slug
+from unseen.support.files import slug, write_json
+from unseen.support.outputs import claimed, output_file, require_replaceable
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,7 @@ class Search:
 
 def search(
     data: Dataset, wanted: Search, out: Path, *, workers: int | None = None, executor: str = "local"
-) -> tuple[Findings, dict[Path, str]]:
+) -> tuple[ProtocolResults, dict[Path, str]]:
     """Train what `out` lacks, and write its tables. Also returns the failures, by folder."""
     warn_of(data.problems)
     jobs = search_jobs(data, wanted, out)
@@ -63,36 +68,41 @@ def search(
     stop_if_dry(data, jobs)
     reopen_damaged(job.folder for job in jobs)
     if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
-        workers = look_ahead(data, pending, checked_executor(executor, workers))
+        workers = look_ahead(data, pending, checked_executor(executor, workers), out)
     with claimed(out):
-        mine = (StoredRun(job.folder) for job in jobs if (job.folder / CONFIG).exists())
-        follow_data(mine, data.origin)
+        records = [plan.record(data) for plan in {j.plan.recipe: j.plan for j in jobs}.values()]
+        with output_file(out / REQUEST) as scratch:
+            write_json(scratch, Request.of(records, Request.stored_in(out)).model_dump())
         failures = run_jobs(data, jobs, workers=workers, executor=executor)
         if len(failures) == len(jobs):
             raise UnseenError(f"Every run failed. The first: {failures[jobs[0].folder]}")
-        findings = read_findings([out], wanted.selection)
-        findings.write(out)
-    return findings, failures
+        whole = [run for run in find_runs([out]) if run.finished and not run.damaged_file]
+        results = ProtocolResults.of(whole, wanted.selection)
+        results.write(out)
+    return results, failures
 
 
 def run_jobs(
     data: Dataset, jobs: Sequence[Job], *, workers: int | None, executor: str
 ) -> dict[Path, str]:
     """Execute, and leave DomainBed's files with each finished run, even after an interruption."""
-    for job in jobs:
+    for job in jobs:  # before `try`, or another run's folder would be written to
         require_same_run(job.plan.record(data), job.folder)
     try:
         return execute(data, jobs, workers=workers, executor=executor)
     finally:
-        for run in (StoredRun(job.folder) for job in jobs):
-            if run.finished:
-                write_records(run)
+        for job in jobs:
+            if (run := StoredRun(job.folder)).finished:
+                write_records(run, job.plan.tags[TAG]["args"])
 
 
 def search_jobs(data: Dataset, wanted: Search, out: Path) -> list[Job]:
     preset = wanted.preset or default_preset(data.benchmark)
-    definition = preset_named(preset, edition_begun_in(out, preset))
-    planned = partial(make_plan, data, preset=preset, edition=definition.edition)
+    definition, stored = preset_named(preset), identified(find_runs([out]))
+    # Selection needs validation images that a head was not solved on.
+    refit = any(run.record.settings.refit for run in stored)
+    usual = begun_defaults(data, stored, preset) | {"refit": refit}
+    planned = partial(make_plan, data, preset=preset, defaults=usual)
     given = dict(wanted.overrides or {})
     fixed = {**given, "score_all_domains": True}
     if not definition.paper and data.group is None:  # that split would tear groups apart
@@ -139,11 +149,11 @@ def tagged(plan: Plan, **tag: Any) -> Plan:
     return replace(plan, tags={TAG: {**tag, "hparams": hparams}})
 
 
-def best_commands(findings: Findings) -> dict[str, str]:
+def best_commands(results: ProtocolResults) -> dict[str, str]:
     """For each method, how to train the configuration that validated best over all targets."""
-    rule = next((rule for rule in findings.rules if rule != ORACLE), TRAINING_DOMAIN)
+    rule = next((rule for rule in results.rules if rule != ORACLE), TRAINING_DOMAIN)
     commands = {}
-    for sweep in findings.sweeps:
+    for sweep in results.sweeps:
         for row, trials in sweep.rows.items():
             ranked = []
             for number, runs in itertools.chain(*(found.items() for found in trials.values())):
@@ -162,6 +172,8 @@ def _require_same_search(data: Dataset, out: Path, jobs: Sequence[Job]) -> None:
     runs = identified(find_runs([out]))
     if any(TAG not in run.record.tags for run in runs) or (not runs and (out / PAGE).exists()):
         raise UserError(f"{out} holds results that are not a search's. Choose another --out.")
+    require_ours(out)
+    require_replaceable(out / REQUEST)
     for job in jobs:
         if not is_unidentified(job.folder):
             require_same_run(job.plan.record(data), job.folder)
@@ -193,7 +205,7 @@ def _check_grid(wanted: Search, given: Mapping[str, Any]) -> None:
 
 
 def _check_split(data: Dataset, plan: Plan, selection: Sequence[str]) -> None:
-    rows = split_of(data, plan)
+    rows = plan.split(data)
     if ORACLE in selection and not len(rows.extra.get("out", ())):
         raise UserError(
             "The oracle selects on the held-out domain's out split, and this split has none. "

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
+from unseen.support.errors import unknown_name
+
 TRAINING_DOMAIN = "training-domain"
 LEAVE_ONE_OUT = "leave-one-out"
 ORACLE = "oracle"
@@ -75,13 +77,23 @@ def _on_the_target(checkpoint: Checkpoint, runs: Runs, target: int) -> float | N
 
 
 @dataclass(frozen=True)
-class Rule:
+class SelectionRule:
     title: str
     validation: Callable[[Checkpoint, Runs, int], float | None]
 
 
 RULES = {
-    TRAINING_DOMAIN: Rule("selected by training-domain validation", _on_training_domains),
-    LEAVE_ONE_OUT: Rule("selected by leave-one-domain-out validation", _on_left_out_domains),
-    ORACLE: Rule("selected by the ORACLE, which sees the held-out labels", _on_the_target),
+    TRAINING_DOMAIN: SelectionRule("selected by training-domain validation", _on_training_domains),
+    LEAVE_ONE_OUT: SelectionRule(
+        "selected by leave-one-domain-out validation", _on_left_out_domains
+    ),
+    ORACLE: SelectionRule("selected by the ORACLE, which sees the held-out labels", _on_the_target),
 }
+
+
+def checked_rules(selection: Sequence[str]) -> list[str]:
+    """The rules named, or all three."""
+    for rule in selection:
+        if rule not in RULES:
+            raise unknown_name("selection rule", rule, RULES)
+    return list(dict.fromkeys(selection or RULES))

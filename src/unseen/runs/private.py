@@ -6,6 +6,8 @@ they say where the data lay, so that `analyze` can find it and a report can name
 """
 
 import hashlib
+import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -68,7 +70,7 @@ def shareable(record: RunRecord) -> RunRecord:
     data = {"name": record.data.benchmark or "data", "origin": None, "problems": problems}
     # DomainBed's own arguments name folders, and a sweep gives them again each time.
     tags = {name: _without_folders(tag) for name, tag in record.tags.items()}
-    return _with(record, names, data, []).model_copy(update={"tags": tags})
+    return _with(record.model_copy(update={"tags": tags}), names, data, [])
 
 
 def anonymised(data: Dataset) -> Dataset:
@@ -114,7 +116,9 @@ def _with(
             changed["weights"] = names[values["weights"]]
         return changed
 
-    variant, own_code = record.variant, record.own_code
+    variant, own_code, tags = record.variant, record.own_code, json.dumps(record.tags)
+    for old, new in ((json.dumps(name)[1:-1] for name in pair) for pair in names.items()):
+        tags = new.join(re.split(rf'(?<=[="+]){re.escape(old)}(?=[\\",+])', tags))  # of a search
     if variant:
         values, text = renamed(variant.values), variant.text
         for key in {"backbone", "weights"} & values.keys():
@@ -126,6 +130,7 @@ def _with(
         "settings": replace(record.settings, **renamed(vars(record.settings))),
         "overrides": renamed(record.overrides),
         "variant": variant,
+        "tags": json.loads(tags),
         "own_code": own_code,
         "data": record.data.model_copy(update=data),
     }

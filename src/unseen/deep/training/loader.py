@@ -1,9 +1,6 @@
 """Loading the source domains' images as batches."""
 
-from collections import deque
 from collections.abc import Generator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
 
 import numpy as np
 import torch
@@ -17,6 +14,7 @@ from unseen.deep.training.feed import Feed, upload
 from unseen.deep.training.sampler import Sampler
 from unseen.runs.labelled import Labelled
 from unseen.support.seeds import derive_seed
+from unseen.support.threads import read_ahead
 
 _BATCHES_AHEAD = 4
 
@@ -61,16 +59,7 @@ class SourceLoader:
             picked = self._sampler.draw(seed, step)
             return picked, self.feed.read(self.train.rows[picked][self._share])
 
-        if not self.feed.streams:
-            yield from map(read, steps)
-            return
-        # Threads, not processes: nothing to die unnoticed, and no shared memory to run out of.
-        with ThreadPoolExecutor(_BATCHES_AHEAD) as pool:
-            coming = iter(steps)
-            pending = deque(pool.submit(read, step) for step in islice(coming, _BATCHES_AHEAD))
-            while pending:
-                pending.extend(pool.submit(read, step) for step in islice(coming, 1))
-                yield pending.popleft().result()
+        return read_ahead(read, steps, _BATCHES_AHEAD if self.feed.streams else 1, _BATCHES_AHEAD)
 
     def _cells(self, positions: np.ndarray) -> np.ndarray:
         return self.train.labels[positions] * self._source_count + self.train.domains[positions]

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from unseen.data.dataset import Dataset
+from unseen.deep.assemble import frozen_stages
 from unseen.deep.randomness import seeded
 from unseen.deep.training.build import Training, build
 from unseen.deep.training.scoring import outputs_for
@@ -46,7 +47,15 @@ def time_a_run(data: Dataset, plan: Plan) -> Cost:
         plain = time_a_run(data, replace(plan, recipe=PLAIN.recipe, options={PLAIN.recipe: {}}))
         return replace(plain, step=2 * plain.step, long_preparation=long)
     start = building + time.perf_counter() - started
-    return Cost(start, finish, _time_a_step(training.trainer), image * len(split.validation))
+    step, evaluation = _time_a_step(training.trainer), image * len(split.validation)
+    return Cost(start, finish, step, evaluation, stored_bytes=_stored_bytes(training))
+
+
+def _stored_bytes(training: Training) -> int:
+    kept = [method for method in training.trainer.recipe if method.kept_for_analysis]
+    frozen = frozen_stages(training.task, training.backbone.encoder)
+    states = (module.state_dict() for module in (frozen, training.network, *kept))
+    return sum(getattr(value, "nbytes", 0) for state in states for value in state.values())
 
 
 @contextmanager

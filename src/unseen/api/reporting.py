@@ -1,47 +1,35 @@
-"""Everything that some folders hold: comparisons, searches and DomainBed's sweeps."""
+"""`unseen report`: the tables of whatever some folders hold, be it comparisons or searches."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 
-from unseen.domainbed.results_jsonl import TAG, entry_of, find_records, read_entries
-from unseen.domainbed.selection import RULES
-from unseen.domainbed.tables import Sweep, main_grids, sweep_grids, sweeps_of
+from unseen.domainbed.results import ProtocolResults
+from unseen.domainbed.results_jsonl import TAG, find_records
+from unseen.domainbed.selection import checked_rules
+from unseen.domainbed.tables import main_grids
 from unseen.report.comparison import Comparison, summarize
-from unseen.report.files import (
-    PAGE,
-    SEARCH_PAGE,
-    SELECTED,
-    require_ours,
-    save_csv,
-    save_text,
-    write_report,
-)
+from unseen.report.files import PAGE, SEARCH_PAGE, require_ours, write_report
 from unseen.report.options import ReportOptions
 from unseen.report.published import published_name
 from unseen.report.tables import main_grid
 from unseen.runs.stored import damage_in, find_runs
-from unseen.support.errors import UserError, listing, unknown_name
-from unseen.support.pages import fill_page
+from unseen.support.errors import UserError, listing
 from unseen.support.progress import log
 from unseen.support.tables import Grid, render
-
-_COLUMNS = ("selection", "data", "method", "holdout", "trial", "configuration", "step")
 
 
 @dataclass(frozen=True)
 class Findings:
     comparison: Comparison | None
-    sweeps: list[Sweep]
-    rules: list[str]
+    searches: ProtocolResults
 
     def render(self, form: str = "text", one_table: bool = False) -> str:
         """`one_table` gives only the methods' scores: by site, or else by benchmark."""
-        grids = self._sweep_grids()
+        searches, grids = self.searches, self.searches.grids()
         if one_table:
             rankings = self.comparison.rankings if self.comparison else []
-            grids = [*main_grids(self.sweeps, self.rules[0]), *map(main_grid, rankings)]
+            grids = [*main_grids(searches.sweeps, searches.rules[0]), *map(main_grid, rankings)]
         elif self.comparison and form == "text":
             return f"{render(grids)}\n\n{self.comparison}".lstrip()
         elif self.comparison:
@@ -51,32 +39,11 @@ class Findings:
     def write(self, out: Path) -> Path:
         """Write the files, and return the page to open."""
         require_ours(out)
-        if self.sweeps:
-            header = (*_COLUMNS, "validation_accuracy", "accuracy", "run")
-            save_csv(out / SELECTED, [header, *self._selected()])
-            title = "Results under the DomainBed protocol"
-            page = fill_page("unseen.report", "tables.html", title=title, grids=self._sweep_grids())
-            save_text(out / (SEARCH_PAGE if self.comparison else PAGE), page)
+        if self.searches.sweeps:
+            self.searches.write(out, SEARCH_PAGE if self.comparison else PAGE)
         if self.comparison:
             write_report(self.comparison, out)
         return out / PAGE
-
-    def _sweep_grids(self) -> list[Grid]:
-        return sweep_grids(self.sweeps, self.rules)
-
-    def _selected(self) -> list[tuple[object, ...]]:
-        return [
-            (
-                *(rule, sweep.title, sweep.label(row), sweep.domains[target], trial),
-                *(pick.configuration, pick.checkpoint.step, pick.validation, pick.accuracy),
-                str(pick.checkpoint.folder),
-            )
-            for rule in self.rules
-            for sweep in self.sweeps
-            for row in sweep.rows
-            for target, trials in sweep.picks(row, rule).items()
-            for trial, pick in trials.items()
-        ]
 
 
 def read_findings(
@@ -86,8 +53,8 @@ def read_findings(
     metric: str | None = None,
     positive: str | None = None,
 ) -> Findings:
-    """With a `selection` rule, plain runs are read under the protocol as well."""
-    rules = checked_rules(selection)
+    """With a `selection` rule, plain runs are read under the DomainBed protocol as well."""
+    checked_rules(selection)
     for folder in folders:
         if not folder.is_dir():
             raise UserError(f"{folder} is not a folder. Give the --out of an earlier command.")
@@ -101,21 +68,16 @@ def read_findings(
     unfinished = {str(run.folder): cause for run in runs if not run.finished} | damage_in(runs)
     scored = [run for run in runs if str(run.folder) not in unfinished and run.record.holdout]
     searched = [run for run in scored if selection or TAG in run.record.tags]
-    if unscored := [run.folder for run in searched if not run.record.settings.score_all_domains]:
-        raise UserError(
-            f"--selection needs every domain's score at every checkpoint, which these runs did "
-            f"not log: {listing(unscored)}. Leave it out, or train with `unseen search`."
-        )
-    sweeps = sweeps_of(chain(map(entry_of, searched), *map(read_entries, foreign)))
-    plain = [run for run in scored if run not in searched]
-    if plain or not sweeps:
+    plain = [run for run in scored if not selection and TAG not in run.record.tags]
+    searches = ProtocolResults.of(searched, selection, foreign)
+    if plain or not searches.sweeps:
         options = ReportOptions.load(folders).but(metric, positive)
-        return Findings(summarize(plain, failures=unfinished, options=options), sweeps, rules)
+        return Findings(summarize(plain, failures=unfinished, options=options), searches)
     if metric not in (None, "accuracy") or positive:
         raise UserError("The protocol's tables hold accuracy. Leave out --metric and --positive.")
     if unfinished:
         log.warning("Left out, as they have not finished or are damaged: %s.", listing(unfinished))
-    return Findings(None, sweeps, rules)
+    return Findings(None, searches)
 
 
 def _with_published_names(grid: Grid) -> Grid:
@@ -124,11 +86,3 @@ def _with_published_names(grid: Grid) -> Grid:
     if grid.header[0] == "Method":
         return replace(grid, rows=[[published_name(label), *rest] for label, *rest in grid.rows])
     return grid
-
-
-def checked_rules(selection: Sequence[str]) -> list[str]:
-    """The rules named, or all three."""
-    for rule in selection:
-        if rule not in RULES:
-            raise unknown_name("selection rule", rule, RULES)
-    return list(dict.fromkeys(selection or RULES))
