@@ -124,6 +124,14 @@ def test_a_scene_looks_the_same_at_every_bit_depth(sources):
             assert abs(seen(rule, stored(seed, gain)) - scene(seed)).max() <= 2
 
 
+@pytest.mark.parametrize(("sources", "gain"), [((16,), 16), ((257,), 257), ((16, 257), 257)])
+def test_a_dark_image_is_not_given_a_bit_depth_that_cannot_hold_it(sources, gain):
+    rule = learned(*([scene(n).astype("u2") * each for n in range(20)] for each in sources))
+    dark = scene(99) // 5
+    dark[0, :6] = 120
+    assert abs(seen(rule, dark.astype("u2") * gain) - dark).max() <= 1
+
+
 def test_a_site_with_only_the_dim_class_keeps_its_bit_depth():
     both, dim = two_levels(800), two_levels(800, 800, seed=50)
     data = load_data(

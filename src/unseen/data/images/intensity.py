@@ -93,12 +93,15 @@ class IntensityRule:
     def _gain_of(self, levels: Levels) -> float:
         """The likeliest bit depth. A level that is usual at a source needs no new one."""
         level, spread = log_levels(levels)
-        odds = dict.fromkeys(self.gains, 1.0)
+        known = list(self.gains)
+        if self.window == (0, self._full_scale):
+            known = [gain for gain in known if self._holds(gain, levels.high)] or [max(known)]
+        odds = dict.fromkeys(known, 1.0)
         darkest, brightest = self._usual
-        if not any(darkest <= level - math.log2(gain) <= brightest for gain in self.gains):
+        if not any(darkest <= level - math.log2(gain) <= brightest for gain in known):
             odds = dict.fromkeys(self._other_gains(levels), _NEW_DEPTH_ODDS) | odds
         if len(odds) == 1 or not math.isfinite(level):
-            return self.gains[0]
+            return known[0]
         log_shares, means, precisions = self._mixture
         gaps = np.array([level, spread]) - np.log2(list(odds))[:, None, None] - means
         distances = np.einsum("gci,cij,gcj->gc", gaps, precisions, gaps)
@@ -110,13 +113,23 @@ class IntensityRule:
         # Signed values are measurements, such as Hounsfield units, whatever holds them.
         if is_signed(*self.window) or is_signed(levels.low, levels.high):
             return []
-        own = full_scale(self.window[1] / OVERSHOOT) or self.window[1]
         scales = FULL_SCALES if levels.is_float else FULL_SCALES[1:]
         return [
-            scale / own
-            for scale in scales
-            if all(abs(math.log2(scale / own / known)) > 1 for known in self.gains)
+            gain
+            for gain in (scale / self._full_scale for scale in scales)
+            if self._holds(gain, levels.most)
+            and all(abs(math.log2(gain / known)) > 1 for known in self.gains)
         ]
+
+    def _holds(self, gain: float, value: float) -> bool:
+        """Whether an image of this bit depth can have this value."""
+        return value <= self._full_scale * gain * OVERSHOOT
+
+    @property
+    def _full_scale(self) -> float:
+        assert self.window
+        top = max(map(abs, self.window))
+        return full_scale(top / OVERSHOOT) or top
 
     @cached_property
     def _usual(self) -> tuple[float, float]:
