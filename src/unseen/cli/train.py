@@ -50,12 +50,12 @@ def train(
 
     import unseen
     from unseen.model.card import summary
-    from unseen.model.folder import stored_about
+    from unseen.model.folder import stored_about, stored_rule
 
     run = unseen.train(data, out=out, **arguments, **data_flags.arguments())
     outcome, about = run.outcome, stored_about(out)
     chosen = f" ({outcome.choice.chosen})" if outcome.choice else ""
     print(f"Trained {run.record.method}{chosen} on {len(outcome.classes)} classes.\n")
-    print(summary(about))
+    print(summary(about, stored_rule(out).calibration))
     step = "evaluate {} LABELLED_IMAGES" if about.verdict.is_weak else "predict {} IMAGES"
     print(f"\nNext: unseen {step.format(shlex.quote(str(out)))}")

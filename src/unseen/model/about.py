@@ -1,6 +1,6 @@
 """What `model.json` says of a model: what it takes, what it answers, and the evidence on it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -26,6 +26,8 @@ class Performance:
     referred: float
     error_among_answers: float | None
     """None if every image was referred."""
+    precisions: dict[str, Range] = field(default_factory=dict)
+    """How often each answer was right, at the shares of the classes in `images`."""
 
 
 class About(BaseModel):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from unseen.linear.calibration import Calibration
 from unseen.model.about import About, Performance
 from unseen.model.model import Model
 from unseen.support.errors import listing
@@ -40,7 +41,7 @@ def write_card(folder: Path, model: Model) -> None:
     parts: dict[str, list[Part]] = {
         "At a new site": [[*verdict.details, *verdict.advice]],
         "Adapted to one site": [about.adaptation],
-        "Performance": list(_performance(model)),
+        "Performance (%)": list(_performance(model)),
         "Limits": [list(_limits(model))],
         "What this folder holds": [list(_contents(model))],
     }
@@ -56,13 +57,16 @@ def write_card(folder: Path, model: Model) -> None:
     write_text(folder / CARD_PAGE, fill_page("unseen.model", "card.html", **page))
 
 
-def summary(about: About) -> str:
+def summary(about: About, calibration: Calibration) -> str:
     """For a terminal: the scores, the verdict, and what to try if it is weak."""
     verdict, tests = about.verdict, about.performance
-    paragraphs = [[verdict.headline, *verdict.details], [f"- {line}" for line in verdict.advice]]
-    paragraphs[1][:0] = ["What to try:"] * bool(verdict.advice)
+    promise = [calibration.promise(about.classes)] if calibration.point.rate else []
+    advice = ["What to try:", *(f"- {line}" for line in verdict.advice)] if verdict.advice else []
     table = render([replace(performance_grid(tests), notes=[])]) if tests else ""
-    return "\n\n".join(filter(None, [table, *("\n".join(map(wrap, p)) for p in paragraphs)]))
+    texts = (
+        "\n".join(map(wrap, p)) for p in ([verdict.headline], verdict.details + promise, advice)
+    )
+    return "\n\n".join(filter(None, [table, *texts]))
 
 
 def performance_grid(tests: list[Performance]) -> Grid:
@@ -74,19 +78,13 @@ def performance_grid(tests: list[Performance]) -> Grid:
         ]
         for test in tests
     ]
-    header = [
-        "Tested on",
-        "Images",
-        "Balanced accuracy",
-        "Accuracy",
-        "Referred",
-        "Error in the rest",
-    ]
+    header = ["Tested on", "Images", "Balanced accuracy", "Accuracy", "Referred", "Error after"]
     note = (
-        "Figures are percentages, with 95% intervals in brackets. Balanced accuracy is the mean of "
-        "the classes' recalls. A referred image is one that the model leaves to a person."
+        "Brackets hold 95% intervals. Balanced accuracy is the mean of "
+        "the classes' recalls. Referred images are left to a person, and the last column is the "
+        "error among the rest."
     )
-    return Grid("", header, rows, [note])
+    return Grid("Scores (%)", header, rows, [note])
 
 
 def predictive_values(found: float, cleared: float, prevalence: float) -> list[float | None]:
@@ -124,7 +122,7 @@ def _performance(model: Model) -> Iterator[Part]:
         yield "This folder holds no scores. Measure them with `unseen evaluate`."
         return
     positive = model.rule.calibration.point.positive
-    yield performance_grid(tests)
+    yield replace(performance_grid(tests), title="")
     yield _class_grid(model.about, positive)
     if len(model.classes) == 2 and set(tests[0].recalls) >= set(model.classes):
         yield _predictive_grid(model.classes, tests[0], positive)
@@ -141,9 +139,19 @@ def _class_grid(about: About, positive: int | None) -> Grid:
         for name in names[:_MOST_NAMES]
     ]
     notes = ["Recall is the share of a class's images that get the right answer."]
+    header, first = ["Recall of", *(test.title for test in tests)], tests[0]
+    if len(names) > 2:
+        header += ["Prevalence", "Predictive value"]
+        for row, name in zip(rows, names, strict=False):
+            share = first.images.get(name, 0) / sum(first.images.values())
+            row += [percent(share), with_interval(*first.precisions.get(name, ()))]
+        notes[0] += (
+            f" The predictive value is how often that answer is right, at the prevalence in "
+            f'"{first.title}".'
+        )
     if len(names) > _MOST_NAMES:
         notes.append(f"These are the weakest of {len(names)} classes.")
-    return Grid("", ["Recall of", *(test.title for test in tests)], rows, notes)
+    return Grid("", header, rows, notes)
 
 
 def _predictive_grid(classes: list[str], test: Performance, positive: int | None) -> Grid:
@@ -178,7 +186,10 @@ def _limits(model: Model) -> Iterator[str]:
         "rest. That is an aim, not a guarantee: test it at your site."
     )
     if rule.input_check:
-        yield "It also refers images unlike its training images, but may miss some."
+        yield (
+            "It also refers images unlike its training images, though it may miss some. So a new "
+            "site may have more referrals than the table shows."
+        )
     else:
         yield "It has no input check, so it cannot tell when an image is of another kind."
     if not calibration.images:

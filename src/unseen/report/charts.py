@@ -18,6 +18,11 @@ _PALETTE = (
     *("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"),
     *("#56b4e9", "#7b5ab5", "#8c564b", "#8a9a00", "#b01850"),
 )
+CLASS_PALETTE = (
+    *("#332288", "#c9b037", "#117733", "#ee6677", "#44bbcc"),
+    *("#882255", "#99cc66", "#666666", "#aa44cc", "#ff9955"),
+)
+"""Unlike the sites' colours, so that a class is not taken for a site."""
 MOST_LINES = len(_PALETTE)
 INK, GREY = "#1c2430", "#9aa3af"
 _WIDTH = 4.6
@@ -70,9 +75,9 @@ class Range:
     """A second value to show beside it."""
 
 
-def colours_of(names: Iterable[str]) -> dict[str, str]:
+def colours_of(names: Iterable[str], palette: Sequence[str] = _PALETTE) -> dict[str, str]:
     """Colours for the first names. Charts draw the others in grey, or leave them out."""
-    return dict(zip(names, _PALETTE, strict=False))
+    return dict(zip(names, palette, strict=False))
 
 
 def line_chart(

@@ -17,7 +17,9 @@ from unseen.report.ranking import Ranking
 from unseen.report.referral import Referrals
 from unseen.report.verdict import advice_of, verdict_of
 from unseen.report.views import views_of
+from unseen.support.errors import listing
 from unseen.support.pages import fill_page
+from unseen.support.tables import counted
 
 _PICTURE_BUDGET = 6_000_000
 
@@ -42,6 +44,7 @@ def _section(comparison: Comparison, ranking: Ranking, folders: set[str]) -> dic
     features = views.features
     return {
         "ranking": ranking,
+        "subject": _subject(ranking),
         "colours": colours,
         "verdict": verdict_of(ranking),
         "advice": advice_of(ranking),
@@ -64,6 +67,12 @@ def _section(comparison: Comparison, ranking: Ranking, folders: set[str]) -> dic
         "unshown": unshown,
         "analysis": _analysis_command(ranking),
     }
+
+
+def _subject(ranking: Ranking) -> str:
+    by_site = ranking.record.data.counts
+    images = counted(sum(sum(counts.values()) for counts in by_site.values()), "image")
+    return f"{images} of {listing(ranking.classes, 5)}, from {counted(len(by_site), 'site')}"
 
 
 def _of_classes(ranking: Ranking, colours: Colours) -> dict[str, Any]:

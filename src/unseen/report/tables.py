@@ -129,7 +129,7 @@ def site_grid(ranking: Ranking) -> Grid:
         ]
         for site in sorted(best.cells, key=ranking.domains.index)
     ]
-    title = f"{best.label} at each held-out site (%), with 95% intervals"
+    title = f"Scores of {best.label} at each held-out site (%), with 95% intervals"
     return Grid(title, ["Site", "Images", *measures], lines, notes_on_measures(ranking))
 
 
@@ -140,7 +140,7 @@ def subgroup_grids(ranking: Ranking) -> list[Grid]:
             [name, str(len(rows)), *map(shown, map(best.scores_on(rows).pooled, measures.values()))]
             for name, rows in parts.items()
         ]
-        title = f"{best.label} by {column} (%), all sites together"
+        title = f"Scores of {best.label} by {column} (%), at all sites together"
         grids.append(Grid(title, [column, "Images", *measures], lines))
     return grids
 

@@ -1,6 +1,6 @@
 """Scores on images that a fit did not train on, and what a model says about them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
@@ -9,12 +9,21 @@ from unseen.data.dataset import Dataset
 from unseen.linear.decision import DecisionRule, Decisions
 from unseen.linear.layers import Linear
 from unseen.linear.operating_point import OperatingPoint
-from unseen.model.about import Performance
+from unseen.model.about import Performance, Range
 from unseen.model.model import Model
 from unseen.runs.labelled import recode
 from unseen.stats.cautions import leaks
+from unseen.stats.estimates import Estimate
 from unseen.stats.intervals import ASSUMED_LUCK, LUCK_OF_A_HEAD, interval_of
-from unseen.stats.metrics import ACCURACY, Answers, accuracy, balanced_accuracy, recall, units_of
+from unseen.stats.metrics import (
+    ACCURACY,
+    Answers,
+    accuracy,
+    balanced_accuracy,
+    precision,
+    recall,
+    units_of,
+)
 from unseen.stats.site_scores import SiteScores
 from unseen.stats.verdict import Verdict, judge
 
@@ -70,14 +79,20 @@ def by_logits(rule: DecisionRule, logits: np.ndarray) -> Decisions:
 def performance(
     title: str, classes: Sequence[str], answers: Answers, refer: np.ndarray
 ) -> Performance:
-    recalls = {code: recall(answers, code) for code in np.unique(answers.labels).tolist()}
+    codes = np.unique(answers.labels).tolist()
+
+    def by_class(measure: Callable[[Answers, int], Estimate | None]) -> dict[str, Range]:
+        found = {classes[code]: measure(answers, code) for code in codes}
+        return {name: astuple(interval_of(each)) for name, each in found.items() if each}
+
     wrong = ~answers.correct[~refer]
     return Performance(
         title=title,
         accuracy=astuple(interval_of(accuracy(answers))),
         balanced_accuracy=astuple(interval_of(balanced_accuracy(answers))),
-        images={classes[code]: int(np.sum(answers.labels == code)) for code in recalls},
-        recalls={classes[c]: astuple(interval_of(each)) for c, each in recalls.items() if each},
+        images={classes[code]: int(np.sum(answers.labels == code)) for code in codes},
+        recalls=by_class(recall),
+        precisions=by_class(precision),
         referred=float(refer.mean()),
         error_among_answers=float(wrong.mean()) if len(wrong) else None,
     )
@@ -86,7 +101,7 @@ def performance(
 def with_performance(model: Model, found: Performance, verdict: Verdict | None = None) -> Model:
     """It takes the place of any earlier scores on the same kind of images. New sites come first."""
     by_title = {each.title: each for each in (*model.about.performance, found)}
-    tests = [by_title[title] for title in (NEW_SITES, TEST, VALIDATION) if title in by_title]
+    tests = sorted(by_title.values(), key=lambda t: (t.title == VALIDATION, t.title == TEST))
     changes = {"performance": tests, "verdict": verdict or model.about.verdict}
     return replace(model, about=model.about.model_copy(update=changes))
 

@@ -22,8 +22,8 @@ MEND_THE_DATA = (
     "Mend the data first: keep each patient and each image at one site only, and collect every "
     "class at every site."
 )
-_GOOD = 0.75
-"""Below this balanced accuracy, the number of errors is itself an exception."""
+_USABLE, _GOOD = 0.6, 0.75
+"""Balanced accuracies below which a model is of no use, and errs enough to be an exception."""
 _GOOD_RANKING = 0.8
 
 
@@ -108,8 +108,8 @@ def _limits(scores: SiteScores) -> Iterator[Caution]:
     if all(np.count_nonzero(counts) == 1 for counts in scores.counts.values()):
         clause = "each test site has only one class, so it may only be telling the sites apart"
         yield Caution(exception=clause, is_fatal=True)
-    if (mean := scores.mean().mean) < _GOOD:
-        yield Caution(exception=f"it mislabels {percent(1 - mean)}% of an average class")
+    if scores.mean().mean < _GOOD:
+        yield Caution(exception="it makes many mistakes")
     if len(scores.counted()) == 1:
         yield Caution(exception="it was tested at one site only")
 
@@ -119,10 +119,14 @@ def _graded(scores: SiteScores, found: list[Caution]) -> tuple[str, str]:
     score, useful = scores.mean(), least_useful(scores.guessing())
     if score.high < useful < 1:
         return DOES_NOT_WORK, "at new sites it is little or no better than guessing"
+    if score.high < _USABLE:
+        return DOES_NOT_WORK, "at new sites it makes far too many mistakes"
     if fatal := [caution.exception for caution in found if caution.is_fatal]:
         return NOT_SHOWN, f"the scores cannot be trusted, because {' and '.join(fatal)}"
     if score.low < useful:
         return NOT_SHOWN, "the test cannot rule out that it is little better than guessing"
+    if score.mean < _USABLE:
+        return NOT_SHOWN, "at new sites it beats guessing, but makes too many mistakes"
     if 2 * len(lost := cautions.lost_sites(scores)) >= len(scores.counted()):
         return NOT_SHOWN, f"at {listing(lost, 3)} it is little or no better than guessing"
     exceptions = [caution.exception for caution in found if caution.exception]

@@ -18,7 +18,7 @@ from unseen.support.progress import progress
 
 SIDE = 288
 _FEWEST, _MOST, _OF_A_SITE = 4, 24, 3
-_WORK = 5e8 * 224**2
+_WORK = 7.5e8 * 224**2
 """A model's bytes times its pixels, over all the heatmaps: about two seconds of a laptop."""
 
 Jpeg = Annotated[str, StringConstraints(pattern="^data:image/jpeg;base64,")]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from unseen.linear.operating_point import positive_statement
 from unseen.report import charts
-from unseen.report.charts import MOST_LINES, Chart, Colours, colours_of
+from unseen.report.charts import CLASS_PALETTE, MOST_LINES, Chart, Colours, colours_of
 from unseen.report.ranking import Ranking
 from unseen.report.scores import shown
 from unseen.stats.curves import reliability_curve, roc_curve
@@ -51,7 +51,7 @@ def class_grid(ranking: Ranking) -> Grid:
     ]
     if len(scores.recalls) > MOST_CLASS_ROWS:
         notes.append(f"heldout.csv has the other {len(scores.recalls) - MOST_CLASS_ROWS} classes.")
-    title = f"{ranking.best.label} on each class (%), all sites together, the weakest first"
+    title = "Each class (%), at all sites together, the weakest first"
     return Grid(title, ["Class", "Images", "Recall", "Precision"], lines, notes)
 
 
@@ -76,4 +76,4 @@ def threshold_charts(ranking: Ranking, colours: Colours) -> Iterator[Chart]:
 
 
 def class_colours(ranking: Ranking) -> dict[str, str]:
-    return colours_of(ranking.classes[code] for code in ranking.best.scores.recalls)
+    return colours_of((ranking.classes[c] for c in ranking.best.scores.recalls), CLASS_PALETTE)

@@ -10,7 +10,8 @@ from unseen.stats.metrics import Answers
 
 MISLABELLED, COPY = "likely label error", "copy at another site"
 MOST_SHOWN = 12
-_RELIABLE = 0.9
+_RELIABLE = 0.7
+"""The share of the way from guessing to a perfect score that both classes must reach."""
 _FEWEST_RIGHT = 5
 
 
@@ -39,12 +40,14 @@ def likely_mislabelled(answers: Answers, confidence: np.ndarray) -> np.ndarray:
     Under a looser rule most of them are the model's own: see benchmarks/suspects.py.
     """
     correct, found = answers.correct, np.zeros(len(answers), bool)
+    guessing = 1 / len(np.unique(answers.labels))
+    reliable = guessing + _RELIABLE * (1 - guessing)
     recalls = np.bincount(answers.labels, correct) / np.bincount(answers.labels).clip(1)
     for code in np.unique(answers.predicted[~correct]):
         called = answers.predicted == code
-        if correct[called].mean() >= _RELIABLE and correct[called].sum() >= _FEWEST_RIGHT:
+        if correct[called].mean() >= reliable and correct[called].sum() >= _FEWEST_RIGHT:
             found |= called & ~correct & (confidence > np.median(confidence[called & correct]))
-    return found & (recalls[answers.labels] >= _RELIABLE)
+    return found & (recalls[answers.labels] >= reliable)
 
 
 def _mislabelled(row: Row, domain: str) -> Iterator[Suspect]:
