@@ -14,6 +14,7 @@ from unseen.deep.training.build import build
 from unseen.learners.registry import head_names, method_class, method_names
 from unseen.runs.stored import NETWORK
 from unseen.study.run import run
+from unseen.study.train_head import head_model
 from unseen.support.errors import UserError
 
 BUILT_IN = [name for name in method_names() if method_class(name).__module__.startswith("unseen.")]
@@ -48,6 +49,19 @@ def originals_and_replaced():
         labels=["a-new-class", "c2", "c0"] * 3 + np.array(labels)[kept].tolist(),
         domains=["d0"] * 9 + np.array(domains)[kept].tolist(),
     )
+
+
+@pytest.mark.parametrize("name", sorted(set(BUILT_IN) & head_names()))
+def test_the_held_out_domain_cannot_change_a_head(
+    name, settings, originals_and_replaced, monkeypatch, tmp_path
+):
+    def solved(data):
+        _, model = head_model(data, toy_plan(name, data, holdout=["d0"], copies=6, **settings))
+        return vars(model.head), model.rule.calibration.temperature
+
+    first = solved(originals_and_replaced[0])
+    monkeypatch.setenv("UNSEEN_CACHE", str(tmp_path))  # a shared cache could hide a leak
+    np.testing.assert_equal(solved(originals_and_replaced[1]), first)
 
 
 @every_method

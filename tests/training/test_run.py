@@ -255,7 +255,7 @@ def test_pictures_of_training_images_lie_beside_the_folder_and_need_not_be_writa
 def test_a_long_preparation_is_cut_short_and_its_rest_is_estimated(monkeypatch):
     monkeypatch.setattr("unseen.deep.training.timing._SECONDS_OF_PREPARATION", 0)
     monkeypatch.setattr("unseen.deep.training.timing._SECONDS_TIMED", 0)
-    endless = toy_plan("metareg", DATA, **{"metareg.meta_steps": 10**9})
+    endless = toy_plan("metareg", DATA, **{"metareg.length": 10**8})
     cost = time_a_run(DATA, endless)
     assert cost.long_preparation > 1000 * cost.step > 0
     assert cost.stored_bytes > 0
