@@ -12,36 +12,41 @@ from statistics import fmean
 
 import numpy as np
 import torch
+from sklearn.metrics import recall_score
 from torch import Tensor
 
 from unseen.data.dataset import Dataset
 from unseen.data.images.pixel_cache import pixel_rows
 from unseen.data.load import load_data
 from unseen.deep.augment import augment, draw_augmentation
-from unseen.deep.backbones.load import Backbone, load_backbone
-from unseen.deep.features.cached import frozen_rows
-from unseen.deep.features.fast_pass import with_fast_pass
-from unseen.deep.training.heldout import balanced_accuracy
+from unseen.encoders.cache import cached_features
+from unseen.encoders.frozen import FrozenEncoder
+from unseen.learners.settings import Settings
 from unseen.linear.heads.anchored import Anchored, summed_discriminants
-from unseen.linear.heads.parts.moments import Moments, equal_cells
+from unseen.linear.moments import Covariance, Moments, equal_cells
 from unseen.nn import fit_translator
-from unseen.runs.folds import folds_of
+from unseen.study.folds import folds_of
+from unseen.study.frozen import encoder_for
 
 SIDE, CANDIDATES, PAIRS, WEIGHTS = 224, 180, 120, (0.5, 4)
 
 
-def features_of(data: Dataset, backbone: Backbone) -> Tensor:
-    stored = frozen_rows(data, backbone, device=torch.device("cpu"))
-    return torch.from_numpy(stored[np.arange(len(data))])
+def features_of(data: Dataset, backbone: FrozenEncoder) -> np.ndarray:
+    return cached_features(data, backbone)[np.arange(len(data))]
 
 
-def encode(images: Tensor, backbone: Backbone) -> Tensor:
+def encode(images: Tensor, backbone: FrozenEncoder) -> np.ndarray:
     pixels = (images.clamp(0, 1) * 255).round().byte().permute(0, 2, 3, 1).numpy()
     unused = np.arange(len(pixels)) % 2
     return features_of(load_data(pixels, labels=unused, domains=unused * 0), backbone)
 
 
-def predictions(data: Dataset, backbone: Backbone, folds: int | None) -> dict[str, np.ndarray]:
+def whole(covariance: Covariance) -> np.ndarray:
+    rows = covariance.matrix
+    return rows if len(rows) == rows.shape[1] else rows.T @ rows
+
+
+def predictions(data: Dataset, backbone: FrozenEncoder, folds: int | None) -> dict[str, np.ndarray]:
     labels, domains = data.label.codes.astype(int), data.domain.codes.astype(int)
     pixels = torch.tensor(pixel_rows(data, SIDE)[np.arange(len(data))])
     features, parts = features_of(data, backbone), list(backbone.parts.values())
@@ -65,19 +70,20 @@ def predictions(data: Dataset, backbone: Backbone, folds: int | None) -> dict[st
             "restyled copies": restyled[usable][:PAIRS],
         }
         weights = equal_cells(labels[train], domains[train])
-        piece = (features[train], torch.from_numpy(labels[train]), weights)
-        plain = Moments.of([piece], len(data.classes), parts)
+        piece = (features[train], labels[train], weights)
+        plain = Moments.of(lambda piece=piece: [piece], len(data.classes), parts)
         variants = {"none": plain}
         for name, view in views.items():
-            moved = (view - features[rows]).double()
-            added = [moved[:, part].T @ moved[:, part] / len(rows) for part in parts]
+            moved = (view - features[rows]).astype(float)
             for weight in WEIGHTS:
-                within = [a + weight * b for a, b in zip(plain.within, added, strict=True)]
+                added = [weight * moved[:, part].T @ moved[:, part] / len(rows) for part in parts]
+                within = [
+                    Covariance(whole(a) + b) for a, b in zip(plain.within, added, strict=True)
+                ]
                 variants[f"{name}, weight {weight}"] = Moments(plain.means, within)
         for name, moments in variants.items():
             head = summed_discriminants(moments, parts, Anchored.Options.ridge)
-            logits = torch.nn.functional.linear(features[held_out].double(), *head)
-            found[name][held_out] = logits.argmax(1)
+            found[name][held_out] = head(features[held_out]).argmax(1)
     return found
 
 
@@ -89,10 +95,11 @@ def main() -> None:
     parser.add_argument("--backbone", default="facebook/dinov2-small")
     options = parser.parse_args()
     data = load_data(options.data, group_column=options.group_column)
-    backbone = with_fast_pass(load_backbone(options.backbone, image_size=SIDE, pooling="rich"))
+    backbone = encoder_for(Settings(backbone=options.backbone, frozen=True, pooling="rich"))
     sites = [data.domain.codes == code for code in range(len(data.domains))]
     for name, predicted in predictions(data, backbone, options.folds).items():
-        score = fmean(balanced_accuracy(data.label.codes[at], predicted[at]) for at in sites)
+        pairs = [(data.label.codes[at], predicted[at]) for at in sites]
+        score = fmean(recall_score(a, b, labels=np.unique(a), average="macro") for a, b in pairs)
         print(f"{name:36}{100 * score:.1f}")
 
 

@@ -21,17 +21,17 @@ from filelock import FileLock, Timeout
 
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
+from unseen.deep.analysis.features import sample_by_domain
 from unseen.deep.analysis.measures import domain_probe
-from unseen.deep.training.build import Built, build
-from unseen.deep.training.calibrate import outputs_by_domain, sample_by_domain
+from unseen.deep.training.build import Training, build
 from unseen.deep.training.fit import fit
-from unseen.deep.training.heldout import predict_rows
-from unseen.runs.argument_checks import listed_recipes
-from unseen.runs.folds import folds_of
+from unseen.deep.training.outputs import by_domain
 from unseen.runs.plan import Plan
 from unseen.stats.intervals import ASSUMED_LUCK, Site, at_these_sites
 from unseen.stats.metrics import METRICS, Answers, units_of
+from unseen.study.argument_checks import listed_recipes
 from unseen.study.auto.shortlist import shortlist
+from unseen.study.folds import folds_of
 from unseen.support.allocator import reuse_freed_memory
 from unseen.support.files import atomic, slug
 from unseen.support.tables import Grid, percent, points, render
@@ -40,28 +40,29 @@ Run = dict[str, np.ndarray]
 Fold = tuple[str, ...]
 
 
-def probe(built: Built, images: int) -> float:
+def probe(training: Training, images: int) -> float:
     """How often a linear probe names a validation image's domain from its class features."""
-    seen = []
-    for part in (built.examples.train, built.examples.validation):
+    seen, loader = [], training.trainer.loader
+    for part in (loader.train, loader.validation):
         chosen = sample_by_domain(part, images)
-        features = outputs_by_domain(built, part, chosen, built.network.embed)
+        features = by_domain(training, part.rows[chosen], training.network.embed)
         seen += [features.numpy(), part.domains[chosen]]
     return domain_probe(*seen)
 
 
 def perform(data: Dataset, plan: Plan, probed: int) -> Run:
-    started, built = time.process_time(), build(data, plan)
-    fit(built, plan.name)
-    rows, records = built.split.test, built.learner.position.records
-    averaged = built.recipe.overriding("final_weights")
-    source = built.validate(0)[0].accuracy if averaged else records[-1]["source_accuracy"]
+    started, training = time.process_time(), build(data, plan)
+    fit(training, plan.name)
+    trainer, rows = training.trainer, training.split.test
+    records, averaged = trainer.position.records, trainer.recipe.overriding("final_weights")
+    source = trainer.validate(0)[0].accuracy if averaged else records[-1]["source_accuracy"]
+    codes = np.array([data.classes.index(name) for name in training.task.classes])
     found = {
         "rows": rows,
-        "predicted": predict_rows(built, rows)[0],
+        "predicted": codes[by_domain(training, rows, training.network).argmax(1).numpy()],
         "source": source,
         "curve": [record["source_accuracy"] for record in records],
-        "probe": probe(built, probed) if probed else math.nan,
+        "probe": probe(training, probed) if probed else math.nan,
         "seconds": time.process_time() - started,
     }
     return {name: np.asarray(values) for name, values in found.items()}
@@ -159,7 +160,7 @@ def best_on_sources(
 def main() -> None:
     options = parse()
     reuse_freed_memory()
-    data = load_data(options.data, group_column=options.group_column)
+    data = load_data(options.data, group_column=options.group_column, use_test=True)
     runs: dict[str, dict] = {method: {} for method in listed_recipes(options.methods)}
     for seed in range(options.first_seed, options.seeds):
         for number, fold in enumerate(folds_of(data, options.holdout, options.folds)):

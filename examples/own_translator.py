@@ -32,7 +32,8 @@ class DirTurn(Dir):
 
 def main(out="runs/own-translator", steps=2000):
     run = unseen.train("rotated-mnist", method="dir-turn", holdout="0", steps=int(steps), out=out)
-    print(f"{run.result['domains']['0']['accuracy']:.1%} at 0°; see {out}/translations.png")
+    accuracy = run.result["domains"]["0"]["accuracy"]
+    print(f"{accuracy:.1%} at 0°; see {run.pictures / 'translations.png'}")
 
 
 if __name__ == "__main__":

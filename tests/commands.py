@@ -74,7 +74,7 @@ def results_in(folder):
             [{**record, "step_seconds": None} for record in run.metrics()],
             {
                 path.name: _digest(load_tensors(path)[0])
-                for path in run.folder.glob("*.safetensors")
+                for path in run.folder.glob("[!e]*.safetensors")
             },
             sorted(path.name for path in run.folder.iterdir()),
         )

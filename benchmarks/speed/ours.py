@@ -4,16 +4,15 @@ import time
 from contextlib import closing
 
 import numpy as np
-import torch
+from unseen.trainers.settings import Settings
 
 from speed.measure import seconds_per_step
 from unseen.data.images.pixel_cache import pixel_rows
 from unseen.data.load import load_data
-from unseen.deep.backbones.load import load_backbone
-from unseen.deep.features.cached import frozen_rows
-from unseen.deep.features.fast_pass import with_fast_pass
 from unseen.deep.training.build import build
-from unseen.runs.plan import make_plan
+from unseen.encoders.cache import cached_features
+from unseen.study.frozen import encoder_for
+from unseen.study.planning import make_plan
 
 
 def step(
@@ -39,18 +38,19 @@ def step(
     pixels = pixel_rows(dataset, size)
     for rows in np.array_split(np.arange(len(dataset)), 1 + len(dataset) // 256):
         pixels[rows]
-    trainer = build(dataset, plan).learner
+    trainer = build(dataset, plan).trainer
     trainer.network.train()
     trainer.recipe.train()
-    with closing(trainer.examples.batches(0, range(steps + 100))) as batches:
+    with closing(trainer.loader.batches(0, range(steps + 100))) as batches:
         numbered = enumerate(batches)
         return seconds_per_step(lambda: trainer.update(*next(numbered)), steps, device)
 
 
 def features(model: str, data: str, size: int, clock: str, pooling: str) -> float:
-    """Decoding, encoding and storing a folder, with the engine's preparation."""
-    dataset, backbone = load_data(data), load_backbone(model, image_size=size, pooling=pooling)
+    """Decoding, encoding and storing a folder, with loading the backbone and building its graph."""
+    dataset = load_data(data)
+    settings = Settings(backbone=model, image_size=size, pooling=pooling, frozen=True, device="cpu")
     now = getattr(time, clock)
     started = now()
-    frozen_rows(dataset, with_fast_pass(backbone), device=torch.device("cpu"))
+    cached_features(dataset, encoder_for(settings))
     return now() - started

@@ -95,7 +95,7 @@ class Bench:
         members = [_SIGLIP if self.pretrained else str(random_siglip(self._fresh())), self._dinov2]
         train = ["train", generate_images(self._fresh(), 56), "--backbone", "+".join(members)]
         command(["-m", "unseen", *train, "--device", "cpu", "--out", model], cache)
-        ours = self._unseen("predict", model, sample, cache=cache)
+        ours = self._unseen("predict", model, sample, cache=self._fresh())
         passes = f"[features(model, {str(sample)!r}, 224, 'perf_counter') for model in {members}]"
         plain = command(["-c", f"from speed.plain import features; {passes}"], self._fresh())
         return Row(ours, plain, "a script that runs both backbones with transformers in float32")
@@ -160,7 +160,7 @@ class Bench:
     def _compare(self) -> Cost:
         flags = ["--methods", "erm,poem,dir-linear", "--seeds", self.options.seeds]
         flags += ["--backbone", self._dinov2, "--image-size", self.options.image_size]
-        flags += ["--set", "edition=1"]  # whose features are those of the plain pass
+        flags += ["--set", "pooling=own+mean"]  # whose features are those of the plain pass
         return self._unseen("compare", self._data, *flags, cache=self.scratch / "comparison")
 
     def _beside_plain_pass(self, ours: Cost) -> Row:

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from commands import results_in, toy_flags
 
+from unseen.api.reporting import read_findings
+
 PLUGIN = """
 from __future__ import annotations
 
@@ -50,14 +52,15 @@ def plugin(command):
 
 
 def test_workers_get_the_plugin_and_the_next_command_names_it(command, plugin, caplog):
-    status, table, _ = command(*COMPARE, "--seeds=2", "--out=here")
+    status, _, _ = command(*COMPARE, "--seeds=2", "--out=here")
     assert status == 0 and "sd is now your Shrink" in caplog.text
     assert command(*COMPARE, "--seeds=2", "--out=there", "--workers=2")[0] == 0
     results = results_in(Path("here"))
     assert results == results_in(Path("there"))
     assert all("mine" in records[-1] for _, records, *_ in results.values())
 
-    assert command(*shlex.split(table.strip().splitlines()[-1])[1:])[0] == 0
+    suggested = read_findings([Path("here")]).comparison.next_command
+    assert command(*shlex.split(suggested)[1:])[0] == 0
     status, _, errors = command("predict", "model", "data/d0")
     assert status == 2 and "your own backbone, tiny" in errors and "--plugin" in errors
     status, _, errors = command("predict", "model", "data/d0", "--plugin=mine.py")
@@ -77,7 +80,7 @@ def test_an_edit_is_never_mixed_with_earlier_results(command, plugin):
     ]:
         plugin.write_text(PLUGIN.replace(old, new))
         status, _, errors = command(*(word.replace("=d0", "=d1") for word in again))
-        assert status == 2 and f"other code for {named}," in errors
+        assert status == 2 and f"other code for {named}." in errors
 
 
 @pytest.mark.parametrize(

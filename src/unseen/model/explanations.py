@@ -11,7 +11,6 @@ from PIL import Image
 
 from unseen.data.images.intensity import IntensityRule
 from unseen.data.readers.listing import Listing
-from unseen.deep.gradient_heatmaps import overlay
 from unseen.encoders.pictures import overlay
 from unseen.model.model import Model
 from unseen.model.readout import refuse_unreadable

@@ -43,7 +43,7 @@ def features_of(run: StoredRun, data: Dataset, device: str) -> Features:
     training = reopen(run, data, device)
     train, validation = training.trainer.loader.train, training.trainer.loader.validation
     most = min(_MOST_IMAGES, _IMAGES_PER_DOMAIN * len(training.task.domains))
-    fitted, scored = _sample_by_domain(train, most), _sample_by_domain(validation, most)
+    fitted, scored = sample_by_domain(train, most), sample_by_domain(validation, most)
     if not len(scored):
         validation, fitted, scored = train, fitted[::2], fitted[1::2]
 
@@ -68,7 +68,7 @@ def features_of(run: StoredRun, data: Dataset, device: str) -> Features:
     )
 
 
-def _sample_by_domain(examples: Labelled, most: int) -> np.ndarray:
+def sample_by_domain(examples: Labelled, most: int) -> np.ndarray:
     """At most `most` positions in `examples`, ordered by domain. The domains take turns."""
     usable = np.flatnonzero((examples.labels >= 0) & (examples.domains >= 0))
     shuffled = np.random.default_rng(0).permutation(usable)
