@@ -57,7 +57,18 @@ class Unreadable(UserError):
 
 
 def read_image(path: str | os.PathLike[str]) -> Image.Image:
-    """The first frame of an image file, upright, as 8-bit RGB."""
+    """Decode an image file as training and prediction do.
+
+    Args:
+        path: A file in any format that unseen reads, whatever its extension.
+
+    Returns:
+        Its first frame, upright, as 8-bit RGB. An image of more than 8 bits is scaled by its own
+        values; a model that is given the picture scales it again by its own rule.
+
+    Example:
+        >>> unseen.read_image("scan.dcm").save("scan.png")
+    """
     return read_file(os.fspath(path))
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,12 +13,12 @@ from PIL import Image
 
 from unseen.data.images.decode import Unreadable, as_image, read_file
 from unseen.data.images.intensity import IntensityRule
+from unseen.support.threads import machine_cores, read_ahead
 
 Result = TypeVar("Result")
 
 MISSING = (-1, -1, -1, -1)
-_MOST_THREADS = 8
-_PENDING = 256
+_FEW_ROWS = 8
 
 
 class Images(Protocol):
@@ -130,11 +129,4 @@ def map_images(
 
 def map_rows(work: Callable[[int], Result], rows: Sequence[int]) -> Iterator[Result]:
     """`work(row)` for each row in order, with a bounded number of results waiting."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MOST_THREADS, len(rows) // 4)
-    if threads < 2:
-        yield from map(work, rows)
-        return
-    with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(rows), _PENDING):
-            yield from pool.map(work, rows[start : start + _PENDING])
+    return read_ahead(work, rows, 1 if len(rows) < _FEW_ROWS else machine_cores())
