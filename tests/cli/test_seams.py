@@ -64,7 +64,7 @@ def test_an_out_that_cannot_be_written_is_the_users_mistake(unseen, tmp_path):
     assert unseen("train", "data", "--method", "erm", "--out", "model", *SMALL)[0] == 0
     (tmp_path / "file").touch()
     status, messages = unseen("predict", "model", "data/d0", "--out", "file/labels.csv")
-    assert status == 2 and "Cannot use file:" in messages and "--out" in messages
+    assert status == 2 and "Cannot write to" in messages and "--out" in messages
 
 
 def test_a_name_that_the_output_cannot_encode_is_escaped(unseen, tmp_path, monkeypatch):

@@ -44,7 +44,7 @@ def test_a_run_is_reported_and_reopened_for_analysis(samples):
     ]
     assert "disentangling" in stored.metrics()[-1]
     assert stored.config["data"]["fingerprint"] == sample_data().fingerprint
-    assert "domain" in reopen(stored, sample_data()).setup.encoders
+    assert "domain" in reopen(stored, sample_data()).trainer.setup.encoders
 
 
 @every_version

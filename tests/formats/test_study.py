@@ -22,7 +22,7 @@ EXPECTED = json.loads((STUDY / "expected.json").read_text())
 TINY = {"backbone": "tiny-vit", "image_size": 16}
 ARGUMENTS = {
     "auto": TINY,
-    "lda": {**TINY, "method": "lda", "settings": {"copies": 200, "copies_share": 0.5}},
+    "lda": {**TINY, "method": "lda", "settings": {"lda.copies": 200, "lda.copies_share": 0.5}},
 }
 SEARCH = (
     "search images --out search --methods coral --holdout d2 --trials 1 --preset quick "

@@ -38,4 +38,5 @@ def test_a_function_takes_the_calls_that_it_took(name, released):
 def test_a_method_keeps_its_options(name, released):
     assert re.search(rf"^\W*{name}\s", printed("methods"), re.M)
     listed = re.findall(rf"^\W*{name}\.(\w+)", printed("methods", name), re.M)
-    assert set(released) <= set(listed)
+    became_settings = {"copies", "copies_share"} if name == "lda" else set()
+    assert set(released) - became_settings <= set(listed)

@@ -10,6 +10,7 @@ from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_data
 from unseen.learners.registry import AUTO
+from unseen.model.migrate import given_values
 from unseen.presets import default_preset, preset_named
 from unseen.runs.claim import require_same_run
 from unseen.runs.private import anonymised
@@ -224,7 +225,7 @@ def overrides_of(
 ) -> dict[str, Any]:
     named = {"backbone": backbone, "image_size": image_size, "steps": steps, "device": device}
     given = {key: value for key, value in named.items() if value is not None}
-    given = {**(settings or {}), **given}
+    given = given_values(settings or {}) | given
     if all(isinstance(given.get(name, ""), str) for name in ("backbone", "augment")):
         return given
     from unseen.deep.training.own_code import with_code_named

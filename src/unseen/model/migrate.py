@@ -54,7 +54,7 @@ def run_config(config: dict[str, Any]) -> dict[str, Any]:
     copies = {name: lda.pop(name) for name in ("copies", "copies_share") if name in lda}
     if copies.get("copies"):
         settings |= copies
-    overrides = {key.replace("lda.copies", "copies"): value for key, value in overrides.items()}
+    overrides = given_values(overrides)
     if "dir-gan" in options:
         options["dir-gan"].setdefault("recipe", "fast")
     settings = _settings(settings) | {"intensity": "per-image"}
@@ -66,6 +66,11 @@ def run_config(config: dict[str, Any]) -> dict[str, Any]:
     if data["origin"] and not data["benchmark"]:  # it read test images too, and guessed no groups
         data = data | {"origin": {"use_test": True, "group_column": "none"} | data["origin"]}
     return config | {"settings": settings, "overrides": overrides, "options": options, "data": data}
+
+
+def given_values(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings and options as a run or a config file of 0.1.0 names them."""
+    return {key.replace("lda.copies", "copies"): value for key, value in values.items()}
 
 
 def run_result(result: dict[str, Any]) -> dict[str, Any]:
@@ -187,7 +192,8 @@ def _settings(settings: dict[str, Any]) -> dict[str, Any]:
 def _architecture(architecture: dict[str, Any]) -> dict[str, Any]:
     if "parts" in architecture or "members" in architecture:
         return architecture
-    return {"pooling": "own+mean" if architecture.get("frozen") else "own"} | architecture
+    pooling = "own+mean" if architecture.get("frozen") else "own"
+    return {"pooling": pooling, "channels": 3} | architecture
 
 
 def _correction(
