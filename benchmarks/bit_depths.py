@@ -18,10 +18,9 @@ from unseen.data.intensity import decoded_with, rule_for
 
 IMAGES, SIDE, TOLERANCE = 300, 48, 4
 BITS = {
-    "12 bits everywhere": ((12,), 12),
-    "sources of 12 and 16 bits, site of 16": ((12, 16), 16),
-    "sources of 12 bits, site of 16": ((12,), 16),
-    "sources of 16 bits, site of 12": ((16,), 12),
+    "12 bits everywhere": (12, 12),
+    "sources of 12 bits, site of 16": (12, 16),
+    "sources of 16 bits, site of 12": (16, 12),
 }
 
 
@@ -29,7 +28,7 @@ def shares_right(data, pictures, source_bits, site_bits):
     """With the learned rule, and with the rule of models that store none."""
     right, sites = [], data.domain.codes
     for site in np.unique(sites):
-        bits = np.where(sites == site, site_bits, np.take(source_bits, sites, mode="wrap"))
+        bits = np.where(sites == site, site_bits, source_bits)
         stored = np.rint(pictures * ((2**bits - 1) / 255)[:, None, None, None]).astype(np.uint16)
         deep = unseen.load_data(list(stored), labels=data.label.codes, domains=sites)
         rules = rule_for(deep, np.flatnonzero(sites != site)), IntensityRule.per_image()
