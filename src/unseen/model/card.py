@@ -78,11 +78,11 @@ def performance_grid(tests: list[Performance]) -> Grid:
         ]
         for test in tests
     ]
-    header = ["Tested on", "Images", "Balanced accuracy", "Accuracy", "Referred", "Error after"]
+    header = ["Tested on", "Images", "Balanced accuracy", "Accuracy", "Referred", "Error in the rest"]
     note = (
         "Brackets hold 95% intervals. Balanced accuracy is the mean of "
-        "the classes' recalls. Referred images are left to a person, and the last column is the "
-        "error among the rest."
+        "the classes' recalls. Referred images are left to a person. No image was scored by a "
+        "model that trained on it."
     )
     return Grid("Scores (%)", header, rows, [note])
 

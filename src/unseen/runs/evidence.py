@@ -27,8 +27,8 @@ from unseen.stats.metrics import (
 from unseen.stats.site_scores import SiteScores
 from unseen.stats.verdict import Verdict, judge
 
-VALIDATION = "Other images of the training sites"
-NEW_SITES = "Sites held out from training"
+VALIDATION = "Its training sites"
+NEW_SITES = "Sites it had not seen"
 TEST = "Test set"
 
 

@@ -124,7 +124,8 @@ def _graded(scores: SiteScores, found: list[Caution]) -> tuple[str, str]:
     if fatal := [caution.exception for caution in found if caution.is_fatal]:
         return NOT_SHOWN, f"the scores cannot be trusted, because {' and '.join(fatal)}"
     if score.low < useful:
-        return NOT_SHOWN, "the test cannot rule out that it is little better than guessing"
+        reason = f"the test cannot rule out a score below {useful:.0%}, which is close to guessing"
+        return NOT_SHOWN, reason
     if score.mean < _USABLE:
         return NOT_SHOWN, "at new sites it beats guessing, but makes too many mistakes"
     if 2 * len(lost := cautions.lost_sites(scores)) >= len(scores.counted()):
@@ -159,12 +160,13 @@ def _advice(scores: SiteScores, grade: str, found: list[Caution]) -> Iterator[st
         yield MEND_THE_DATA
         if grade == NOT_SHOWN:
             return
+    if grade == NOT_SHOWN and scores.mean().low < least_useful(scores.guessing()):
+        yield "Add labelled images, above all of the rarest class. That narrows the interval."
     if scores.counted(AUROC) and (auroc := scores.mean(AUROC).mean) >= _GOOD_RANKING:
         yield (
             f"It ranks a new site's images well (AUROC {percent(auroc)}%), but draws the line "
             "between the classes in the wrong place. `unseen adapt` can move that line."
         )
-    if grade == NOT_SHOWN and scores.mean().low < least_useful(scores.guessing()):
-        yield "Add labelled images, above all of the rarest class. That narrows the interval."
-    yield "Add images from more sites, or label some at the new site and run `unseen adapt`."
-    yield "Check that the classes can be told from the images, and mean the same at every site."
+    else:
+        yield "Check that the classes can be told from the images, and mean the same at every site."
+    yield "Add images from more sites, above all from the one where the model will be used."

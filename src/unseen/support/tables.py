@@ -8,7 +8,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from rich.cells import cell_len
 
@@ -99,7 +99,9 @@ def render(grids: Sequence[Grid], form: str = "text") -> str:
 
 
 def wrap(text: str) -> str:
-    return textwrap.fill(_printable(text), WIDTH, break_long_words=False, break_on_hyphens=False)
+    indent = "  " * text.startswith("- ")
+    whole_words: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+    return textwrap.fill(_printable(text), WIDTH, subsequent_indent=indent, **whole_words)
 
 
 def aligned(rows: Sequence[Sequence[object]]) -> str:
