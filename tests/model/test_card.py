@@ -25,10 +25,11 @@ VERDICT = Verdict(
 
 
 def card_in(folder, classes=("sick", "well"), positive=None, **about):
-    recalls = {name: (0.8, 0.7, 0.9) for name in classes} | {classes[0]: (0.9, 0.8, 0.95)}
+    recalls = dict.fromkeys(classes, (0.8, 0.7, 0.9)) | {classes[0]: (0.9, 0.8, 0.95)}
     images = dict.fromkeys(classes, 225) | {classes[0]: 75}
+    scores, precisions = [(0.82, 0.78, 0.86), (0.85, 0.8, 0.89)], {classes[0]: (0.6, 0.5, 0.7)}
     tests = [
-        Performance(title, (0.82, 0.78, 0.86), (0.85, 0.8, 0.89), images, recalls, 0.3, 0.05)
+        Performance(title, *scores, images, recalls, 0.3, 0.05, precisions)
         for title in ("Held-out sites", "Cross-validation")
     ]
     about = {"verdict": VERDICT, "performance": tests, "patients": 120} | about
@@ -65,10 +66,16 @@ def test_without_a_positive_class_recalls_go_by_name(tmp_path):
     assert "ensitivity" not in card and "pecificity" not in card
 
 
+def test_more_classes_have_predictive_values_at_their_shares(tmp_path):
+    card = card_in(tmp_path, ("ant", "bee", "fly"))
+    assert re.search(r"\| ant \| 90\.0 .* \| 14\.3 \| 60\.0 ", card)
+
+
 def test_a_model_without_scores_says_so(tmp_path):
     untested = Verdict.untested("all its images come from one site")
     card = card_in(tmp_path, performance=[], verdict=untested, sources={"north": None})
     assert "holds no scores" in card and "Not shown to work" in card
+    assert "## What to try" in card and "them with `unseen evaluate`" in card
 
 
 @given(*[st.integers(1, 50)] * 4)
@@ -84,7 +91,7 @@ def test_an_answer_that_is_never_given_has_no_predictive_value():
 
 
 @pytest.mark.parametrize("classes", [("sick", MARKUP), tuple(f"kind {n}" for n in range(300))])
-def test_it_fits_every_screen_and_one_sheet(tmp_path, visit, classes):  # noqa: F811
+def test_it_fits_every_screen_and_one_sheet(tmp_path, visit, classes):
     card = card_in(tmp_path, classes, intended_use=MARKUP)
     assert "<script>" not in card and "[a](b)" not in card
     for size in (DESKTOP, PHONE, A4):

@@ -2,21 +2,21 @@
 
 import io
 import json
+import re
 import shlex
 
 import numpy as np
-import onnxruntime
 import pandas as pd
 import pytest
-import torch
 from PIL import Image
 from release.interface import printed
-from scipy.special import softmax
 from sklearn import metrics
-from toys import TOY, toy_arrays
-from unseen.model.onnx_file import _labelling
+from toys import TOY
 
 import unseen
+from unseen.api.reporting import read_findings
+from unseen.stats.cautions import stated
+from unseen.stats.intervals import Interval
 
 SMALL = shlex.split("--preset scratch --image-size 16 --steps 12 --set augment=none")
 
@@ -67,8 +67,8 @@ def test_the_report_is_made_again_with_its_subgroups(study):
     root, table, text = study
     assert f"{table.age.min()} to " in text and "specificity 80%" in text
     assert printed("report", root / "out") == text
-    assert "Macro-F1 (%) on each" in printed(
-        "report", root / "out", "--metric", "macro_f1", "--out", root / "f1"
+    assert "Macro-F1 (%) on each" in " ".join(
+        str(read_findings([root / "out"], metric="macro_f1").comparison).split()
     )
 
 
@@ -86,38 +86,13 @@ def test_predict_keeps_the_tables_columns_and_labels_as_was_scored(study):
     assert 0.7 < np.mean(found.label[table.label == "other"] == "other") < 0.95
 
 
-def test_the_onnx_file_records_the_operating_point(study):
-    root, table, _ = study
-    printed("export", root / "model", "--out", root / "model.onnx")
-    session = onnxruntime.InferenceSession(root / "model.onnx")
-    about = {k: json.loads(v) for k, v in session.get_modelmeta().custom_metadata_map.items()}
-    assert (about["positive"], about["operating_point"]) == ("covid", {"specificity": 0.8})
-    images = np.stack([Image.open(root / path) for path in table.path])
-    (logits,) = session.run(None, {"images": images.transpose(0, 3, 1, 2) / np.float32(255)})
-    labels = np.where(softmax(logits, 1)[:, 1] >= about["threshold"], "other", "covid")
-    assert labels.tolist() == unseen.load_model(root / "model").predict(images)
-
-
-def test_without_one_the_largest_logit_is_the_label_and_the_shift_gives_probabilities(study):
-    root, table, _ = study
-    model = unseen.load_model(root / "model")
-    model.calibration = model.calibration.at(type(model.calibration.point)())
-    images, about = np.stack([Image.open(root / path) for path in table.path]), _labelling(model)
-    logits = model(torch.tensor(images).permute(0, 3, 1, 2) / 255).detach().numpy()
-    probabilities = model.probabilities(images)
-    assert [model.classes[code] for code in logits.argmax(1)] == model.predict(images)
-    np.testing.assert_allclose(softmax(logits + about["shift"], 1), probabilities, atol=1e-4)
-    called = probabilities[:, 1] >= model.calibration.threshold
-    assert (softmax(logits, 1)[:, 1] >= about["threshold"]).tolist() == called.tolist()
-
-
 def test_evaluate_has_subgroups_curves_and_any_operating_point(study):
     root, _, _ = study
     command = "evaluate", root / "model", root / "table.csv", "--by", "age", "--json"
     stored = json.loads(printed(*command, "--page", root / "page.html"))
     assert sum(part["images"] for part in stored["subgroups"]["age"].values()) == 300
     assert stored["positive"] == "covid" and stored["roc"]["covid"] and stored["reliability"]
-    assert "<polygon" in (root / "page.html").read_text()
+    assert "<svg" in (root / "page.html").read_text()
     swapped = json.loads(printed(*command, "--positive", "other"))
     assert swapped["sensitivity"] == stored["specificity"]
     assert swapped["operating_point"] == {"sensitivity": 0.8}
@@ -125,11 +100,21 @@ def test_evaluate_has_subgroups_curves_and_any_operating_point(study):
     assert strict["specificity"] > max(0.9, stored["specificity"])
 
 
-def test_the_card_carries_the_verdict(study):
+def test_the_next_command_gives_a_network_the_verdict_and_figures_of_the_comparison(study):
     root, _, text = study
-    card = (root / "model" / "README.md").read_text()
-    (worst,) = (line for line in text.splitlines() if line.startswith("The worst site"))
-    assert worst in card and "set for specificity 80%" in card and "covid 20.0%" in card
+    about, card = unseen.load_model(root / "model").about, (root / "model/README.md").read_text()
+    said = " ".join(text.split())
+    assert "--comparison" in text and about.verdict.headline in said
+    assert "Sensitivity for covid" in about.verdict.headline and "aims at specificity 80%" in card
+    assert (
+        f"balanced accuracy was {stated(Interval(*about.performance[0].balanced_accuracy))}" in said
+    )
+
+
+def test_the_page_spells_paths_as_the_table_does(study):
+    root, _, _ = study
+    page = (root / "out" / "report.html").read_text()
+    assert root.name not in page and re.search(r"· \d+\.png<", page)
 
 
 def test_someone_elses_heldout_csv_is_kept(study, tmp_path):
@@ -137,17 +122,6 @@ def test_someone_elses_heldout_csv_is_kept(study, tmp_path):
     with pytest.raises(ValueError, match="would be lost"):
         unseen.compare(study[0] / "table.csv", out=tmp_path, preset="scratch", settings=TOY)
     assert (tmp_path / "heldout.csv").read_text() == "mine"
-
-
-def test_a_class_that_was_never_validated_is_named_and_no_score_is_given(tmp_path):
-    images, labels, _ = toy_arrays(domains=1, classes=2, per_class=30)
-    data = unseen.load_data(images[:31], labels=labels[:31])
-    asked = {"method": "erm", "preset": "scratch", "settings": TOY}
-    unseen.train(data, out=tmp_path / "model", **asked)
-    measured = (tmp_path / "model" / "README.md").read_text().split("## Measured accuracy")[1]
-    assert "Never validated: c1" in measured and "accuracy" not in measured
-    with pytest.raises(ValueError, match="validation images of 'c1'"):
-        unseen.train(data, out=tmp_path / "other", sensitivity=0.9, **asked)
 
 
 def test_the_same_images_at_every_site_are_the_headline_even_if_resized(tmp_path):
@@ -161,7 +135,5 @@ def test_the_same_images_at_every_site_are_the_headline_even_if_resized(tmp_path
     comparison = unseen.compare(
         data, methods="erm", seeds=1, out=tmp_path, preset="scratch", settings=TOY
     )
-    headline = (tmp_path / "report.html").read_text().split("<h1>")[1].split("</h1>")[0]
-    assert "100% of the held-out images have a copy" in headline
-    assert "Expect" not in str(comparison)
+    assert comparison.verdict.is_weak and "80 of the 80 test images" in comparison.verdict.headline
     assert len(pd.read_csv(tmp_path / "suspects.csv").query("finding.str.startswith('copy')")) == 80

@@ -83,20 +83,30 @@ def test_referral_is_reported_as_it_happened_at_each_site(tmp_path):
     assert (south[2], south[-1], both[2]) == ("100.0", "n/a", "57.5")
 
 
+def test_a_site_where_referral_missed_its_aim_is_named(tmp_path):
+    refer = {"north": np.arange(400) >= 340, "south": np.arange(400) >= 380}
+    runs = [fake_run(tmp_path, "erm", site, 0.8, refer=each) for site, each in refer.items()]
+    assert Referrals.of(summarize(runs).leading).outcome() == (
+        "It referred 10.0% of the images to a person. Errors were 11.1% among the rest, against "
+        "20.0% on all images. It missed its aim of 10% at south (15.8%)."
+    )
+
+
 def test_the_page_names_no_folder_of_this_machine(tmp_path):
     root = "/mnt/it's a <secret>"
     problems = [
         {"kind": "tiny", "path": path, "message": f"{path} is tiny."}
-        for path in (f"{root}/lists/north/1.png", f"{root}/elsewhere/secret/north/2.png")
+        for path in (f"{root}/lists/north/1.png", f"{root}/lists/north/2.png")
     ]
     origin = {"source": f"{root}/lists/table.csv", "rename": {"a": "b"}}
     more = {"data": {"origin": origin, "problems": problems}, "overrides": {"weights": f"{root}/w"}}
-    runs = fake_comparison(tmp_path / "secret" / "runs", {"poem": 0.8}, **more)
+    runs = fake_comparison(tmp_path / "secret" / "out" / "runs", {"poem": 0.8}, **more)
     options = ReportOptions(fingerprint="0", paths=[f"north/{row}.png" for row in range(1600)])
-    failures = {str(tmp_path / "secret" / "runs" / "irm"): "NaN"}
+    failures = {str(tmp_path / "secret" / "out" / "runs" / "irm"): "NaN"}
     source = page.comparison_page(summarize(runs, options=options, failures=failures))
     assert "secret" not in source and "/mnt" not in source and str(tmp_path) not in source
     text = Parsed(source).text
+    assert "--comparison out " in text
     assert "unseen train table.csv" in text and "north/2.png is tiny" in text
 
 

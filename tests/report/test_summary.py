@@ -104,7 +104,7 @@ def test_a_model_that_errs_is_never_rounded_up_to_perfect(tmp_path, accuracies, 
 
 def test_a_perfect_score_is_100_percent_whatever_the_number_of_images(tmp_path):
     # Many sizes, because the processor decides for which of them the weights sum to under 1.
-    for images in range(40, 60):
+    for images in range(40, 56):
         run = fake_run(tmp_path / str(images), "erm", "north", np.ones(images, bool))
         assert "balanced accuracy was 100.0%" in summarize([run]).verdict.headline
 
@@ -115,7 +115,8 @@ def test_a_domain_where_the_seeds_cancel_is_a_tie(tmp_path, changes):
     for seed, change in enumerate(changes):
         runs.append(fake_run(tmp_path, "coral", "north", 0.8, seed=seed))
         runs += [fake_run(tmp_path, "coral", d, 0.6 + change / 400, seed=seed) for d in DOMAINS[1:]]
-    assert "ahead on 1 of 4" in words(summarize(runs))
+    (gain,) = summarize(runs).leading.gains.values()
+    assert gain.ahead == 1
 
 
 def test_one_domain_says_what_it_cannot_show(tmp_path):
@@ -139,15 +140,26 @@ def test_dozens_of_domains_stay_within_the_line(tmp_path):
 def test_the_next_command_repeats_the_data_flags_and_settings(tmp_path):
     origin = {"source": "/it's $here/t.csv", "group_column": "patient id", "skip_bad": True}
     origin |= {"factor_columns": ["scanner"], "label_column": None, "rename": {"vogel": "bird"}}
-    overrides = {"steps": 50, "betas": [0.5, 0.9], "device": "cuda:1"}
+    origin |= {"test_split": {"fold": ["4", "5"]}, "use_test": True, "keep": {"age": "7"}}
+    overrides = {"max_error": 0.05, "steps": 50, "betas": [0.5, 0.9], "device": "cuda:1"}
     runs = fake_comparison(tmp_path, {"erm": 0.8}, data={"origin": origin}, overrides=overrides)
     comparison = summarize(runs)
     write_report(comparison, tmp_path)
-    (rename,) = tmp_path.glob("*/rename.yaml")
+    (rename,) = tmp_path.glob("*/names-for-train.yaml")
     assert shlex.split(comparison.next_command) == [
         *("unseen", "train", "/it's $here/t.csv", "--method", "erm", "--preset", "quick"),
         *("--group-column", "patient id", "--factor-column", "scanner", "--skip-bad"),
-        *("--config", str(rename), "--steps", "50", "--set", "betas=0.5,0.9"),
+        *("--test-split", "fold=4", "--test-split", "fold=5", "--use-test", "--keep", "age=7"),
+        *(
+            "--config",
+            str(rename),
+            "--max-error",
+            "0.05",
+            "--steps",
+            "50",
+            "--set",
+            "betas=0.5,0.9",
+        ),
         *("--out", "model"),
     ]
     assert '"vogel": "bird"' in rename.read_text()

@@ -100,7 +100,7 @@ def test_a_site_without_specificity_is_the_worst_whatever_the_metric(tmp_path):
     labels = dict.fromkeys(DOMAINS, (np.arange(400) < 284) * 1)
 
     def right(site, each):
-        return each == 1 if site == "east" else np.arange(400) % 10 < 7
+        return each == 1 if site == "east" else np.arange(400) % 10 < 9
 
     headline, findings = said(sites_of(tmp_path, labels, right), metric="accuracy")
     assert "The worst site is east: 50.0% balanced accuracy" in findings

@@ -1,14 +1,23 @@
+import base64
 import json
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
+from fake_runs import fake_comparison
 from toys import FROZEN, SIDE, toy_arrays
 
 import unseen
+from unseen.api.reporting import read_findings
 from unseen.cli import main
+from unseen.model.model import Model
 from unseen.report import views
 from unseen.report.feature_map import feature_map
+from unseen.report.page import comparison_page
+from unseen.support.outputs import RECORD
 
 QUICK = {"methods": "lda", "seeds": 2, "image_size": SIDE, **FROZEN}
 
@@ -32,24 +41,25 @@ def test_mistakes_are_of_held_out_sites_and_examples_of_trained_ones(compared, d
     assert {one.domain for one in stored.sites if not one.held_out} == set(data.domains)
     page = (compared / "report.html").read_text()
     assert all(one.source in page for one in stored.sites) and "<i>d0" not in page
-    assert page.count("<circle") == 2 * len(data)
+    assert stored.thumbnails[0] in page and len(stored.features.points) == len(data)
 
 
 def test_they_are_drawn_once_and_outlast_the_data(compared, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(views, "_draw", lambda *_: pytest.fail("drawn again"))
+    monkeypatch.setattr(views, "heatmaps_of", lambda *_: pytest.fail("drawn again"))
     moved = shutil.copytree(compared, tmp_path / "moved")
     unseen.compare(data, out=moved, **QUICK)
     with pytest.raises(SystemExit, match="0"):
         main(["report", str(moved), "--out", str(tmp_path / "again")])
-    assert "lda looks at" in (tmp_path / "again/report.html").read_text()
+    assert (tmp_path / "again/report.html").read_text() == (moved / "report.html").read_text()
 
 
-def test_a_failure_costs_only_the_pictures(compared, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(views.Explainer, "heatmap", lambda *_: 1 / 0)
+def test_a_failure_costs_only_the_heatmaps(compared, data, tmp_path, monkeypatch):
+    monkeypatch.setattr(Model, "heatmap", lambda *_: 1 / 0)
     moved = shutil.copytree(compared, tmp_path / "moved")
     (moved / views.VIEWS).unlink()
     unseen.compare(data, out=moved, **QUICK)
-    assert "looks at" not in (moved / "report.html").read_text()
+    page = (moved / "report.html").read_text()
+    assert "looks at" not in page and "data:image/jpeg" in page  # the mistakes are still shown
 
 
 def test_a_users_file_of_that_name_is_kept(data, tmp_path):
@@ -69,7 +79,6 @@ def test_the_map_shows_features_that_know_the_site_and_not_the_class():
     points = np.array(found.points)
     gaps = np.linalg.norm(points[:, None] - points, axis=2) + 1000 * np.eye(60)
     assert np.mean(sites[gaps.argmin(1)] == sites) > 0.9
-    assert [(name, len(dots)) for name, dots in found.dots("site")][-1] == ("3 others", 18)
     assert feature_map(np.ones((60, 4)), sites, labels) is None
 
 
@@ -84,7 +93,30 @@ def test_format_1_still_opens(compared, data, tmp_path):
         "features": {"points": [[3.0, 97.0]], "colourings": {"class": colouring}},
     }
     (moved / views.VIEWS).write_text(json.dumps(sample))
+    (moved / RECORD).unlink()  # that release kept none
     with pytest.raises(SystemExit, match="0"):
         main(["report", str(moved)])
     page = (moved / "report.html").read_text()
-    assert "base64,AAAA" in page and 'cx="3.0" cy="97.0"' in page
+    assert "base64,AAAA" in page and "Chance would give 25.0%" in page
+
+
+def test_the_runs_of_the_first_releases_show_their_own_thumbnails_and_paths():
+    for sample in ("v1/study/comparison", "evidence"):
+        comparison = read_findings([Path(__file__).parents[1] / "formats" / sample]).comparison
+        heldout = comparison.leading.best.runs[0].heldout()
+        page = comparison_page(comparison)
+        assert base64.b64encode(heldout.thumbnails[0]).decode() in page
+        assert f"{Path(heldout.mistake_paths[0]).name}</small>" in page
+
+
+def test_a_report_of_several_folders_keeps_the_paths_of_each(compared, tmp_path):
+    fake_comparison(tmp_path, {"erm": 0.8})
+    other, ours = read_findings([tmp_path, compared]).comparison.rankings
+    assert not other.paths and ours.paths[0] == "image 0"
+
+
+def test_a_report_needs_no_pytorch(compared, tmp_path):
+    code = "import sys; sys.modules['torch'] = None; from unseen.cli import main; main()"
+    command = [sys.executable, "-c", code, "report", compared, "--out", tmp_path]
+    subprocess.run(command, check=True, capture_output=True)
+    assert (tmp_path / "report.html").read_text() == (compared / "report.html").read_text()

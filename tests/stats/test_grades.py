@@ -34,7 +34,7 @@ def verdict(*sites, each=100, **more):
     ("sites", "grade", "words"),
     [
         ([(0.9, 0.9)] * 3, "works", "balanced accuracy was 90.0%"),
-        ([(0.7, 0.7)] * 3, "works with exceptions", "mislabels 30.0%"),
+        ([(0.7, 0.7)] * 3, "works with exceptions", "makes many mistakes"),
         ([(0.9, 0.9)], "works with exceptions", "one site only"),
         ([(1, 1, 0)] * 3, "works with exceptions", "never finds fox"),
         ([(1, 1, 0), (1, 1, None), (1, 1, None)], "works with exceptions", "not be tested on fox"),
@@ -42,6 +42,8 @@ def verdict(*sites, each=100, **more):
         ([(1, 1, 1), (1, 1, 1), (1, 1, 0.3)], "works with exceptions", "east it finds only 30.0%"),
         ([(1, 1), (0.5, 0.5)], "not shown to work", "at south it is little or no better"),
         ([(0.6, 0.6)] * 3, "not shown to work", "cannot rule out"),
+        ([(0.58, 0.58, 0.58)] * 3, "not shown to work", "too many mistakes"),
+        ([(0.5, 0.5, 0.5)] * 3, "does not work", "far too many mistakes"),
         ([(1, None), (None, 1)] * 2, "not shown to work", "only one class"),
         ([(0.9, None)] * 2, "not shown to work", "only one class"),
         ([(1, 0)] * 3, "does not work", "guessing gives 50.0%"),

@@ -39,7 +39,8 @@ def write_card(folder: Path, model: Model) -> None:
     names = " or ".join(about.classes) if len(about.classes) == 2 else listing(about.classes, 4)
     title, facts = f"Model card: images of {names}", _facts(about)
     parts: dict[str, list[Part]] = {
-        "At a new site": [[*verdict.details, *verdict.advice]],
+        "At a new site": [verdict.details],
+        "What to try": [verdict.advice],
         "Adapted to one site": [about.adaptation],
         "Performance (%)": list(_performance(model)),
         "Limits": [list(_limits(model))],
@@ -78,7 +79,14 @@ def performance_grid(tests: list[Performance]) -> Grid:
         ]
         for test in tests
     ]
-    header = ["Tested on", "Images", "Balanced accuracy", "Accuracy", "Referred", "Error in the rest"]
+    header = [
+        "Tested on",
+        "Images",
+        "Balanced accuracy",
+        "Accuracy",
+        "Referred",
+        "Error in the rest",
+    ]
     note = (
         "Brackets hold 95% intervals. Balanced accuracy is the mean of "
         "the classes' recalls. Referred images are left to a person. No image was scored by a "
@@ -139,7 +147,7 @@ def _class_grid(about: About, positive: int | None) -> Grid:
         for name in names[:_MOST_NAMES]
     ]
     notes = ["Recall is the share of a class's images that get the right answer."]
-    header, first = ["Recall of", *(test.title for test in tests)], tests[0]
+    header, first = ["Class", *(f"Recall: {test.title}" for test in tests)], tests[0]
     if len(names) > 2:
         header += ["Prevalence", "Predictive value"]
         for row, name in zip(rows, names, strict=False):
@@ -170,10 +178,10 @@ def _predictive_grid(classes: list[str], test: Performance, positive: int | None
         ]
         rows.append([f"{percent(prevalence)}%" + ", as tested" * (not rows), *cells])
     note = (
-        f"Predictive values: how often each answer is right, with no referral, if the recalls of "
+        f"How often each answer is right, with no referral, if the recalls of "
         f'"{test.title}" hold. The brackets follow from the ends of those intervals.'
     )
-    header = [f"Prevalence of {sought}", f'Answer "{sought}"', f'Answer "{other}"']
+    header = [f"Prevalence of {sought}", *(f"Predictive value of {c}" for c in (sought, other))]
     return Grid("", header, rows, [note])
 
 

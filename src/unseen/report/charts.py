@@ -161,7 +161,7 @@ def reliability_chart(curve: Sequence[ReliabilityPoint], positive: str | None) -
     axes = ("Confidence (%)", "Answers that are right (%)")
     if positive is not None:
         axes = (f"Probability of {_shortened(positive)} (%)", "Images that are of that class (%)")
-    note = "Below the dashed line, the model is too sure. The band is a 95% interval."
+    note = "A probability is honest where it lies on the dashed line. The band is a 95% interval."
     line = Line("All images", stated, true, low, high, dots=True)
     return _square("Can its probabilities be believed?", [line], *axes, {line.name: INK}, note)
 

@@ -12,7 +12,7 @@ from unseen.report.views import store_views
 from unseen.runs.stored import StoredRun
 from unseen.study.rehearse_adapting import rehearse
 from unseen.support.deadline import Deadline
-from unseen.support.progress import log
+from unseen.support.progress import log, waiting
 
 _SECONDS_FOR_HEATMAPS = 15
 
@@ -38,5 +38,6 @@ def report_on(
     if not has_time:
         log.info("No time is left for heatmaps. The same command again adds them.")
     store_views(comparison, data, out, device if has_time else None)
-    write_report(comparison, out)
+    with waiting("Drawing the report"):
+        write_report(comparison, out)
     return replace(comparison, folder=out)

@@ -71,8 +71,8 @@ def _gain_grid(ranking: Ranking) -> Grid:
     notes = [f"The intervals hold at 95% for the mean gain on these sites{wider}."]
     if len(ranking.seeds) < ENOUGH_SEEDS:
         notes.append(
-            f"With {counted(len(ranking.seeds), 'seed')}, every interval assumes that a seed can "
-            f"bring up to {100 * ASSUMED_LUCK:.0f} points of luck. {ENOUGH_SEEDS} seeds measure it."
+            f"With {counted(len(ranking.seeds), 'seed')}, they assume that a score varies by "
+            f"{100 * ASSUMED_LUCK:.0f} points between seeds. --seeds {ENOUGH_SEEDS} measures that."
         )
     return Grid(
         f"Against {ranking.baseline.label} on the same images, in points of {ranking.metric.words}",

@@ -18,7 +18,7 @@ from unseen.support.errors import UserError
 from unseen.support.files import fingerprint, write_text
 from unseen.support.notebook import jpeg_address
 from unseen.support.outputs import output_file
-from unseen.support.progress import log
+from unseen.support.progress import log, waiting
 from unseen.support.records import read_validated
 
 FORMAT = 2
@@ -42,6 +42,7 @@ class Views(BaseModel):
     features: FeatureMap | None = None
 
 
+@waiting("Preparing the report's pictures")
 def store_views(comparison: Comparison, data: Dataset, out: Path, device: str | None) -> None:
     """Draw what is not there yet. Without a `device`, no model is opened."""
     ranking = comparison.leading

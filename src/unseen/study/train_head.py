@@ -19,7 +19,7 @@ from unseen.linear.head import Copies, FrozenSources
 from unseen.model.model import Model
 from unseen.runs.claim import begun
 from unseen.runs.evidence import Scores, with_new_sites
-from unseen.runs.finish import Fitted, finished_model
+from unseen.runs.finish import Fitted, finished_model, referral_of
 from unseen.runs.labelled import known
 from unseen.runs.plan import Plan
 from unseen.runs.results import (
@@ -137,6 +137,8 @@ def _with_own_verdict(
                     Calibration.fit(inner.logits, inner.labels), None, rule.referral
                 )
                 rule = replace(rule, calibration=rule.calibration.at(point))
+        others = scores[fold_of_scores != fold] or None
+        rule = replace(rule, referral=referral_of(rule.calibration, others))
         for site in np.unique(scores.sites[fold_of_scores == fold]):
             sites[fitted.data.domains[site]] = [scores[scores.sites == site].judged_by(rule)]
     return with_new_sites(model, model.classes, dict(sorted(sites.items())), leaked)

@@ -1,9 +1,11 @@
 """HTML pages that are one file each, with no script and nothing to fetch."""
 
+import re
 from functools import cache
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
 
 from unseen.support.tables import counted, percent, points
 from unseen.support.version import __version__
@@ -23,5 +25,10 @@ def _environment(package: str) -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    pages.filters.update(percent=percent, points=points, counted=counted)
+    pages.filters.update(percent=percent, points=points, counted=counted, with_code=_with_code)
     return pages
+
+
+def _with_code(text: str) -> Markup:
+    """Commands in backticks become code. All else is escaped."""
+    return Markup(re.sub(r"`(unseen [\w -]+)`", r"<code>\1</code>", str(escape(text))))

@@ -117,9 +117,10 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
 
 
 def inert(value: object) -> str:
-    """Users' words, with nothing left that Markdown or HTML would act on."""
+    """Users' words, with nothing left that Markdown or HTML would act on but our commands."""
     plain = _printable(str(value)).replace("&", "&amp;").replace("<", "&lt;")
-    return re.sub(r"[\\`*\[\]|#$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)
+    signs = r"(`unseen [a-z -]+`)|[\\`*\[\]|#$~]|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(signs, lambda found: found[1] or f"\\{found[0]}", plain)
 
 
 def _printable(text: str) -> str:

@@ -17,7 +17,7 @@ from unseen.support.notebook import jpeg_address
 from unseen.support.progress import progress
 
 SIDE = 288
-_FEWEST, _MOST, _OF_A_SITE = 4, 24, 3
+_FEWEST, _MOST, _OF_A_SITE = 6, 24, 3
 _WORK = 7.5e8 * 224**2
 """A model's bytes times its pixels, over all the heatmaps: about two seconds of a laptop."""
 
