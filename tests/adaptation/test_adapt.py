@@ -156,7 +156,7 @@ def test_further_images_of_the_site_lose_none_of_the_earlier_labels(first, earli
     few = labelled(6, ["c1"], seed=4)
     assert accuracy(unseen.adapt(first, few, out=tmp_path / "alone")) < 0.8
     more = unseen.adapt(earlier, few, out=tmp_path / "more")
-    assert accuracy(more) > 0.9 and len(open_model(more).adapted_with) == 30
+    assert accuracy(more) > 0.9 and len(open_model(more).labelled_site.hashes) == 30
     scans = unseen.adapt(earlier, unlabelled=new_site(8, seed=5)[0], out=tmp_path / "scans")
     assert_same_answers(earlier, scans)
 

@@ -1,4 +1,4 @@
-"""Scoring a saved model on labelled data. `class_scores.py` has all that is particular to classes."""
+"""Scoring a saved model on labelled data. What is particular to classes is in `class_scores`."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -93,7 +93,7 @@ def evaluate(
 
 
 def labelled_rows(data: Dataset, domains: Sequence[str]) -> np.ndarray:
-    """The rows of these domains, or of all. It warns of the data's problems that matter at a site."""
+    """The rows of these domains, or of all, with a warning for each problem of the data."""
     warn_of(problem for problem in data.problems if problem.kind not in ABOUT_TRAINING)
     chosen = list(map(data.domain_index, domains)) or range(len(data.domains))
     return np.flatnonzero(np.isin(data.domain.codes, chosen))

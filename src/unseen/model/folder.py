@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from unseen.encoders.frozen import FrozenEncoder
 from unseen.encoders.store import load_encoder, members_of
+from unseen.linear.adapting.site import LabelledSite
 from unseen.linear.decision import DecisionRule
 from unseen.linear.layers import Correction, Linear
 from unseen.linear.statistics import SourceStatistics
@@ -45,7 +46,7 @@ class Parameters:
     trained_on: np.ndarray | None
     correction: Correction | None
     first_rule: DecisionRule | None
-    adapted_with: np.ndarray | None = None
+    labelled_site: LabelledSite | None = None
 
 
 def save_model(model: Model, folder: Path) -> None:

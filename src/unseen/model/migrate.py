@@ -16,6 +16,7 @@ from PIL import Image
 
 from unseen.data.images.intensity import IntensityRule
 from unseen.learners.registry import head_names
+from unseen.linear.adapting.site import FEWEST_LABELLED, LabelledSite
 from unseen.linear.calibration import Calibration
 from unseen.linear.decision import DecisionRule
 from unseen.linear.input_check import InputCheck
@@ -152,16 +153,17 @@ def old_model(folder: Path, device: str) -> Model:
         verdict=Verdict.untested(_NO_VERDICT),
         adaptation=["It was adapted to one site."] if parts else [],
     )
-    hashes = folder / "trained_on.safetensors"
+    hashes, statistics = folder / "trained_on.safetensors", _statistics(first)
     return Model(
         about,
         encoder,
         network.as_linear() or network.on(device),
         decision_rule(folder),
-        statistics=_statistics(first),
+        statistics=statistics,
         trained_on=load_arrays(hashes)[0]["hashes"] if hashes.exists() else None,
         correction=_correction(**parts) if parts else None,
         first_rule=decision_rule(first) if parts else None,
+        labelled_site=statistics and _labelled_site(folder / "site.safetensors", statistics),
     )
 
 
@@ -212,5 +214,15 @@ def _statistics(folder: Path) -> SourceStatistics | None:
     state["whitener"] = Whitener(
         [each.numpy() for each in whitener["directions"]], whitener["scales"]
     )
+    state["logit_spread"] = float(state["logit_covariance"].trace())
     values = (state[field.name] for field in fields(SourceStatistics))
     return SourceStatistics(*(each.numpy() if hasattr(each, "numpy") else each for each in values))
+
+
+def _labelled_site(path: Path, statistics: SourceStatistics) -> LabelledSite | None:
+    """An adapted model kept every image that it was given."""
+    site = load_arrays(path)[0] if path.exists() else None
+    if site is None or (has_label := site["labels"] >= 0).sum() < FEWEST_LABELLED:
+        return None
+    centre = statistics.whiten(site["features"][has_label].astype(np.float32)).mean(0)
+    return LabelledSite(site["hashes"][has_label], centre)

@@ -18,6 +18,7 @@ from unseen.data.intensity import decoded_with
 from unseen.data.readers.listing import Listing
 from unseen.encoders.cache import cached_features, stream_features
 from unseen.encoders.frozen import FrozenEncoder
+from unseen.linear.adapting.site import LabelledSite
 from unseen.linear.decision import DecisionRule, Decisions
 from unseen.linear.layers import Correction, Linear
 from unseen.linear.statistics import SourceStatistics
@@ -73,8 +74,8 @@ class Model:
     correction: Correction | None = None
     first_rule: DecisionRule | None = None
     """In an adapted model, the rule for the logits before `correction`."""
-    adapted_with: np.ndarray | None = None
-    """Those of `trained_on` whose labels gave `correction`."""
+    labelled_site: LabelledSite | None = None
+    """The images whose labels gave `correction`."""
 
     @property
     def classes(self) -> list[str]:

@@ -56,7 +56,7 @@ def draw(
             continue
         done.add(groups[row])
         digest = digest_of(picture)
-        # A model that was adapted here has seen some of this site's patients, by any of their images.
+        # An adapted model may know this patient by another image.
         others = members[groups[row]][1:_MOST_CHECKED] if model.correction else []
         if was_seen(model, np.array([digest, *_digests(images, others)], "S32")).any():
             passed_over["that the model was trained or adapted on, or of the same patient"] += 1

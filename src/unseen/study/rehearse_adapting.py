@@ -14,9 +14,10 @@ from unseen.linear.adapting.site import (
     FEWEST_LABELLED,
     FEWEST_UNLABELLED,
     MOST_LABELLED,
-    MOST_UNFAMILIAR,
     MOST_UNLABELLED,
     SiteImages,
+    is_another_kind,
+    strays,
 )
 from unseen.linear.adapting.unlabelled import UnlabelledPrior, fit_without_labels
 from unseen.linear.calibration import Calibration
@@ -67,9 +68,10 @@ class HeldOutSite:
     def after_unlabelled(
         self, given: np.ndarray, scored: np.ndarray, prior: UnlabelledPrior | None = None
     ) -> Answers:
-        if self.unfamiliar[given].mean() > MOST_UNFAMILIAR:
+        seen = self.statistics, self.images.whitened[given], self.unfamiliar[given]
+        if is_another_kind(*seen):
             return self.before(scored)  # `adapt` refuses these images
-        familiar = self.images[given[~self.unfamiliar[given]]]
+        familiar = self.images[given[~strays(*seen)]]
         logits = self.images[scored].corrected(fit_without_labels(self.statistics, familiar, prior))
         return self._answers(self.calibration, logits, scored)
 

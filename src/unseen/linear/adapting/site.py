@@ -9,9 +9,8 @@ from unseen.linear.statistics import FEWEST_IMAGES, SourceStatistics
 
 FEWEST_LABELLED, MOST_LABELLED = FEWEST_IMAGES, 5000
 FEWEST_UNLABELLED, MOST_UNLABELLED = 10, 2000
-MOST_UNFAMILIAR = 0.5
-_FURTHEST = 1.4
-"""The squared distance of a site's mean from the sources', over the variance within a class."""
+_ANOTHER_SITE, _ANOTHER_KIND = 0.5, 1.4
+"""Squared distances between mean whitened features, over the variance within a class."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +29,46 @@ class SiteImages:
         return correction(self.whitened, self.logits)
 
 
+@dataclass(frozen=True)
+class LabelledSite:
+    """What an adapted model keeps of the labelled images, so that further ones can join them."""
+
+    hashes: np.ndarray
+    centre: np.ndarray
+    """Their mean whitened features."""
+
+    def has(self, statistics: SourceStatistics, whitened: np.ndarray) -> bool:
+        """Whether these images differ from its own by little more than chance and the class mix."""
+        offsets = off_the_classes(whitened - self.centre, statistics.means)
+        allowed = _ANOTHER_SITE + 2 / len(self.hashes) + 2 / len(offsets)
+        return bool(np.square(offsets.mean(0)).sum() <= allowed * offsets.var(0).sum())
+
+    def joined(self, other: "LabelledSite") -> "LabelledSite":
+        sizes = len(self.hashes), len(other.hashes)
+        centre = np.average([self.centre, other.centre], axis=0, weights=sizes)
+        return LabelledSite(np.union1d(self.hashes, other.hashes), centre.astype(np.float32))
+
+
 def is_another_kind(
-    statistics: SourceStatistics, features: np.ndarray, unfamiliar: np.ndarray
+    statistics: SourceStatistics, whitened: np.ndarray, unfamiliar: np.ndarray
 ) -> bool:
-    """Whether images are further from the sources than one site usually is from another."""
-    distance = np.square(statistics.whiten(features.mean(0, keepdims=True))).sum()
-    return bool(unfamiliar.mean() > MOST_UNFAMILIAR and distance > _FURTHEST * statistics.spread)
+    """Whether most are unfamiliar, and they lie further from the sources than a site would."""
+    distance = np.square(whitened.mean(0)).sum() / statistics.spread
+    return bool(unfamiliar.mean() > 0.5 and distance > _ANOTHER_KIND)
+
+
+def strays(statistics: SourceStatistics, whitened: np.ndarray, unfamiliar: np.ndarray) -> np.ndarray:
+    """The unlabelled images to leave out. If most are unfamiliar, that may be how the site looks."""
+    is_the_site = unfamiliar.mean() > 0.5 and not is_another_kind(statistics, whitened, unfamiliar)
+    return unfamiliar & (not is_the_site)
+
+
+def off_the_classes(rows: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Without the directions between class means, along which a change of the class mix acts."""
+    lengths, axes = np.linalg.eigh(means.astype(float) @ means.T)
+    kept = lengths > 1e-8 * lengths[-1]
+    axes = ((axes[:, kept] / np.sqrt(lengths[kept])).T @ means).astype(np.float32)
+    return rows - rows @ axes.T @ axes
 
 
 def no_correction(statistics: SourceStatistics) -> Correction:

@@ -12,28 +12,32 @@ from unseen.data.readers.listing import Listing
 from unseen.linear.adapting.site import (
     FEWEST_LABELLED,
     FEWEST_UNLABELLED,
-    MOST_UNFAMILIAR,
+    LabelledSite,
     is_another_kind,
+    strays,
 )
 from unseen.linear.decision import DecisionRule
 from unseen.linear.operating_point import OperatingPoint
 from unseen.linear.statistics import SourceStatistics
 from unseen.model.adaptation.classes import Fit, fit_classes
-from unseen.model.adaptation.given import NO_LABEL, Given, read_labelled, read_unlabelled
+from unseen.model.adaptation.given import Given, read_labelled, read_unlabelled
 from unseen.model.adaptation.outcome import ADAPTATION_FILE, Adaptation, Record
 from unseen.model.asked_point import rule_at
 from unseen.model.evaluation import was_seen
 from unseen.model.folder import DESCRIPTION, PARAMETERS, save_model
 from unseen.model.model import Model
 from unseen.model.readout import short_hashes
-from unseen.stats.drift import FALSE_ALARM_RATE, Batch
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
 from unseen.support.outputs import is_unfinished, output_folder, require_empty
 from unseen.support.progress import log
 from unseen.support.tables import counted
 
-_NO_HASHES = np.zeros(0, np.int64)
+_FOREIGN = (
+    "These images are so unlike the training images that they may be another kind of image. Check "
+    "the model and the images."
+)
+_STILL_REFERRED = " They will still be referred: the labels do not show that it beats guessing."
 
 
 def adapt_model(
@@ -72,18 +76,14 @@ def adapt_model(
             raise UserError(f"{out} holds a model adapted otherwise. Choose another --out.")
         return done
 
-    site, is_foreign = _of_the_right_kind(site, statistics, first)
+    site = _without_strays(site, statistics, model.rule)
     earlier = _earlier_labels(model, statistics, site, classes)
-    fit = fit_classes(model, statistics, first, site, classes, len(earlier))
-    warnings = [*_about_earlier_images(model, site, len(earlier)), *fit.warnings]
+    fit = fit_classes(model, statistics, first, site, classes, earlier)
+    warnings = [*_about_earlier_images(model, site, earlier is not None), *fit.warnings]
+    is_foreign = len(site.labelled) > 0 and _is_foreign(site.labelled, statistics, model.rule)
     stays_foreign = is_foreign and not fit.is_useful
     if is_foreign:
-        warnings.append(
-            "These images are so unlike the training images that they may be of another kind. "
-            "Check the model and the images."
-            + " They will still be referred, as their labels do not show that the new model beats "
-            "guessing." * stays_foreign
-        )
+        warnings.append(_FOREIGN + _STILL_REFERRED * stays_foreign)
     counts = np.bincount(site.labelled.labels, minlength=len(fit.classes)).tolist()
     record = Record(
         request=request,
@@ -96,7 +96,9 @@ def adapt_model(
     )
     for warning in record.warnings:
         log.warning("%s", warning)
-    adapted = _adapted(model, fit, site, earlier, record)
+    about = {"classes": fit.classes, "adaptation": record.for_the_card()}
+    adapted = _adapted(model, statistics, fit, site, earlier)
+    adapted = replace(adapted, about=model.about.model_copy(update=about))
     with output_folder(out) as scratch:
         save_model(adapted if stays_foreign else _familiar_with(adapted, site), scratch)
         Adaptation(scratch, record).save()
@@ -125,73 +127,75 @@ def _request(
     return fingerprint(content, classes, asdict(first.calibration.point), first.max_error)
 
 
-def _of_the_right_kind(
-    site: Given, statistics: SourceStatistics, first: DecisionRule
-) -> tuple[Given, bool]:
-    """Without stray unlabelled images; and whether the labelled ones are of another kind."""
-    unfamiliar, has_label = first.apply(site.features, site.logits).unfamiliar, site.has_label
+def _without_strays(site: Given, statistics: SourceStatistics, rule: DecisionRule) -> Given:
+    """Nobody has vouched for an unlabelled image, so an unfamiliar one may be anything."""
+    if site.has_label.all():
+        return site
+    unlabelled, left_out = site[~site.has_label], np.zeros(len(site), bool)
+    if not len(site.labelled) and _is_foreign(site, statistics, rule):
+        raise UserError(f"{_FOREIGN} If both are right, label 20 or more of the images.")
+    whitened, unfamiliar = statistics.whiten(unlabelled.features), _unfamiliar(unlabelled, rule)
+    left_out[~site.has_label] = strays(statistics, whitened, unfamiliar)
+    if left_out.any():
+        log.warning("Left out %s, as unfamiliar.", counted(left_out.sum(), "unlabelled image"))
+    return site[~left_out]
 
-    def is_foreign(rows: np.ndarray) -> bool:
-        return is_another_kind(statistics, site.features[rows], unfamiliar[rows])
 
-    if not has_label.any() and is_foreign(~has_label):
-        raise UserError(
-            "These images are so unlike the training images that they may be another kind of "
-            "image. Check the model and the images. If both are right, label 20 or more of them."
-        )
-    # Where most of a site is unfamiliar, that is how the site looks.
-    strays = unfamiliar & ~has_label
-    if strays.any() and (unfamiliar.mean() <= MOST_UNFAMILIAR or is_foreign(strays)):
-        log.warning("Left out %s, as unfamiliar.", counted(strays.sum(), "unlabelled image"))
-        site = site[~strays]
-    return site, bool(has_label.any()) and is_foreign(has_label)
+def _is_foreign(site: Given, statistics: SourceStatistics, rule: DecisionRule) -> bool:
+    return is_another_kind(statistics, statistics.whiten(site.features), _unfamiliar(site, rule))
+
+
+def _unfamiliar(site: Given, rule: DecisionRule) -> np.ndarray:
+    return rule.input_check.flags(site.features) if rule.input_check else np.zeros(len(site), bool)
 
 
 def _earlier_labels(
     model: Model, statistics: SourceStatistics, site: Given, classes: list[str]
-) -> np.ndarray:
-    """The hashes of the images that adapted the model before, if that fit is to be built on."""
-    if model.adapted_with is None or model.reference is None:
-        return _NO_HASHES
-    if np.isin(short_hashes(site.labelled.digests), model.adapted_with).any():
-        return _NO_HASHES  # The user has given the earlier labels again, perhaps corrected.
-    if len(site.labelled) and max(len(classes), len(model.classes)) > statistics.classes:
-        return _NO_HASHES
-    p_value = model.reference.p_value(Batch(site.features, _called(model, site), site.groups))
-    return _NO_HASHES if p_value is not None and p_value < FALSE_ALARM_RATE else model.adapted_with
+) -> LabelledSite | None:
+    """The images that adapted the model before, if that fit is to be built on."""
+    earlier, hashes = model.labelled_site, short_hashes(site.labelled.digests)
+    # Labels that are given again may have been corrected, and must not count twice.
+    if earlier is None or np.isin(hashes, earlier.hashes).any():
+        return None
+    if len(hashes) and max(len(classes), len(model.classes)) > statistics.classes:
+        return None
+    return earlier if earlier.has(statistics, statistics.whiten(site.features)) else None
 
 
-def _about_earlier_images(model: Model, site: Given, kept: int) -> Iterator[str]:
-    if model.correction is None:
-        if seen := was_seen(model, site.labelled.digests).sum():
-            yield f"The model was trained on {seen:,} of these images, which flatters the scores."
-    elif not kept:
-        before = model.adapted_with
-        if before is None or not np.isin(before, short_hashes(site.labelled.digests)).all():
-            yield (
-                "The earlier adapting is set aside, and this starts again from the model as it was "
-                "trained. If the site is the same, give all of its labels, the earlier ones too."
-            )
+def _about_earlier_images(model: Model, site: Given, is_built_on: bool) -> Iterator[str]:
+    digests, earlier = site.labelled.digests, model.labelled_site
+    if model.correction is None and (seen := was_seen(model, digests).sum()):
+        yield f"The model was trained on {seen:,} of these images, which flatters the scores."
+    if earlier and not is_built_on and not np.isin(earlier.hashes, short_hashes(digests)).all():
+        yield (
+            "The labels that adapted this model before are set aside, and this starts again from "
+            "the model as it was trained. If the site is the same, give all of its labels together."
+        )
 
 
-def _adapted(model: Model, fit: Fit, site: Given, earlier: np.ndarray, record: Record) -> Model:
-    about = {"classes": fit.classes, "adaptation": record.for_the_card()}
-    seen = _NO_HASHES if model.trained_on is None else model.trained_on
+def _adapted(
+    model: Model, statistics: SourceStatistics, fit: Fit, site: Given, earlier: LabelledSite | None
+) -> Model:
+    kept, hashes = earlier, short_hashes(site.digests)
+    if len(labelled := site.labelled):
+        now = LabelledSite(hashes[site.has_label], statistics.whiten(labelled.features).mean(0))
+        kept = earlier.joined(now) if earlier else now
     return replace(
         model,
-        about=model.about.model_copy(update=about),
         rule=replace(fit.rule, input_check=model.rule.input_check),
         first_rule=model.first_rule or model.rule,
         correction=fit.correction,
-        trained_on=np.union1d(seen, short_hashes(site.digests)),
-        adapted_with=np.union1d(earlier, short_hashes(site.labelled.digests)),
+        trained_on=np.union1d(hashes, hashes if model.trained_on is None else model.trained_on),
+        labelled_site=kept,
     )
 
 
 def _familiar_with(model: Model, site: Given) -> Model:
     """So that the site's later images are neither unfamiliar nor a change."""
     check, reference = model.rule.input_check, model.reference
-    labels = np.where(site.labels == NO_LABEL, _called(model, site), site.labels)
+    assert model.correction is not None
+    called = model.correction(site.features, site.logits).argmax(1)
+    labels = np.where(site.has_label, site.labels, called)
     return replace(
         model,
         rule=replace(model.rule, input_check=check and check.including(site.features, site.groups)),
@@ -199,6 +203,3 @@ def _familiar_with(model: Model, site: Given) -> Model:
     )
 
 
-def _called(model: Model, site: Given) -> np.ndarray:
-    assert model.correction is not None
-    return model.correction(site.features, site.logits).argmax(1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from unseen.linear.adapting.decision import rule_at_site, with_added_classes
 from unseen.linear.adapting.labelled import cross_validated, fit_with_labels
-from unseen.linear.adapting.site import SiteImages, on_raw_features
+from unseen.linear.adapting.site import LabelledSite, SiteImages, on_raw_features
 from unseen.linear.adapting.unlabelled import fit_without_labels
 from unseen.linear.decision import DecisionRule
 from unseen.linear.layers import Correction
@@ -40,15 +40,16 @@ def fit_classes(
     first: DecisionRule,
     site: Given,
     classes: list[str],
-    earlier_labels: int,
+    earlier: LabelledSite | None,
 ) -> Fit:
-    """`earlier_labels` counts those behind the model's own correction, if that is to be kept."""
+    """With `earlier`, the model's own correction is kept and built on."""
+    earlier_labels = len(earlier.hashes) if earlier else 0
     if len(site.labelled):
         return _with_labels(model, statistics, first, site.labelled, classes, earlier_labels)
     if earlier_labels and model.correction:
         finding = (
-            f"The model was adapted to this site with {counted(earlier_labels, 'label')}, which say "
-            "more than unlabelled images. Its answers stay, and these images become familiar."
+            f"The model was adapted to this site with {counted(earlier_labels, 'label')}, which "
+            "say more than unlabelled images. Its answers stay, and these images become familiar."
         )
         rule = rule_at(model.rule, first.calibration.point)
         return Fit(model.classes, model.correction, rule, False, [finding])
