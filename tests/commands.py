@@ -130,6 +130,7 @@ class Command:
 def _enter(log, work, environment):
     # Tests started in the background inherit a Ctrl-C that is ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    multiprocessing.current_process().daemon = False  # so that it may start workers
     os.environ.clear()
     os.environ.update(environment)
     with log.open("w") as file:

@@ -104,6 +104,7 @@ BAD = {
 def test_a_bad_upload_is_told_why(url, upload, status, cause):
     refusal = requests.post(f"{url}/predict", **upload)
     assert refusal.status_code == status and cause in refusal.json()["detail"]
+    assert refusal.json()["refer"] is True
 
 
 def test_it_describes_itself(url):

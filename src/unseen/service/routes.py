@@ -17,7 +17,7 @@ from unseen.model.model import Model
 from unseen.service.uploads import Uploads
 from unseen.service.workers import Answer, Workers
 from unseen.stats.verdict import Verdict
-from unseen.support.errors import UnseenError, unknown_name
+from unseen.support.errors import UnseenError, UserError, unknown_name
 from unseen.support.version import __version__
 
 T = TypeVar("T")
@@ -54,6 +54,7 @@ class Health(BaseModel):
 
 class Refusal(BaseModel):
     detail: str
+    refer: bool = Field(True, description="An image that gets no answer needs a person.")
 
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -79,17 +80,8 @@ def make_app(model: Model, name: str, most_bytes: int) -> FastAPI:
     app = FastAPI(
         title="unseen", version=__version__, docs_url=None, redoc_url=None, lifespan=lifespan
     )
-
-    @app.exception_handler(UnseenError)
-    async def refuse(request: Request, error: UnseenError) -> Response:
-        if isinstance(error, Unreadable):
-            return JSONResponse({"detail": f"Cannot read the upload: {error.reason}."}, 400)
-        return JSONResponse({"detail": str(error)}, 400 if error.exit_status == 2 else 503)
-
-    @app.exception_handler(MemoryError)
-    async def lack_memory(request: Request, error: MemoryError) -> Response:
-        detail = "The service has too little memory for this image. Scale it down, or try later."
-        return JSONResponse({"detail": detail}, 503)
+    for failure in (HTTPException, UnseenError, MemoryError):
+        app.add_exception_handler(failure, _refuse)
 
     @app.post("/predict", openapi_extra=_UPLOAD, responses=_REFUSALS)
     async def predict(request: Request) -> Answer:
@@ -130,6 +122,17 @@ def make_app(model: Model, name: str, most_bytes: int) -> FastAPI:
         return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
 
     return app
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    status, detail, headers = 400 if isinstance(error, UserError) else 503, str(error), None
+    if isinstance(error, HTTPException):
+        status, detail, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, Unreadable):
+        detail = f"Cannot read the upload: {error.reason}."
+    elif isinstance(error, MemoryError):
+        detail = "The service has too little memory for this image. Scale it down, or try later."
+    return JSONResponse(Refusal(detail=detail).model_dump(), status, headers)
 
 
 async def _while_wanted(request: Request, work: Future[T]) -> T:

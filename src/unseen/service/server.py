@@ -6,6 +6,7 @@ import re
 import socket
 import threading
 import time
+from os import PathLike
 from pathlib import Path
 from typing import Self
 
@@ -101,7 +102,7 @@ def serve(
         raise UserError(f"--max-upload is in megabytes, such as 32, and cannot be {max_upload}.")
     allowed = [_host_name(name) for name in names_in(allow_host)]
     loaded = model_of(model, device).with_max_error(max_error)
-    name = "Image classifier" if isinstance(model, Model) else Path(model).resolve().name
+    name = Path(model).resolve().name if isinstance(model, str | PathLike) else "Image classifier"
     app: ASGIApp = make_app(loaded, name, int(max_upload * 10**6))
     listener = _listen(host, port)
     address = listener.getsockname()[0]

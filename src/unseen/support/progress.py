@@ -6,7 +6,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from rich.console import Console
@@ -21,7 +20,6 @@ _SECONDS_BETWEEN_TICKS = 0.5
 _SECONDS_BEFORE_A_LINE = 4
 _SECONDS_BETWEEN_LINES = 30
 _CONTROLS = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
-_sampled_seconds: ContextVar[float | None] = ContextVar("sampled_seconds", default=None)
 
 
 @contextmanager
@@ -31,9 +29,6 @@ def progress(description: str, total: int | None, done: int = 0) -> Iterator[Cal
     Bars nest, and quick work shows none. Where standard error is not a terminal, a line is logged
     after a few seconds, and then every half minute.
     """
-    if total is not None and (seconds := _sampled_seconds.get()) is not None:
-        yield _sampler(seconds, total - done)
-        return
     task = _Task(printable(description), total, done)
     with _display.showing(task):
         yield task.advance
@@ -145,34 +140,6 @@ _display = _Display()
 def printable(text: str) -> str:
     """Names can hold terminal escapes. They are shown as `\\x1b`, and not obeyed."""
     return _CONTROLS.sub(lambda sign: ascii(sign[0])[1:-1], text)
-
-
-class CutShort(BaseException):  # so that no handler of failures takes it for one
-    def __init__(self, seconds_left: float) -> None:
-        self.seconds_left = seconds_left
-
-
-@contextmanager
-def sampled(seconds: float) -> Iterator[None]:
-    """In this block, work with a bar raises `CutShort` once it has gone on for `seconds`."""
-    token = _sampled_seconds.set(seconds)
-    try:
-        yield
-    finally:
-        _sampled_seconds.reset(token)
-
-
-def _sampler(seconds: float, total: int) -> Callable[[int], None]:
-    marks: list[tuple[float, int]] = []
-
-    def advance(count: int) -> None:
-        marks.append((time.monotonic(), count + (marks[-1][1] if marks else 0)))
-        # From the first mark, since the first piece also pays for starting.
-        (began, first), (now, done) = marks[0], marks[-1]
-        if now - began >= seconds and first < done < total:
-            raise CutShort((now - began) / (done - first) * (total - done))
-
-    return advance
 
 
 def duration(seconds: float) -> str:

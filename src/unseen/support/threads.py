@@ -15,9 +15,9 @@ _AHEAD_OF_A_THREAD = 4
 
 def machine_cores() -> int:
     """Those that the scheduler and a container's quota allow."""
-    import joblib  # slow to import, and one image needs no pool
+    import loky  # slow to import, and one image needs no pool
 
-    return joblib.cpu_count()
+    return loky.cpu_count()
 
 
 def cores() -> int:

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -73,6 +74,10 @@ def unpack(packed: bytes) -> Callable[[Any], Any]:
     if cache:
         os.environ.setdefault("UNSEEN_CACHE", cache)
     return pickle.loads(perform)
+
+
+unpack_once = lru_cache(maxsize=1)(unpack)
+"""For a worker that does one job after another."""
 
 
 class Executor(ABC):

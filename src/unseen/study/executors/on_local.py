@@ -1,21 +1,21 @@
-"""Runs on this machine: in this process, or in a pool of fresh ones.
-
-The pools of `concurrent.futures` and loky kill every worker when one is lost, cannot ask a worker
-to save and stop, and leave orphans when the parent is killed.
-"""
+"""Jobs on this machine: in this process, or in a pool of fresh ones."""
 
 import os
-import pickle
-import subprocess
-import sys
+import signal
 import threading
+import time
 from collections import Counter, deque
 from collections.abc import Mapping
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import suppress
-from queue import SimpleQueue
-from typing import IO, Any, cast
+from logging.handlers import QueueHandler
+from multiprocessing import Pipe, current_process
+from multiprocessing.connection import Connection
+from types import SimpleNamespace
+from typing import Any
 
-from unseen.study.executors import pool_worker
+from loky import ProcessPoolExecutor
+
 from unseen.study.executors.base import (
     ATTEMPTS,
     SECONDS_TO_SAVE,
@@ -24,11 +24,15 @@ from unseen.study.executors.base import (
     Failure,
     Outcomes,
     Workload,
+    unpack_once,
 )
 from unseen.support.errors import UserError
+from unseen.support.faults import interruptible
 from unseen.support.progress import console, log
 
-_LOST = object()
+_LOST = Failure("A worker died. If memory ran out, use fewer --workers.")
+_packed = b""
+"""In a worker, the workload that it was started with."""
 
 
 class LocalExecutor(Executor):
@@ -39,40 +43,45 @@ class LocalExecutor(Executor):
 
     def outcomes(self, workload: Workload) -> Outcomes:
         size = min(self.workers or 1, len(workload.jobs))
-        if size > 1:
+        if size > 1 and not current_process().daemon:  # which may start no process
             yield from _in_pool(workload, size)
         else:
             yield from enumerate(map(workload.perform, workload.jobs))
 
 
 def _in_pool(workload: Workload, size: int) -> Outcomes:
-    packed = workload.packed()
+    packed, starts = workload.packed(), Counter[int]()
     waiting, free = deque(range(len(workload.jobs))), list(range(size))
-    answers: SimpleQueue[tuple[int, int, Any]] = SimpleQueue()
     workers: dict[int, _Worker] = {}
-    starts: Counter[int] = Counter()
+    running: dict[Future[Any], tuple[int, int]] = {}
     try:
-        while waiting or len(free) < size:
+        while waiting or running:
             while waiting and free:
-                seat, position = free.pop(0), waiting.popleft()
+                seat, position = free.pop(), waiting.popleft()
                 if seat not in workers:
                     workers[seat] = _Worker(packed, environment_of(seat, workload))
                 starts[position] += 1
-                workers[seat].ask(workload.jobs[position], answers, (seat, position))
-            seat, position, answer = answers.get()
-            free.insert(0, seat)
-            if answer is _LOST:
-                answer = Failure(workers.pop(seat).cause_of_loss())
+                running[workers[seat].start(workload.jobs[position])] = seat, position
+            ended = wait(running, return_when=FIRST_COMPLETED).done.pop()
+            seat, position = running.pop(ended)
+            free.append(seat)
+            if not (error := ended.exception()):
+                yield position, ended.result()
+            elif not isinstance(error, BrokenExecutor):
+                yield position, Failure(f"A worker could not start the job: {error!r}")
+            else:
+                workers.pop(seat).close()
                 if starts[position] < ATTEMPTS:
-                    log.warning("%s Another takes over its job.", answer.cause)
+                    log.warning("%s Another takes over its job.", _LOST.cause)
                     waiting.appendleft(position)
-                    continue
-            yield position, answer
+                else:
+                    yield position, _LOST
     finally:
+        for seat, _ in running.values():
+            workers[seat].ask_to_stop()
+        wait(running, SECONDS_TO_SAVE)
         for worker in workers.values():
-            worker.dismiss()
-        for worker in workers.values():
-            worker.wait()
+            worker.close()
 
 
 def environment_of(seat: int, workload: Workload) -> dict[str, str]:
@@ -86,62 +95,63 @@ def environment_of(seat: int, workload: Workload) -> dict[str, str]:
 
 
 class _Worker:
+    """A pool of one process, because a pool that loses a process kills all its others."""
+
     def __init__(self, packed: bytes, environment: Mapping[str, str]) -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", pool_worker.__name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            env={
-                **environment,
-                "PYTHONPATH": os.pathsep.join(map(str, sys.path)),
-                "PYTHONIOENCODING": "utf-8:backslashreplace",
-            },
+        self._line, self._far_end = Pipe()
+        self._pool = ProcessPoolExecutor(
+            1, initializer=_settle_in, initargs=(packed, self._far_end), env=environment
         )
-        self._requests = cast(IO[bytes], self._process.stdin)
-        self._unsent: list[object] = [packed]
-        self._last_line = ""
         self._relay = threading.Thread(target=self._relay_messages, daemon=True)
         self._relay.start()
 
-    def ask(self, job: object, answers: SimpleQueue[Any], label: tuple[int, int]) -> None:
-        """Have the job done, and put the label and the answer in the queue."""
-        messages, self._unsent = [*self._unsent, pickle.dumps(job)], []
+    def start(self, job: object) -> Future[Any]:
+        try:
+            return self._pool.submit(_perform, job)
+        except BrokenExecutor as error:  # it died between two jobs
+            (lost := Future[Any]()).set_exception(error)
+            return lost
 
-        def converse() -> None:
-            try:
-                for message in messages:
-                    pickle.dump(message, self._requests)
-                self._requests.flush()
-                answer = pickle.load(cast(IO[bytes], self._process.stdout))
-            except (OSError, EOFError, ValueError, pickle.UnpicklingError):
-                answer = _LOST
-            answers.put((*label, answer))
+    def ask_to_stop(self) -> None:
+        self._line.send(None)
 
-        threading.Thread(target=converse, daemon=True).start()
-
-    def dismiss(self) -> None:
-        """Ask the process to save its run and stop."""
-        with suppress(OSError):
-            self._requests.close()
-
-    def wait(self) -> int:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(SECONDS_TO_SAVE)
-        self._process.kill()
+    def close(self) -> None:
+        self._pool.shutdown(kill_workers=True)  # unloading PyTorch would take a second
+        self._far_end.close()
         self._relay.join(1)
-        return self._process.wait()
-
-    def cause_of_loss(self) -> str:
-        self.dismiss()
-        status = self.wait()
-        if status < 0:
-            return f"A worker died of signal {-status}. If memory ran out, use fewer --workers."
-        return f"A worker failed: {self._last_line}." if status else "A worker was stopped."
 
     def _relay_messages(self) -> None:
-        """Print through this process's console, which keeps its progress bars whole."""
-        with cast(IO[bytes], self._process.stderr) as lines:
-            for line in lines:
-                self._last_line = line.decode(errors="replace").rstrip()
-                console.print(self._last_line)
+        """Through this process's log, which keeps its progress bars whole."""
+        with self._line, suppress(EOFError, OSError):
+            while True:
+                log.handle(self._line.recv())
+
+
+def _settle_in(packed: bytes, line: Connection) -> None:
+    global _packed
+    _packed = packed
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
+    os.dup2(2, 1)  # standard output is for results
+    console.is_interactive = False
+    log.addHandler(QueueHandler(SimpleNamespace(put_nowait=line.send)))
+    threading.Thread(target=_stop_on_cue, args=(line,), daemon=True).start()
+
+
+def _stop_on_cue(line: Connection) -> None:
+    """Save the run and stop, when the parent asks for that or dies."""
+    with suppress(EOFError, OSError):
+        line.recv()
+    if hasattr(signal, "pthread_kill"):
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
+    else:
+        signal.raise_signal(signal.SIGTERM)
+    time.sleep(SECONDS_TO_SAVE)
+    os._exit(1)
+
+
+def _perform(job: object) -> Any:
+    try:
+        with interruptible():
+            return unpack_once(_packed)(job)
+    except KeyboardInterrupt:
+        os._exit(1)  # its run is saved, and the parent decides who goes on with it

@@ -1,6 +1,5 @@
 """Runs as Ray tasks: on the cluster at an address, or else on a private Ray on this machine."""
 
-import functools
 import logging
 import math
 import os
@@ -22,14 +21,13 @@ from unseen.study.executors.base import (
     Failure,
     Outcomes,
     Workload,
-    unpack,
+    unpack_once,
 )
 from unseen.support.errors import Interrupted, UserError, import_extra, unknown_name
 
 _OPTIONS = ("address", "gpus")
 _FIRST_UNCHECKED_RAY = (2, 62)
 """`loopback_only` relies on Ray's private names. Read its start-up before raising this."""
-_unpack_once = functools.lru_cache(maxsize=1)(unpack)
 
 
 class RayExecutor(Executor):
@@ -183,7 +181,7 @@ def _gpu_share(text: str) -> float:
 
 def _perform(packed: bytes, job: bytes) -> Any:
     try:
-        return _unpack_once(packed)(pickle.loads(job))
+        return unpack_once(packed)(pickle.loads(job))
     except Interrupted as stop:
         if stop.exit_status != 128 + signal.SIGINT:
             # The node is going down. Ray retries the task of a dead worker, not a cancelled one.
