@@ -4,8 +4,8 @@ import io
 
 import numpy as np
 from PIL import Image
-from unseen.encoders.frozen import FrozenEncoder
 
+from unseen.encoders.frozen import FrozenEncoder
 from unseen.linear.calibration import Calibration
 from unseen.linear.decision import DecisionRule
 from unseen.linear.layers import Linear

@@ -11,7 +11,7 @@ def watch(event, arguments):
         os._exit(0)
 
 sys.addaudithook(watch)
-import unseen.deep.features.onnx_graph
+import unseen.encoders.graph
 """
 
 

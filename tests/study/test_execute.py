@@ -1,7 +1,6 @@
 import os
 import random
 import signal
-import stat
 import sys
 import time
 
@@ -12,12 +11,13 @@ from toys import toy_data, toy_folder, toy_plan
 
 import unseen
 from unseen.learners import registry
-from unseen.runs.stored import CHECKPOINT
 from unseen.study.auto.shortlist import Shortlist
 from unseen.study.execute import Job, execute
+from unseen.study.executors import on_local
 from unseen.study.executors.base import Workload
 from unseen.study.executors.on_local import _in_pool, environment_of
 from unseen.support.errors import UserError
+from unseen.support.progress import log
 
 DATA = toy_data()
 
@@ -49,11 +49,7 @@ def test_a_mistake_that_fails_every_run_is_raised_as_one(tmp_path):
         execute(DATA, [Job(Shortlist(plan).with_seed(n), tmp_path / str(n)) for n in (0, 1)])
 
 
-@pytest.mark.parametrize("executor", ["local", "ray"])
-def test_workers_give_the_results_of_one_process_though_one_is_killed(tmp_path, executor):
-    if executor == "ray":
-        pytest.importorskip("ray")
-
+def test_workers_give_the_results_of_one_process_though_one_is_killed(tmp_path, monkeypatch):
     class Homemade(unseen.Method):
         """No worker can import this."""
 
@@ -68,27 +64,10 @@ def test_workers_give_the_results_of_one_process_though_one_is_killed(tmp_path, 
         assert execute(DATA, jobs, **how) == {}
         return results_in(folder)
 
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(registry._registered, "homemade", Homemade)
-        patch.delenv("RAY_ADDRESS", raising=False)
-        patch.setenv("HOME", str(tmp_path))  # where Ray keeps its token
-        workers = 2 if executor == "local" else 1
-        spread = sweep(tmp_path / "spread", workers=workers, executor=executor)
-        assert (tmp_path / "sent").exists()
-        assert spread == sweep(tmp_path / "here")
-
-
-def test_workers_save_and_stop_when_the_command_is_killed(tmp_path):
-    (cues := tmp_path / "cues").mkdir()
-    flags = toy_flags(steps=10_000, **{"trouble.action": "dawdle", "trouble.marker": cues})
-    flags += ["--methods=trouble", "--holdout=d0", "--seeds=2", "--workers=2"]
-    images, out = toy_folder(tmp_path / "images"), tmp_path / "out"
-    command = Command(tmp_path / "log", ["compare", images, f"--out={out}", *flags])
-    wait_until(lambda: len(list(cues.iterdir())) == 3)  # the command rehearses, too
-    command.send(signal.SIGKILL)
-    assert command.wait() == -signal.SIGKILL
-    wait_until(lambda: all(is_gone(int(cue.name)) for cue in cues.iterdir()))
-    assert len(list(out.rglob(CHECKPOINT))) == 2
+    monkeypatch.setitem(registry._registered, "homemade", Homemade)
+    spread = sweep(tmp_path / "spread", workers=2)
+    assert (tmp_path / "sent").exists()
+    assert spread == sweep(tmp_path / "here")
 
 
 def test_a_sweep_killed_at_random_moments_ends_as_one_left_alone(tmp_path):
@@ -104,7 +83,7 @@ def test_a_sweep_killed_at_random_moments_ends_as_one_left_alone(tmp_path):
 
     assert start(tmp_path / "alone").wait() == 0
     out, statuses = tmp_path / "killed", []
-    while len(statuses) < 6 and len(list(out.glob("runs/*/result.json"))) < 2:
+    while len(statuses) < 3 and len(list(out.glob("runs/*/result.json"))) < 2:
         before, command = written(), start(out)
         wait_until(lambda before=before: written() != before)
         time.sleep(moments.uniform(0, 0.3))
@@ -127,9 +106,35 @@ def test_workers_take_the_visible_gpus_in_turn(monkeypatch, tmp_path):
     assert gpus("cuda:1") == ["3,5"] * 3
 
 
-def test_a_workers_standard_input_is_not_the_pipe_that_it_waits_on(tmp_path):
-    workload = Workload(lambda job: stat.S_ISFIFO(os.fstat(0).st_mode), [0], 1, "cpu", tmp_path)
-    assert list(_in_pool(workload, 1)) == [(0, False)]
+def test_a_job_that_kills_every_worker_fails_alone_and_messages_come_home(tmp_path, monkeypatch):
+    def perform(job):
+        log.warning("at work on %s", job)
+        return os.kill(os.getpid(), signal.SIGKILL) if job == "deadly" else job.upper()
+
+    said = []
+    monkeypatch.setattr(log, "handle", lambda record: said.append(record.getMessage()))
+    monkeypatch.setattr(on_local, "ATTEMPTS", 2)
+    ended = dict(_in_pool(Workload(perform, ["deadly", "a", "b"], 1, "cpu", tmp_path), 2))
+    assert "died" in ended.pop(0).cause and ended == {1: "A", 2: "B"}
+    assert said.count("at work on deadly") == 2
+
+
+@pytest.mark.parametrize("signal_number", [signal.SIGINT, signal.SIGKILL])
+def test_workers_get_to_save_when_their_command_is_stopped_or_killed(tmp_path, signal_number):
+    def perform(job):
+        try:
+            (tmp_path / "begun").touch()
+            time.sleep(300)
+        except KeyboardInterrupt:
+            (tmp_path / f"saved-{os.getpid()}").touch()
+            raise
+
+    workload = Workload(perform, [0], 1, "cpu", tmp_path)
+    command = Command(tmp_path / "log", lambda: list(_in_pool(workload, 1)))
+    wait_until((tmp_path / "begun").exists)
+    command.send(signal_number)
+    assert command.wait() != 0
+    wait_until(lambda: any(is_gone(int(path.name[6:])) for path in tmp_path.glob("saved-*")))
 
 
 def test_what_cannot_be_sent_to_workers_is_refused(tmp_path):

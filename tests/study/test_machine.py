@@ -5,7 +5,8 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from commands import Trouble, results_in
+import torch
+from commands import Trouble
 from toys import TOY, toy_data, toy_plan
 
 import unseen
@@ -15,14 +16,15 @@ from unseen.study.executors import executor_for, on_local
 
 DATA, LOCAL, GB = toy_data(), executor_for("local", None), 1 << 30
 SMALL = toy_plan("erm", DATA)
+HEAD = replace(SMALL, recipe="lda")
 LARGE = replace(SMALL, settings=replace(SMALL.settings, backbone="timm/resnet18"))
 
 
 @pytest.fixture
 def pretend(monkeypatch, tmp_path):
     def pretend(cores=8, free=64, quota=99, container="max"):
-        monkeypatch.setattr(machine.torch, "get_num_threads", lambda: cores)
-        monkeypatch.setattr(machine.joblib, "cpu_count", lambda: quota)
+        monkeypatch.setattr(torch, "get_num_threads", lambda: cores)
+        monkeypatch.setattr(machine.threads, "machine_cores", lambda: quota)
         memory = SimpleNamespace(available=free * GB, rss=2 * GB)
         monkeypatch.setattr(machine.psutil, "virtual_memory", lambda: memory)
         monkeypatch.setattr(machine.psutil.Process, "memory_info", lambda self: memory)
@@ -44,6 +46,8 @@ def pretend(monkeypatch, tmp_path):
         ({"container": 8 * GB}, [SMALL] * 20, 3600, 2),
         ({}, [LARGE] * 20, 3600, 1),
         ({"cores": 64}, [LARGE] * 20, 3600, 4),
+        ({}, [HEAD] * 20, 3600, 1),
+        ({}, [HEAD] * 20 + [SMALL] * 2, 3600, 2),
     ],
 )
 def test_workers_fit_the_cores_the_memory_and_the_work(pretend, found, plans, seconds, workers):
@@ -66,17 +70,13 @@ def test_threads_do_not_depend_on_workers(pretend, plan):
     assert len({machine.threads_of_a_run(plan.settings, engine) for engine in engines}) == 1
 
 
-def test_a_long_comparison_takes_workers_and_gives_the_same_results(monkeypatch, tmp_path):
-    def compare(out):
-        unseen.compare(DATA, out=out, methods="erm", seeds=1, preset="scratch", settings=TOY)
-        return results_in(out / "runs")
+@pytest.mark.parametrize(("seconds", "workers"), [(5, 1), (500, 2)])
+def test_only_a_long_comparison_takes_workers(pretend, monkeypatch, tmp_path, seconds, workers):
+    def outcomes(executor, workload):
+        raise SystemExit(executor.workers)
 
-    pools, in_pool = [], on_local._in_pool
-    monkeypatch.setattr(on_local, "_in_pool", lambda *given: pools.append(given) or in_pool(*given))
-    monkeypatch.setattr(machine, "cores", lambda: 2)
-    monkeypatch.setattr(machine, "free_memory", lambda: 99 * GB)
-    monkeypatch.setattr(time_estimate, "seconds_of_runs", lambda *_: 5)
-    alone = compare(tmp_path / "short")
-    monkeypatch.setattr(time_estimate, "seconds_of_runs", lambda *_: 500)
-    assert compare(tmp_path / "long") == alone and len(alone) == 3
-    assert [size for _, size in pools] == [2]
+    pretend(cores=2)
+    monkeypatch.setattr(on_local.LocalExecutor, "outcomes", outcomes)
+    monkeypatch.setattr(time_estimate, "seconds_of_runs", lambda *_: seconds)
+    with pytest.raises(SystemExit, match=str(workers)):
+        unseen.compare(DATA, out=tmp_path / "out", methods="erm", preset="scratch", settings=TOY)

@@ -3,6 +3,7 @@
 import ipaddress
 import os
 from contextlib import suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -10,7 +11,6 @@ from mortal_encoder import assert_shared_out
 
 from unseen.study.executors import executor_for
 from unseen.study.executors.base import Workload
-from unseen.study.executors.on_ray import loopback_only
 from unseen.support.errors import UserError
 
 ray = pytest.importorskip("ray")
@@ -28,17 +28,15 @@ def test_a_confined_ray_shares_out_features_and_reuses_only_cpu_workers(tmp_path
         return {process for _, process in executor_for("ray", 1).outcomes(workload)}
 
     before = set(psutil.Process().children(recursive=True))
-    with loopback_only():
-        try:
-            ray.init("local", num_cpus=1, num_gpus=1, include_dashboard=False)  # a nominal GPU
-            started = set(psutil.Process().children(recursive=True)) - before
-            assert started and not any("dashboard.py" in command_of(each) for each in started)
-            assert_shared_out(executor_for("ray", 1), tmp_path)
-            assert len(processes_of("cpu")) == 1
-            assert len(processes_of("auto")) == 2
-            assert all(map(is_loopback, addresses_called_by(started)))
-        finally:
-            ray.shutdown()
+    monkeypatch.setattr(ray, "init", partial(ray.init, num_gpus=1))  # a nominal one
+    with executor_for("ray", 1)._connected(Workload(print, [], 1, "cpu", tmp_path)):
+        started = set(psutil.Process().children(recursive=True)) - before
+        assert started and not any("dashboard.py" in command_of(each) for each in started)
+        assert_shared_out(executor_for("ray", 1), tmp_path)
+        assert len(processes_of("cpu")) == 1
+        assert len(processes_of("auto")) == 2
+        assert all(map(is_loopback, addresses_called_by(started)))
+    assert not ray.is_initialized()
 
 
 def command_of(process):

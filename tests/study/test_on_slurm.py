@@ -10,11 +10,11 @@ from commands import Command, Trouble
 from toys import toy_data, toy_plan
 
 from unseen.deep.tensor_files import load_state
-from unseen.deep.training.run import run
 from unseen.learners import registry
 from unseen.runs.stored import CHECKPOINT
 from unseen.study.executors import executor_for, on_slurm
 from unseen.study.executors.base import Failure, Workload
+from unseen.study.run import run
 from unseen.support.errors import UserError
 
 pytest.importorskip("submitit")

@@ -10,8 +10,10 @@ from toys import SIDE, toy_folder
 
 import unseen
 from unseen.encoders.cache import cached_features, uncached
+from unseen.model.folder import open_model
 from unseen.study.executors import executor_for
 from unseen.study.executors.base import Executor, unpack
+from unseen.study.executors.on_local import LocalExecutor
 from unseen.study.sharding import compute_features
 from unseen.support.errors import UserError
 
@@ -29,7 +31,7 @@ class Cluster(Executor):
         packed = workload.packed()
         self.first()
         for position, job in reversed(list(enumerate(workload.jobs))):
-            self.images += len(job.rows)
+            self.images += len(getattr(job, "rows", ()))
             yield position, unpack(packed)(pickle.loads(pickle.dumps(job)))
 
 
@@ -48,9 +50,34 @@ def test_local_workers_fill_the_cache_though_one_is_killed(tmp_path):
     assert_shared_out(executor_for("local", 2), tmp_path)
 
 
-def test_a_node_needs_nothing_from_the_commands_cache(data, cache, tmp_path, monkeypatch):
-    small = {"backbone": str(save_tiny_vit(tmp_path / "vit")), "image_size": SIDE}
-    encoder = unseen.load_model(unseen.train(data, out=tmp_path / "model", **small)).encoder
+@pytest.fixture(scope="module")
+def small(tmp_path_factory):
+    return {"backbone": str(save_tiny_vit(tmp_path_factory.mktemp("vit"))), "image_size": SIDE}
+
+
+def test_train_embed_and_compare_share_out_each_image_once(
+    data, small, cache, tmp_path, monkeypatch
+):
+    def shared_out(work):
+        shutil.rmtree(cache / "features")
+        monkeypatch.setattr(LocalExecutor, "outcomes", (cluster := Cluster()).outcomes)
+        result = work()
+        assert cluster.images == len(data)
+        return result
+
+    images, two = tmp_path / "images", {"workers": 2}
+    alone = unseen.train(data, out=tmp_path / "alone", **small)
+    features = unseen.embed(alone, images).features
+    model = shared_out(lambda: unseen.train(data, out=tmp_path / "model", **small, **two))
+    assert np.array_equal(open_model(model).head.weight, open_model(alone).head.weight)
+    assert np.array_equal(shared_out(lambda: unseen.embed(model, images, **two)).features, features)
+    monkeypatch.setattr("unseen.report.finish.report_on", lambda data, runs, *_, **__: runs)
+    one_run = {"methods": "lda", "holdout": "d0", "seeds": 1, "out": tmp_path / "comparison"}
+    assert shared_out(lambda: unseen.compare(data, **one_run, **small, **two))[0].finished
+
+
+def test_a_node_needs_nothing_from_the_commands_cache(data, small, cache, tmp_path, monkeypatch):
+    encoder = open_model(unseen.train(data, out=tmp_path / "model", **small)).encoder
     rows = np.arange(len(data))
     expected = cached_features(data, encoder)[rows]
     shutil.rmtree(cache)
