@@ -140,10 +140,9 @@ class Calibration:
         return np.array(self.shift or 0.0) - np.log(odds)
 
     def margins(self, logits: np.ndarray) -> np.ndarray:
-        """How far each image is from getting another label, in log-odds."""
-        scores = np.asarray(logits, float) / self.temperature + self.offsets
-        second, first = np.partition(scores, -2, axis=1)[:, -2:].T
-        return first - second
+        """The log-odds of each label against all other classes, counted from the threshold."""
+        scores = np.sort(np.asarray(logits, float) / self.temperature + self.offsets, axis=1)
+        return scores[:, -1] - scores[:, -2] + _log_softmax(scores[:, :-1])[:, -1]
 
 
 def fit_temperature(logits: np.ndarray, labels: np.ndarray) -> float:

@@ -22,7 +22,7 @@ class Decisions:
     confidence: np.ndarray
     """The probability of the label."""
     margin: np.ndarray
-    """How far the image is from getting another label, in log-odds."""
+    """The log-odds of the label against all other classes, counted from the threshold."""
     unfamiliar: np.ndarray
     """All false if the rule has no input check."""
     refer: np.ndarray

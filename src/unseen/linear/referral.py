@@ -7,7 +7,7 @@ import numpy as np
 
 from unseen.linear.calibration import Calibration
 
-_MARGINS = np.arange(121) / 10
+_MARGINS = np.append(-np.inf, np.arange(-20, 121) / 10)
 """The thresholds to choose from, in log-odds."""
 _PRIOR_CALLS = 2
 """A class's error is pooled with this many calls at the error of all classes."""
@@ -34,6 +34,8 @@ class Referral:
             _, codes, sizes = np.unique(sites, return_inverse=True, return_counts=True)
             # A large site says no more about the next site than a usual one does.
             weights, site_count = np.minimum(np.median(sizes) / sizes, 1)[codes], len(sizes)
+        # A head that never saw an image's class makes a mistake that the final one need not make.
+        weights *= np.isfinite(logits[np.arange(len(labels)), labels])
         calls, wrong = np.zeros((2, logits.shape[1], len(_MARGINS)))
         for rows in np.array_split(np.arange(len(labels)), logits.size // 2**22 + 1):
             probabilities = calibration.probabilities(logits[rows])
@@ -61,8 +63,8 @@ class Referral:
 
 
 def margin_for(chance_of_error: float) -> float:
-    """The margin at which a calibrated choice between two classes has this chance of error."""
-    return math.log(max(1 / chance_of_error - 1, 1))
+    """The margin at which a calibrated choice among equal classes has this chance of error."""
+    return math.log(1 / chance_of_error - 1) if chance_of_error < 1 else -math.inf
 
 
 def is_most_probable(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:

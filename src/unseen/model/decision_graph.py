@@ -42,8 +42,9 @@ def decision_graph(rule: DecisionRule, classes: int, unfamiliar: bool = False) -
     probabilities = add("Softmax", shifted, axis=1, out="probabilities")
     labels = _labels(add, calibration, scaled, probabilities)
 
-    two_best = add("TopK", add("Add", scaled, calibration.offsets), [2])
-    margin = add("Sub", add("Gather", two_best, 0, axis=1), add("Gather", two_best, 1, axis=1))
+    ranked = add("TopK", add("Add", scaled, calibration.offsets), [classes])
+    others = add("ReduceLogSumExp", add("Slice", ranked, [1], [classes], [1]), [1], keepdims=0)
+    margin = add("Sub", add("Gather", ranked, 0, axis=1), others)
     is_clear = add("GreaterOrEqual", margin, add("Gather", rule.least_margins(classes), labels))
     confidence = add("GatherElements", probabilities, add("Unsqueeze", labels, [1]), axis=1)
     highest = add("ReduceMax", probabilities, [1], keepdims=0)

@@ -1,6 +1,7 @@
 """A model as one ONNX file, which appears only once onnxruntime has agreed with the model."""
 
 import json
+from copy import deepcopy
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -10,13 +11,13 @@ import onnxruntime
 from google.protobuf.message import EncodeError
 from scipy.special import expit, logit
 
-from unseen.linear.layers import Linear
 from unseen.linear.made_up import unrelated_pictures
 from unseen.model.decision_graph import decision_graph
 from unseen.model.model import Model
 from unseen.model.readout import Readout
 from unseen.support.errors import UnseenError, UserError
 from unseen.support.outputs import output_file
+from unseen.support.progress import waiting
 from unseen.support.version import __version__
 
 FORMAT = 2
@@ -34,11 +35,11 @@ def export_onnx(model: Model, out: Path, unfamiliar: bool = False) -> float:
             "This model has no input check, so it cannot tell unfamiliar images. Leave out "
             "--unfamiliar, or train again with more images."
         )
-    head = model.head if isinstance(model.head, Linear) else model.head.on("cpu")
-    model = replace(model, head=head, rule=replace(model.rule, input_check=check))
-    with output_file(out) as scratch:
+    # A copy, as the caller's network is to stay on its device.
+    model = replace(model, head=deepcopy(model.head), rule=replace(model.rule, input_check=check))
+    with output_file(out) as scratch, waiting("Writing and checking the ONNX file"):
         scratch.write_bytes(_serialized(model, unfamiliar))
-        return _difference(model, scratch)
+        return _difference(model.on("cpu"), scratch)
 
 
 def _require_no_other_file(out: Path) -> None:
@@ -126,9 +127,10 @@ def _decides_alike(
 ) -> bool:
     """Rounding may decide for an image that lies on a threshold."""
     rule, decided = model.rule, model.decide(readout)
-    second, first = np.sort(decided.probabilities, axis=1)[:, -2:].T
+    scores = readout.logits / rule.calibration.temperature + rule.calibration.offsets
+    leads = [np.diff(np.sort(each))[:, -1] for each in (scores, decided.probabilities)]
     beyond = decided.margin - rule.least_margins(len(model.classes))[decided.labels]
-    is_close = np.min([decided.margin, np.abs(beyond), first - second], axis=0) <= 2 * allowed
+    is_close = np.min([*leads, np.abs(beyond)], axis=0) <= 2 * allowed
     if rule.input_check:
         is_close |= np.abs(rule.input_check.excess(readout.features)) <= _TOLERANCE
     is_same = (outputs["label_index"] == decided.labels) & (outputs["refer"] == decided.refer)

@@ -64,7 +64,9 @@ def finished_model(plan: Plan, fitted: Fitted) -> Model:
     point, validation = operating_point(task.classes, settings), fitted.validation
     calibration = Calibration(point=point)
     if validation:
-        calibration = Calibration.fit(validation.logits, validation.labels, point, counts)
+        calibration = Calibration.fit(
+            validation.logits, validation.labels, point, counts, validation.groups
+        )
     referral = referral_of(calibration, fitted.by_site or validation)
     rule = DecisionRule(calibration, None, referral, settings.max_error)
     groups = None if data.group is None else data.group.codes[sources.rows]
@@ -96,7 +98,8 @@ def finished_model(plan: Plan, fitted: Fitted) -> Model:
     groups = None if groups is None else groups[some]
     parts = fitted.encoder.parts if fitted.encoder else {"own": slice(0, features.shape[1])}
     own = [columns for name, columns in parts.items() if name.endswith("own")]
-    check = InputCheck.fit(features, domains, groups, own, _unrelated_features(model))
+    untrained = None if fitted.encoder else np.isin(sources.rows[some], fitted.split.validation)
+    check = InputCheck.fit(features, domains, groups, own, _unrelated_features(model), untrained)
     return replace(
         model,
         rule=replace(rule, input_check=check),
