@@ -66,9 +66,9 @@ def _sweep(flags: argparse.Namespace) -> None:
     elif pending and _confirmed(flags, f"Train {len(pending)} runs?"):
         executor, workers = flags.command_launcher, flags.workers
         if executor == "multi_gpu":
-            import torch
+            from unseen.deep.training.device import gpu_count
 
-            executor, workers = "local", workers or torch.cuda.device_count() or None
+            executor, workers = "local", workers or gpu_count() or None
         folder = Path(flags.output_dir)
         _require_success(sweeps.launch(pending, workers=workers, executor=executor, sweep=folder))
         print(f"For the tables: {shlex.join(['unseen', 'report', flags.output_dir])}")

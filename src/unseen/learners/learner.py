@@ -49,6 +49,7 @@ class NoOptions:
 
 class Learner:
     name: ClassVar[str]
+    is_head: ClassVar[bool] = False
     paper: ClassVar[str] = ""
     family: ClassVar[Family] = Family.OTHER
     needs: ClassVar[frozenset[Need]] = frozenset()

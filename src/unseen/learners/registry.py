@@ -10,7 +10,6 @@ from typing import Any, TypeVar, get_type_hints
 
 from unseen.learners.learner import Learner, NoOptions
 from unseen.learners.options import fill_options
-from unseen.linear.head import Head
 from unseen.support.errors import UserError, unknown_name
 from unseen.support.plugins import is_from_plugin
 from unseen.support.progress import log
@@ -61,7 +60,7 @@ def method_names() -> list[str]:
 
 
 def head_names() -> set[str]:
-    return {*_modules_of(_HEADS), *(n for n, c in _registered.items() if issubclass(c, Head))}
+    return {*_modules_of(_HEADS), *(n for n, c in _registered.items() if c.is_head)}
 
 
 def method_class(name: str) -> type[Learner]:
@@ -90,7 +89,7 @@ def split_recipe(recipe: str) -> list[str]:
     for name in names:
         if name == AUTO:
             raise UserError(f"{AUTO!r} is a whole recipe, and cannot be joined with '+'.")
-        if issubclass(method_class(name), Head) and len(names) > 1:
+        if method_class(name).is_head and len(names) > 1:
             raise UserError(
                 f"{' and '.join(names)} cannot be combined: {name} takes no gradient step."
             )

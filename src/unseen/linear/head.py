@@ -81,6 +81,7 @@ class FrozenSources:
 class Head(Learner):
     """A learner that is solved in closed form. Options go in a nested dataclass, `Options`."""
 
+    is_head = True
     family = Family.HEAD
     needs = frozenset({Need.FEATURES})
 

@@ -33,20 +33,20 @@ def threads_of_a_run(settings: Settings, engine: Executor) -> int:
     """On the CPU it decides how sums round, so it must not depend on who does the run."""
     if engine.has_own_gpus:
         return min(cores(), _MOST_THREADS_BESIDE_A_CLUSTERS_GPU)
-    if _kind_of_device(settings) != "cpu":
+    if kind_of_device(settings) != "cpu":
         return max(1, cores() // (engine.workers or 1))
     # A small network leaves further threads half idle, so it is better to give each core a run.
     return 1 if settings.frozen or settings.backbone == SMALL_CNN else min(cores(), _MOST_THREADS)
 
 
 def runs_at_full_speed(settings: Settings, engine: Executor) -> int:
-    if (kind := _kind_of_device(settings)) == "cpu":
+    if (kind := kind_of_device(settings)) == "cpu":
         return cores() // threads_of_a_run(settings, engine)
     any_gpu = kind == "cuda" and ":" not in settings.device
     return sys.modules["torch"].cuda.device_count() if any_gpu else 1
 
 
-def _kind_of_device(settings: Settings) -> str:
+def kind_of_device(settings: Settings) -> str:
     if "torch" not in sys.modules:
         return "cpu"
     from unseen.deep.training.device import pick_device

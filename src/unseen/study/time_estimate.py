@@ -28,6 +28,7 @@ from unseen.study.frozen import encoder_for
 from unseen.study.machine import (
     SECONDS_TO_START_A_WORKER,
     default_workers,
+    kind_of_device,
     runs_at_full_speed,
     threads_of_a_run,
     using_threads,
@@ -67,7 +68,8 @@ def look_ahead(
 ) -> int | None:
     """Find the plans' mistakes, say how long they will take, fill the caches, and pick workers."""
     if executor.has_own_gpus:  # this may be a login node, where nothing should be timed
-        fill_caches(data, pending, executor, folder)
+        if kind_of_device(pending[0].asked.settings) != "cpu":  # or the runs need other features
+            fill_caches(data, pending, executor, folder)
         return executor.workers
     runs, passes = forecast(data, pending, executor), passes_for(data, pending)
     features = f", {duration(passes.seconds)} of it for the features of {passes.images:,} images"

@@ -41,6 +41,10 @@ def pick_device(name: str) -> torch.device:
     return torch.device(kind, index) if kind == "cuda" else torch.device(kind)
 
 
+def gpu_count() -> int:
+    return torch.cuda.device_count()
+
+
 def _has_kernels_for(index: int) -> bool:
     """Decided without launching one, which would take memory on a card that workers need."""
     built = re.findall(r"(sm|compute)_(\d+)", " ".join(torch.cuda.get_arch_list()))
