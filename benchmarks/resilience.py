@@ -1,12 +1,14 @@
 """Whether sweeps and runs come through faults unchanged. `docs/clusters.md` has the results.
 
 python benchmarks/resilience.py kills | ray | slurm | memory
+python benchmarks/resilience.py shards --data TABLE
 """
 
 import argparse
 import multiprocessing
 import os
 import random
+import shutil
 import signal
 import subprocess
 import sys
@@ -27,6 +29,7 @@ import unseen
 from unseen.data.dataset import Dataset
 from unseen.deep.core import Step
 from unseen.deep.tensor_files import load_tensors
+from unseen.model.folder import open_model
 from unseen.runs.stored import CHECKPOINT, METRICS, RESULT, find_runs
 
 SETTINGS = {"image_size": 16, "batch_size": 4, "device": "cpu", "bn_batches": 2}
@@ -61,8 +64,9 @@ def contents(out: Path) -> dict:
             run.result | {"seconds": None},
             [record | {"step_seconds": None} for record in run.metrics()],
             {
-                name: zlib.crc32(weights.numpy().tobytes())
-                for name, weights in load_tensors(run.folder / "model.safetensors")[0].items()
+                (file.name, name): zlib.crc32(weights.numpy().tobytes())
+                for file in run.folder.glob("*.safetensors")
+                for name, weights in load_tensors(file)[0].items()
             },
             sorted(path.name for path in run.folder.iterdir()),
         )
@@ -158,6 +162,45 @@ def on_ray(root: Path) -> None:
     require_equal(root / "alone", out)
 
 
+def shards(root: Path, data: str) -> None:
+    """The default model's feature pass on a private Ray, with a busy worker killed each time."""
+    features, on_ray = root / "cache" / "features", {"executor": "ray", "workers": 2}
+
+    def kill_a_busy_worker(ended: threading.Event) -> bool:
+        while not ended.wait(0.2):
+            for process in psutil.Process().children(recursive=True):
+                with suppress(psutil.Error):
+                    if "ray::_perform" in process.cmdline() and process.cpu_times().user > 2:
+                        process.kill()
+                        return True
+        return False
+
+    def train(out: Path, **how: object) -> np.ndarray:
+        return open_model(unseen.train(data, out=out, **how)).head.weight
+
+    def embed(out: Path, **how: object) -> np.ndarray:
+        return unseen.embed(root / "train", data, **how).features
+
+    def compare(out: Path, **how: object) -> np.ndarray:
+        unseen.compare(data, out=out, methods="auto", seeds=1, **how)
+        return np.stack([open_model(run).head.weight for run in find_runs([out])])
+
+    alone = {work: work(root / work.__name__) for work in (train, embed, compare)}
+    for work, expected in alone.items():
+        shutil.rmtree(features)
+        with ThreadPoolExecutor() as threads:
+            killed = threads.submit(kill_a_busy_worker, ended := threading.Event())
+            try:
+                found = work(root / f"{work.__name__}-on-ray", **on_ray)
+            finally:
+                ended.set()
+        if not killed.result():
+            sys.exit("No worker was busy for long enough to be killed. Give more images.")
+        if not np.array_equal(found, expected):
+            sys.exit(f"DIFFERENT: {work.__name__}, by {np.abs(found - expected).max():g}")
+        print(f"{work.__name__} lost a worker, and equals one process's result, bit for bit.")
+
+
 def on_slurm(root: Path) -> None:
     """On the Slurm that sbatch reaches: one run is requeued, and one told that its time is up."""
     settings, out = {"steps": 400}, root / "slurm"
@@ -202,9 +245,11 @@ def memory(root: Path) -> None:
 
 if __name__ == "__main__":
     checks = {"kills": kills, "ray": on_ray, "slurm": on_slurm, "memory": memory}
+    checks["shards"] = lambda root: shards(root, flags.data)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("check", choices=checks)
     parser.add_argument("--under", type=Path, help="A folder that Slurm's nodes share")
+    parser.add_argument("--data", help="For shards: over 100 images, of two sites or more")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=flags.under) as folder:
         os.environ["UNSEEN_CACHE"] = str(Path(folder, "cache").absolute())

@@ -1,13 +1,15 @@
 """The service under load, beside `predict`. `docs/serving.md` has the results.
 
-python benchmarks/serving.py MODEL IMAGES [--seconds 120] [--clients 8]
+python benchmarks/serving.py MODEL IMAGES [--seconds 60] [--clients 8]
 """
 
 import argparse
 import http.client
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, islice
@@ -15,14 +17,14 @@ from pathlib import Path
 
 import psutil
 
-import unseen
-from unseen.data.unlabelled import list_images
+from unseen.data.unlabelled import images_in
+from unseen.model.folder import open_model
 
-FILES, STRETCHES = 32, 8
+FILES, STRETCHES = 32, 4
 
 
 def main(folder: str, images: str, seconds: float, clients: int) -> None:
-    model, paths = unseen.load_model(folder), list_images([images]).paths[:FILES]
+    model, paths = open_model(folder), images_in(images).paths[:FILES]
     rows = model.classify(paths).to_dict("records")
     cases = [(Path(row["path"]).read_bytes(), row) for row in rows]
     command = [sys.executable, "-m", "unseen", "serve", folder, "--port", "0"]
@@ -38,7 +40,7 @@ def main(folder: str, images: str, seconds: float, clients: int) -> None:
                 connection.request("POST", "/predict", file)
                 answer = json.load(connection.getresponse())
                 agreed.append(
-                    all(answer.get(key) == row[key] for key in ("label", "unfamiliar"))
+                    all(answer.get(key) == row[key] for key in ("label", "unfamiliar", "refer"))
                     and abs(answer["confidence"] - row["confidence"]) < 1e-4
                 )
             return agreed
@@ -54,7 +56,8 @@ def main(folder: str, images: str, seconds: float, clients: int) -> None:
                 wall += time.monotonic() - started
                 memory.append(round(server.memory_info().rss / 1e6))
                 started, cpu = time.monotonic(), time.process_time()
-                model.classify(paths)
+                with tempfile.TemporaryDirectory() as os.environ["UNSEEN_CACHE"]:  # a cold one
+                    model.classify(paths)
                 own_wall += time.monotonic() - started
                 own_cpu += time.process_time() - cpu
             cpu = sum(server.cpu_times()[:2]) - cpu_at_start
@@ -71,6 +74,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder")
     parser.add_argument("images")
-    parser.add_argument("--seconds", type=float, default=120)
+    parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--clients", type=int, default=8)
     main(**vars(parser.parse_args()))

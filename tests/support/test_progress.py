@@ -6,7 +6,7 @@ import pytest
 from rich.console import Console
 
 from unseen.support import progress as module
-from unseen.support.progress import hide_bars, log, progress, waiting
+from unseen.support.progress import hide_bars, log, never_silent, progress, waiting
 
 PATIENCE = 60
 
@@ -32,6 +32,15 @@ def test_a_wait_that_never_advances_is_logged_under_its_outer_counter(lines, mon
         line = lines.get(timeout=PATIENCE)
     assert line == r"Runs: 3/1,200, a while left > Loading \x1b[2J: a while so far"
     assert lines.empty()
+
+
+def test_a_command_speaks_only_where_no_task_does(lines, monkeypatch):
+    monkeypatch.setattr(module, "_SECONDS_BEFORE_A_LINE", 0)
+    with never_silent("Training"):
+        assert lines.get(timeout=PATIENCE).startswith("Training: ")
+        with progress("Computing features", 9):
+            assert lines.get(timeout=PATIENCE).startswith("Computing features: 0/9")
+        assert lines.get(timeout=PATIENCE).startswith("Training: ")
 
 
 def test_the_time_left_follows_the_work_done_since_the_start(monkeypatch):

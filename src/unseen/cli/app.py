@@ -1,7 +1,7 @@
 """The list of commands. Each is the function of its name, in the module of its name."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from importlib import import_module
 from typing import Annotated
 
@@ -10,15 +10,31 @@ import typer
 from unseen.cli.exits import Commands, escape_unencodable_output, silence_followers
 from unseen.cli.flags import with_flag_groups
 from unseen.support.allocator import reuse_freed_memory
-from unseen.support.progress import show_messages
+from unseen.support.progress import never_silent, show_messages
 from unseen.support.version import __version__
 
-COMMANDS = (
-    *("inspect", "compare", "train"),
-    *("monitor", "sample", "evaluate", "adapt", "predict", "serve", "explain", "embed", "export"),
-    *("report", "search", "analyze", "ensemble", "methods", "download", "domainbed"),
-)
-"""In the order of the help: making a model, using it at a site, and research."""
+COMMANDS = {
+    "inspect": "Inspecting the data",
+    "compare": "Comparing",
+    "train": "Training",
+    "monitor": "Checking the batch",
+    "sample": "Drawing the sample",
+    "evaluate": "Evaluating",
+    "adapt": "Adapting",
+    "predict": "Predicting",
+    "serve": None,
+    "explain": "Explaining",
+    "embed": "Embedding",
+    "export": "Exporting",
+    "report": "Making the report",
+    "search": "Searching",
+    "analyze": "Analysing",
+    "ensemble": "Scoring ensembles",
+    "methods": "Loading the methods",
+    "download": "Fetching the data",
+    "domainbed": None,
+}
+"""In the order of the help, with what each shows in a long wait. Two wait for the user instead."""
 _WITHOUT_PLUGINS = ("inspect", "report", "download")
 _WITH_DRY_RUN = ("compare", "train", "search")
 
@@ -33,7 +49,7 @@ def run(arguments: list[str] | None = None) -> None:
     app_with(asked or COMMANDS)(arguments, prog_name="unseen")
 
 
-def app_with(names: Sequence[str]) -> typer.Typer:
+def app_with(names: Iterable[str]) -> typer.Typer:
     """Only these commands are imported."""
     app = typer.Typer(
         cls=Commands,
@@ -54,6 +70,8 @@ def app_with(names: Sequence[str]) -> typer.Typer:
             shared += ["dry_run"] if name in _WITH_DRY_RUN else []
             plain = getattr(import_module(f"unseen.cli.{name}"), name)
             command, context = with_flag_groups(plain, *shared), {}
+        if activity := COMMANDS[name]:
+            command = never_silent(activity)(command)
         summary = (command.__doc__ or "").partition("\n")[0]  # which would otherwise be cut short
         app.command(name, short_help=summary, context_settings=context)(command)
     return app

@@ -12,7 +12,7 @@ from unseen.learners.learner import Learner, NoOptions
 from unseen.learners.options import fill_options
 from unseen.support.errors import UserError, unknown_name
 from unseen.support.plugins import is_from_plugin
-from unseen.support.progress import log
+from unseen.support.progress import log, waiting
 
 AUTO = "auto"
 ENTRY_POINTS = "unseen.methods"
@@ -69,7 +69,8 @@ def method_class(name: str) -> type[Learner]:
             if isinstance(loaded := entry.load(), type):
                 register(loaded)
     if name not in _registered and (module := _built_in().get(name)):
-        import_module(module)
+        with waiting(f"Loading {name}"):  # the first gradient method also loads PyTorch
+            import_module(module)
     if name not in _registered:
         raise unknown_name("method", name, [*method_names(), AUTO])
     return _registered[name]

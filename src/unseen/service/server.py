@@ -18,7 +18,7 @@ from unseen.model.model import Model
 from unseen.service.connections import KnownHostsOnly, TimedProtocol
 from unseen.service.routes import make_app
 from unseen.support.errors import UnseenError, UserError
-from unseen.support.progress import log
+from unseen.support.progress import log, waiting
 
 _MOST_CONNECTIONS = 256
 _SECONDS_TO_FINISH = 10
@@ -101,9 +101,10 @@ def serve(
     if not 0 < max_upload < float("inf"):
         raise UserError(f"--max-upload is in megabytes, such as 32, and cannot be {max_upload}.")
     allowed = [_host_name(name) for name in names_in(allow_host)]
-    loaded = model_of(model, device).with_max_error(max_error)
     name = Path(model).resolve().name if isinstance(model, str | PathLike) else "Image classifier"
-    app: ASGIApp = make_app(loaded, name, int(max_upload * 10**6))
+    with waiting("Loading the model"):
+        loaded = model_of(model, device).with_max_error(max_error)
+        app: ASGIApp = make_app(loaded, name, int(max_upload * 10**6))
     listener = _listen(host, port)
     address = listener.getsockname()[0]
     warn_if_exposed(address)

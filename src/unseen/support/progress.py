@@ -41,6 +41,13 @@ def waiting(description: str) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def never_silent(description: str) -> Iterator[None]:
+    """Around a whole command. It logs a line in any long wait that no task accounts for."""
+    with _display.showing(_Task(description, None, 0, is_fallback=True)):
+        yield
+
+
 def hide_bars() -> None:
     """Call it before results go to the same terminal. The next task brings the bars back."""
     _display.hide()
@@ -53,7 +60,8 @@ class _Task:
     done_before: int
     advanced: int = 0
     started: float = field(default_factory=time.monotonic)
-    is_logged: bool = False
+    is_shown: bool = False
+    is_fallback: bool = False
 
     @property
     def done(self) -> int:
@@ -99,7 +107,10 @@ class _Display:
                 self._tasks.remove(task)
                 if not self._tasks:
                     self._ended.set()
+                if all(other.is_fallback for other in self._tasks):
                     self.hide()
+                    for fallback in self._tasks:  # the last line may name the task that ended
+                        fallback.is_shown &= not task.is_shown
 
     def hide(self) -> None:
         with self._lock:
@@ -111,27 +122,33 @@ class _Display:
             with self._lock:
                 if ended.is_set():
                     return
-                if not console.is_interactive:
-                    self._log_if_due()
-                elif not self._is_hidden:
-                    self._draw()
+                tasks = [task for task in self._tasks if not task.is_fallback]
+                if tasks and console.is_interactive:
+                    self._draw(tasks)
+                else:
+                    self._log_if_due(tasks or self._tasks)
 
-    def _draw(self) -> None:
+    def _draw(self, tasks: list[_Task]) -> None:
         rows = Table.grid(padding=(0, 1))
-        for task in self._tasks:
+        for task in tasks:
             rows.add_row(task.description, ProgressBar(task.total, task.done, 24), task.status())
-        self._bars.start()
-        self._bars.update(rows, refresh=True)
+        if not self._is_hidden:
+            self._bars.start()
+            self._bars.update(rows, refresh=True)
+        self._note_shown(tasks)
 
-    def _log_if_due(self) -> None:
+    def _log_if_due(self, tasks: list[_Task]) -> None:
         silence = time.monotonic() - self._silent_since
-        is_news = any(t.seconds >= _SECONDS_BEFORE_A_LINE and not t.is_logged for t in self._tasks)
-        if is_news or silence >= _SECONDS_BETWEEN_LINES:
+        unshown = max((task.seconds for task in tasks if not task.is_shown), default=-1)
+        if min(silence, unshown) >= _SECONDS_BEFORE_A_LINE or silence >= _SECONDS_BETWEEN_LINES:
             # With the outer tasks, so that a counter which starts again says whose it is.
-            log.info("%s", " > ".join(f"{t.description}: {t.status()}" for t in self._tasks))
-            self._silent_since = time.monotonic()
-            for task in self._tasks:
-                task.is_logged = True
+            log.info("%s", " > ".join(f"{task.description}: {task.status()}" for task in tasks))
+            self._note_shown(tasks)
+
+    def _note_shown(self, tasks: list[_Task]) -> None:
+        self._silent_since = time.monotonic()
+        for task in tasks:
+            task.is_shown = True
 
 
 _display = _Display()

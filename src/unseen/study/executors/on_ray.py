@@ -24,6 +24,7 @@ from unseen.study.executors.base import (
     unpack_once,
 )
 from unseen.support.errors import Interrupted, UserError, import_extra, unknown_name
+from unseen.support.progress import waiting
 
 _OPTIONS = ("address", "gpus")
 _FIRST_UNCHECKED_RAY = (2, 62)
@@ -101,7 +102,7 @@ class RayExecutor(Executor):
             return
         with ExitStack() as stack:
             stack.callback(self._ray.shutdown)
-            with _own_sigterm_handler_kept():
+            with _own_sigterm_handler_kept(), waiting("Connecting to Ray"):
                 if self._address:
                     self._join()
                 else:
