@@ -15,11 +15,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from unseen.data.unlabelled import list_images
+from unseen.data.unlabelled import images_in
 
 
 def multiply(folder: Path, target: Path, times: int) -> Path:
-    for file in map(Path, list_images([folder]).paths):
+    for file in map(Path, images_in([folder]).paths):
         place = target / file.relative_to(folder)
         place.parent.mkdir(parents=True, exist_ok=True)
         for copy in range(times):

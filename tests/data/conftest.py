@@ -5,6 +5,7 @@ import json
 import zlib
 
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -49,6 +50,10 @@ class Pictures:
         csv.writer(text, **dialect).writerows(rows)
         path.write_bytes(text.getvalue().encode(encoding))
         return path
+
+    def frame(self, count, **columns):
+        """A table that holds its images."""
+        return pd.DataFrame({"image": [self.pixels(str(n)) for n in range(count)], **columns})
 
     def contents(self, data):
         """Each image's pixels, label and domain, whatever their order."""

@@ -52,7 +52,7 @@ def test_faults_are_named(tmp_path, text, message):
     ("text", "message"),
     [
         ("skip_bad: perhaps", "skip_bad cannot be 'perhaps'.*boolean"),
-        ("label-column: [a, b]", "label_column cannot be.*string"),
+        ("path-column: [a, b]", "path_column cannot be.*string"),
         ("grup_column: a", "c.yaml.*grup_column"),
         ("corall: {weight: 1}", "corall.*Did you mean 'coral'"),
         ("rename: [a]", "rename cannot be.*dictionary"),

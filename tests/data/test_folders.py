@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unseen.data.images import digests as scan
+from unseen.data.images import scan
 from unseen.data.load import load_data
 from unseen.support.errors import UserError
 
@@ -32,7 +32,7 @@ def kinds(data):
     ],
 )
 def test_layouts_give_the_same_data(tmp_path, pictures, layout):
-    data = load_data(pictures.tree(tmp_path, layout))
+    data = load_data(pictures.tree(tmp_path, layout), use_test=True)
     assert pictures.are_in(data)
     assert not data.problems
 
@@ -42,7 +42,7 @@ def test_layouts_give_the_same_data(tmp_path, pictures, layout):
     ["{label}/{file}", "site/{label}/{file}", "{split}/{label}/{file}", "{label}/{split}/{file}"],
 )
 def test_without_a_domain_level_there_is_one_domain(tmp_path, pictures, layout):
-    data = load_data(pictures.tree(tmp_path, layout))
+    data = load_data(pictures.tree(tmp_path, layout), use_test=True)
     assert (len(data), len(data.domains), data.classes) == (12, 1, ("cat", "dog"))
 
 
@@ -58,7 +58,7 @@ def test_without_a_domain_level_there_is_one_domain(tmp_path, pictures, layout):
 )
 def test_a_stray_image_does_not_change_the_layout(tmp_path, pictures, layout, stray):
     pictures.write(tmp_path / stray)
-    data = load_data(pictures.tree(tmp_path, layout))
+    data = load_data(pictures.tree(tmp_path, layout), use_test=True)
     assert pictures.are_in(data)
     assert [(p.kind, p.path) for p in data.problems] == [("stray", str(tmp_path / stray))]
 

@@ -64,7 +64,7 @@ def test_duplicates_are_told_apart_by_what_they_cross(root, command):
 def test_skewed_classes_are_reported_and_chance_is_not(counts, expected):
     cells = [(c, d) for d, row in enumerate(counts) for c, n in enumerate(row) for _ in range(n)]
     labels, domains = zip(*cells, strict=True)
-    images = np.arange(len(cells), dtype=np.uint8).reshape(-1, 1, 1)
+    images = np.random.default_rng(0).integers(0, 256, (len(cells), 4, 4), np.uint8)
     assert {p.kind for p in load_data(images, labels=labels, domains=domains).problems} == expected
 
 

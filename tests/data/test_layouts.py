@@ -16,6 +16,7 @@ from PIL import Image
 import unseen
 from unseen.data.load import load_data
 from unseen.data.readers import image_files
+from unseen.data.unlabelled import images_in
 from unseen.support.errors import UserError
 
 HEADER = ("path", "label", "site")
@@ -47,7 +48,7 @@ def left_out(data):
 )
 def test_masks_and_unlabelled_images_are_never_classes(tmp_path, pictures, wanted, others, kind):
     used, unused = pictures.fill(tmp_path, wanted), pictures.fill(tmp_path, others)
-    data = load_data(tmp_path)
+    data = load_data(tmp_path, use_test=True)
     assert sorted(data.paths) == sorted(map(str, used))
     assert (data.classes, len(data.domains)) == (("cat", "dog"), 1 + wanted.startswith("a,b"))
     assert left_out(data) == {kind: len(unused)}
@@ -74,13 +75,14 @@ def test_a_split_that_repeats_the_others_is_read_once(tmp_path, pictures):
     pictures.tree(tmp_path, "{domain}/{split}/{label}/{file}")
     for split in tmp_path.glob("*/[tv][ra]*"):
         shutil.copytree(split, split.with_name("full"), dirs_exist_ok=True)
-    data = load_data(tmp_path)
+    data = load_data(tmp_path, use_test=True)
     assert pictures.are_in(data)
     assert left_out(data) == {"repeated": 8}
 
 
 def test_splits_in_the_names_of_sites(tmp_path, pictures):
-    assert pictures.are_in(load_data(pictures.tree(tmp_path, "{domain}_{split}/{label}/{file}")))
+    pictures.tree(tmp_path, "{domain}_{split}/{label}/{file}")
+    assert pictures.are_in(load_data(tmp_path, use_test=True))
 
 
 def test_a_class_may_begin_with_a_dot_and_a_digit(tmp_path, pictures):
@@ -239,7 +241,8 @@ def test_hugging_face_s_metadata_in_each_split(tmp_path, pictures):
         record = {"file_name": f"{number:02}.png", "label": label, "site": site}
         with (tmp_path / ("train", "val", "test")[number % 3] / "metadata.jsonl").open("a") as file:
             print(json.dumps(record), file=file)
-    assert pictures.are_in(load_data(tmp_path))
+    assert pictures.are_in(load_data(tmp_path, use_test=True))
+    assert len(load_data(tmp_path).test) == 4
     assert len(load_data(tmp_path, drop={"split": "test"})) == 8
 
 
@@ -269,6 +272,37 @@ def test_ids_spread_over_several_folders(tmp_path, pictures, flat):
         load_data(table)
 
 
+@pytest.mark.parametrize(
+    ("table", "meant"),
+    [("test.csv", "test_images"), ("oslo.csv", "oslo"), ("new.csv", None), ("train.csv", None)],
+)
+def test_namesakes_in_another_folder_are_never_read_on_a_guess(tmp_path, pictures, table, meant):
+    pictures.fill(tmp_path, "images,test_images,oslo/1,2.png")
+    pictures.table(tmp_path / table, [HEADER[:2], ("1.png", "cat"), ("2.png", "dog")])
+    for read in (load_data, images_in):
+        if meant is None:
+            with pytest.raises(UserError, match=r"images, .*oslo\. Choose one with --image-root"):
+                read(tmp_path / table)
+        else:
+            assert [*read(tmp_path / table).paths] == [f"{tmp_path / meant}/{n}.png" for n in "12"]
+    assert "/oslo/" in load_data(tmp_path / table, image_root=tmp_path / "oslo").paths[0]
+
+
+def test_a_table_for_training_does_not_mean_the_test_folder(tmp_path, pictures):
+    pictures.fill(tmp_path, "images,test_images/1,2.png")
+    pictures.table(tmp_path / "labels.csv", [HEADER[:2], ("1.png", "cat"), ("2.png", "dog")])
+    assert load_data(tmp_path / "labels.csv").paths[0] == str(tmp_path / "images/1.png")
+
+
+@pytest.mark.parametrize("labels", ["012", "abc"])
+def test_a_table_in_each_class_folder(tmp_path, pictures, labels):
+    for number, label in enumerate(labels):
+        pictures.fill(tmp_path, f"{number:05}/1,2,3.png")
+        rows = [("Filename", "ClassId"), *((f"{n}.png", label) for n in "123")]
+        pictures.table(tmp_path / f"{number:05}/GT.csv", rows, delimiter=";")
+    assert load_data(tmp_path).counts().tolist() == [[3, 3, 3]]
+
+
 def test_a_path_template(tmp_path, pictures, flat):
     rows = [(number, label, site) for number, (_, label, site) in enumerate(flat)]
     pictures.table(tmp_path / "metadata.csv", [("tile", "tumor", "center"), *rows])
@@ -290,7 +324,7 @@ def test_one_hot_columns(tmp_path, pictures, flat):
     assert pictures.are_in(
         load_data(frame.assign(a=7), image_root=tmp_path, label_column="cat,dog")
     )
-    with pytest.raises(UserError, match="several, choose one"):
+    with pytest.raises(UserError, match="--target labels"):
         load_data(frame.assign(cat=1), image_root=tmp_path)
 
 

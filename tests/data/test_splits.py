@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unseen.data.load import Request, examine
+from unseen.data.load import examine
+from unseen.data.options import DataOptions
 from unseen.data.splits import domainbed_order, domainbed_seed, split
 from unseen.support.errors import UserError
 
@@ -14,7 +15,7 @@ def data_of(rows, grouped=False):
     """From rows of (picture number, label, domain, group)."""
     numbers, labels, domains, groups = zip(*rows, strict=True)
     images = np.array(numbers, ">u4").view(np.uint8).reshape(-1, 2, 2)
-    return examine(images, Request(labels, domains, groups if grouped else None)).data
+    return examine(images, DataOptions(labels, domains, groups if grouped else None))
 
 
 def grid(per_cell, classes="xy", domains="abc"):

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from unseen.data.load import load_data
 from unseen.data.readers import text
-from unseen.data.unlabelled import list_images
 from unseen.support.errors import UserError
 
 HEADER = ("path", "label", "domain")
@@ -133,7 +132,13 @@ def test_no_row_is_dropped_on_a_guess(root, pictures):
 
 def test_json_numbers_stay_as_written(root):
     (root / "a.jsonl").write_text('{"path": "north/cat/0.png", "label": 1.10}\n\n' * 2)
-    assert load_data(root / "a.jsonl").classes == ("1.10",)
+    assert load_data(root / "a.jsonl", target="class").classes == ("1.10",)
+
+
+def test_utf_8_is_never_taken_for_a_code_page(tmp_path):
+    content = "path,label\n" + "".join(f"img/{n}.png,{'猫狗'[n % 2]}\n" for n in range(200))
+    (tmp_path / "a.csv").write_text(content, "utf-8")
+    assert text.read_text(tmp_path / "a.csv") == content
 
 
 def test_another_code_page_is_refused_until_it_is_named(root, pictures):
@@ -154,12 +159,11 @@ def test_a_stray_quote_never_swallows_rows(root, pictures, notes):
 
 
 def test_values_stay_text(root, pictures):
-    labels = ["007", "7", "NA", "None", "1", "1.0", "1.10", "1.1", "cat, dog", "=x", "no", "1e3"]
+    labels = ["007", "8", "NA", "None", "1", "1.0", "1.10", "1.1", "cat, dog", "=x", "no", "1e3"]
     rows = [(row[0], label, "01") for row, label in zip(pictures.rows, labels, strict=True)]
-    data = load_data(pictures.table(root / "a.csv", [HEADER, *rows]))
+    data = load_data(pictures.table(root / "a.csv", [HEADER, *rows]), target="class")
     assert set(data.classes) == set(labels) - {"1.0"}
     assert data.domains == ("01",)
-    assert [p.path for p in data.problems if p.kind == "multi_label"] == ["cat, dog"]
 
 
 def test_a_workbook_is_read_as_it_is_shown(root, pictures):
@@ -242,7 +246,8 @@ def test_split_lists_take_class_names_from_folders(tmp_path, pictures, base):
         (tmp_path / f"{domain}_train.txt").write_text("\n".join(lines[:2]), "utf-8")
     (tmp_path / "north_val.txt").write_text("north/cat/a 00.png 5")
     (tmp_path / "README.txt").write_text("Version 2")
-    data = load_data(tmp_path, image_root=tmp_path / "images")
+    assert len(load_data(tmp_path, image_root=tmp_path / "images").test) == 8
+    data = load_data(tmp_path, image_root=tmp_path / "images", use_test=True)
     assert pictures.are_in(data)
     assert [(p.kind, p.left_out) for p in data.problems] == [
         ("label_disagrees", 0),
@@ -279,12 +284,3 @@ def test_other_columns_and_descriptions_follow_their_images(root, frame):
         load_data(frame, image_root=root, describe={"cats": "a cat"})
     with pytest.raises(UserError, match=r"'age'.*Sex"):
         data.column("age")
-
-
-def test_images_without_labels_keep_their_table_s_columns(root, frame, pictures):
-    frame[["path"]].assign(visit="007")[:2].to_csv(root / "a.csv", index=False)
-    (root / "süd/dog/scan.nii").touch()
-    found = list_images([root / "a.csv", root / "süd/dog"])
-    assert found.columns["visit"] == ["007", "007", "", "", ""]
-    assert found.read(1).tobytes() == pictures.pixels("north/cat/1.png").tobytes()
-    assert [problem.path for problem in found.problems] == [str(root / "süd/dog/scan.nii")]

@@ -10,7 +10,7 @@ from typing import Any
 
 from platformdirs import user_data_path
 
-from unseen.data.load import Request
+from unseen.data.options import DataOptions
 from unseen.learners.devices import process_count
 from unseen.model.folder import open_model
 from unseen.model.model import Model
@@ -29,7 +29,7 @@ def names_in(names: Names | None) -> list[str]:
 
 def check_reading(reading: Mapping[str, Any]) -> None:
     """Arguments that a function does not name itself must be those of `load_data`."""
-    known = [field.name for field in fields(Request)]
+    known = [field.name for field in fields(DataOptions)]
     for name in reading:
         if name not in known:
             raise TypeError(str(unknown_name("argument", name, known)))

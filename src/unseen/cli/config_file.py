@@ -1,14 +1,15 @@
 """The --config file: YAML whose keys are a command's flags, settings, or maps of names."""
 
 import inspect
+import re
+from collections import ChainMap
 from dataclasses import dataclass, field, fields
-from itertools import count
 from pathlib import Path
 from typing import Any, cast
 
 import typer
 import yaml
-from yaml.composer import Composer
+from more_itertools import always_iterable, duplicates_everseen
 from yaml.constructor import ConstructorError
 
 from unseen.data.readers.text import read_text
@@ -75,7 +76,7 @@ def _with_nulls(value: Any) -> Any:
 
 def _require_known(settings: dict[str, Any], path: Path | None) -> None:
     """Commands that train check their settings later, along with those of --set."""
-    from unseen.runs.plan import check_values
+    from unseen.study.planning import check_values
 
     try:
         check_values(settings)
@@ -112,7 +113,7 @@ def _flag_value(ctx: typer.Context, flag: Any, value: Any, path: Any) -> Any:
         value = [f"{c}={one}" for c, v in filters for one in ([v] if isinstance(v, str) else v)]
     elif flag.multiple and isinstance(value, str):
         value = [value]
-    elif flag.name == "methods" and isinstance(value, list):
+    elif flag.name in ("methods", "label_column", "grades") and isinstance(value, list):
         value = ",".join(map(str, value))
     declared = inspect.signature(cast(Any, ctx.command.callback)).parameters[flag.name].annotation
     value = _checked(value, declared, flag.name, path)
@@ -125,8 +126,10 @@ def _flag_value(ctx: typer.Context, flag: Any, value: Any, path: Any) -> Any:
 
 def read_config(path: Path) -> dict[str, Any]:
     """Nested maps and lists of text, less the keys that have no value."""
+    # YAML allows a tab after a key or a value, but PyYAML does not.
+    text = re.sub(r"(?<=\S) *\t[ \t]*", " ", read_text(path, limit=MAX_BYTES))
     try:
-        documents = list(filter(None, yaml.load_all(read_text(path, limit=MAX_BYTES), _TextLoader)))
+        documents = list(filter(None, yaml.load_all(text, _TextLoader)))
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         way_out = "Mend it there." if isinstance(error, ConstructorError) else _USUAL_SLIPS
@@ -149,23 +152,16 @@ class _Null(str):
     """Nothing, `~` or `null`, with no quotes."""
 
 
-class _TextLoader(Composer, yaml.CSafeLoader):  # type: ignore[misc]
-    """libyaml's parser, under Python's composer, which survives any depth of nesting."""
+class _TextLoader(yaml.BaseLoader):
+    """`007`, `no` and `5e-5` stay text, for whoever uses them to convert."""
 
-    def __init__(self, text: str) -> None:
-        yaml.CSafeLoader.__init__(self, text)
-        Composer.__init__(self)
-        self.values = count()
-
-    def resolve(self, kind: Any, value: Any, implicit: Any) -> str:
-        """`007`, `no` and `5e-5` stay text, for whoever uses them to convert."""
-        return super().resolve(kind, value, implicit if value == "<<" else (False, False))
+    values = 0
 
     def construct_object(self, node: Any, deep: bool = False) -> Any:
         self.constructed_objects.clear()  # so that an alias counts as all that it stands for
-        if next(self.values) > MAX_VALUES:
+        self.values += 1
+        if self.values > MAX_VALUES:
             raise _fault(f"it holds over {MAX_VALUES:,} values, which is the limit", node)
-        # YAML would keep these in the value.
         is_bare = isinstance(node, yaml.ScalarNode) and not node.style
         if is_bare and node.value.startswith(("“", "„", "‘", "\xa0")):
             raise _fault("a word processor has left curly quotes or no-break spaces", node)
@@ -173,14 +169,12 @@ class _TextLoader(Composer, yaml.CSafeLoader):  # type: ignore[misc]
             return _Null(node.value)
         return super().construct_object(node, deep=True)
 
-    def flatten_mapping(self, node: yaml.MappingNode) -> None:
-        seen = set()
-        for key, _ in node.value:
-            if not isinstance(key, yaml.ScalarNode) or key.value in seen:
-                raise _fault("a key is given a second time, or is not text", key)
-            seen.add(key.value)
-        super().flatten_mapping(node)
-        node.value = list({key.value: (key, value) for key, value in node.value}.values())
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[Any, Any]:
+        content = super().construct_mapping(node, deep=True)
+        if repeated := next(duplicates_everseen(node.value, lambda pair: pair[0].value), None):
+            raise _fault("a key is given a second time", repeated[0])
+        bases = always_iterable(content.pop("<<", None), base_type=(dict, str))
+        return dict(ChainMap(content, *(base for base in bases if isinstance(base, dict))))
 
 
 def _fault(problem: str, node: yaml.Node) -> ConstructorError:

@@ -104,7 +104,22 @@ class DataFlags:
     """How to read images, with or without labels."""
 
     path_column: Annotated[str | None, typer.Option(help="The table's column of files.")] = None
-    label_column: Annotated[str | None, typer.Option(help="Its column of classes.")] = None
+    label_column: Annotated[
+        str | None, typer.Option(help="Its column of labels, or several 0/1 columns as A,B,C.")
+    ] = None
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="KIND",
+            help="What to predict: class, labels, grade or number.  [default: class]",
+        ),
+    ] = None
+    grades: Annotated[
+        str | None, typer.Option(metavar="LOW,...,HIGH", help="The order of grades that are words.")
+    ] = None
+    per: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="One answer for each patient or part.")
+    ] = None
     domain_column: Annotated[str | None, typer.Option(help="Its column of sites.")] = None
     group_column: Annotated[
         str | None,
@@ -143,6 +158,9 @@ class DataFlags:
     ] = False
     encoding: Annotated[
         str | None, typer.Option(help="The table's, if not UTF-8, UTF-16 or Windows-1252.")
+    ] = None
+    decimal_mark: Annotated[
+        str | None, typer.Option(metavar=".|,", help="For numbers that do not show it, as 1,234.")
     ] = None
     skip_bad: Annotated[
         bool, typer.Option("--skip-bad", help="Drop and record unreadable files and empty cells.")

@@ -1,16 +1,12 @@
 """The faults in a data set that spoil a comparison, and a short account of them."""
 
-import re
-import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from unseen.data.dataset import Dataset, Problem
-from unseen.data.images.dicom import tag_text
-from unseen.data.images.sequences import FileImages
-from unseen.data.names import header_key, near_matches
+from unseen.data.names import near_matches
 from unseen.support.errors import listing
 from unseen.support.progress import log
 
@@ -20,29 +16,83 @@ LABEL_SHIFT = 0.2
 """The total variation between a domain's class shares and the others' that is reported."""
 GIVEAWAY = 0.5
 """The share of a blind guess's errors that knowing the domain must remove to be reported."""
+AMBIGUITIES = frozenset({"multi_label", "decimal_labels", "unclear_split"})
+"""The kinds of problem that say the data can be read in two ways."""
 ABOUT_TRAINING = frozenset(
     {"tiny_class", "tiny_domain", "missing_class", "class_in_one_domain", "label_shift"}
-    | {"multi_label", "domain_predicts_label", "group_spans_domains", "ungrouped"}
+    | {"domain_predicts_label", "group_spans_domains", "ungrouped", "unshared_classes"}
+    | {"unclear_split", "unused_label", "unknown_label"}
 )
 """The kinds of problem that do not bear on scoring a finished model."""
-_GROUP_NAME = re.compile(r"(patient|subject|participant|lesion|slide|seq|video|subfolder)(id)?")
-_HEADERS_SAMPLED = 500
+_BAD_ROWS = {"unreadable", "missing_file", "ambiguous_file", "long_row", "spreadsheet_error"}
+_BAD_ROWS |= {"empty_label", "empty_domain", "not_a_number", "unknown_grade"}
+_BAD_ROWS_SHOWN = 20
 _MANY_DOMAINS = 10
 _WARNINGS_PER_KIND = 2
 
 
 def find_problems(data: Dataset) -> list[Problem]:
     counts = data.counts()
-    problems = [*_duplicates(data), *_tiny(data, counts), *_multi_label(data)]
-    problems += [*_near_names(data), *_ungrouped(data)]
-    if len(data.domains) > 1:
-        if not data.estimated_domains:  # clusters of one collection cannot differ in spelling
-            problems += _unshared_classes(data, counts)
-        problems += _missing_classes(data, counts)
-        problems += _label_shift(data, counts)
-        problems += _giveaway(data, counts)
-        problems += _spanning_groups(data)
-    return problems
+    problems = [*_duplicates(data), *_tiny("domain", data.domains, counts.sum(1))]
+    problems += _near_names("domains", data.domains, counts.sum(1))
+    if data.target == "labels":
+        positives = (data.truth == 1).sum(0)
+        problems += _tiny("label", data.outputs, positives)
+        problems += [*_near_names("labels", data.outputs, positives), *_labels_by_domain(data)]
+    # Until the labels are known to be classes, each would only be reported as a tiny one.
+    is_unclear = any(problem.kind in AMBIGUITIES - {"unclear_split"} for problem in data.problems)
+    if data.target in ("class", "grade") and not is_unclear:
+        problems += _tiny(data.target, data.classes, counts.sum(0))
+        problems += _near_names("classes", data.classes, counts.sum(0))
+        if len(data.domains) > 1:
+            # Clusters of one collection cannot differ in spelling.
+            if data.target == "class" and not data.estimated_domains:
+                problems += _unshared_classes(data, counts)
+            problems += [*_missing_classes(data, counts), *_label_shift(data, counts)]
+            problems += _giveaway(data, counts)
+    return [*problems, *_spanning_groups(data)]
+
+
+def bad_rows(data: Dataset) -> list[Problem]:
+    """The rows and files that were meant to be used, and cannot be."""
+    return [problem for problem in data.problems if problem.kind in _BAD_ROWS and problem.left_out]
+
+
+def refusal(data: Dataset, skip_bad: bool, for_training: bool = True) -> str | None:
+    """Why this data cannot be used, with the way out as its last line; None if it can."""
+    said = defaultdict(list)
+    for problem in data.problems:
+        if for_training or problem.kind not in ABOUT_TRAINING:
+            said["ambiguity" if problem.kind in AMBIGUITIES else problem.kind].append(
+                problem.message
+            )
+    if said["ambiguity"]:
+        return "\n".join(said["ambiguity"])
+    bad, usable = bad_rows(data), len(data) + len(data.test or ())
+    if bad and not (skip_bad and usable):
+        way_out = "Mend or remove those images" + ", or leave them out with --skip-bad" * bool(
+            usable
+        )
+        way_out += "."
+        if len(said["missing_file"]) > usable:
+            way_out += " If the images lie in another folder, name it with --image-root."
+        if said["empty_label"] and data.target == "class" and for_training:
+            way_out += " If an empty label means that nothing was found, add --target labels."
+        count = f"{len(bad)} of {len(bad) + usable} images cannot be used."
+        return "\n".join([count, *summarise(bad, _BAD_ROWS_SHOWN), way_out])
+    if not len(data):
+        return (
+            "Every usable image is in the test split, or is a copy of one there. "
+            "To train on them all the same, add --use-test."
+        )
+    if apart := said["unshared_classes"]:
+        way_out = (
+            "If these are the same classes, give them one name in a --config file, as in "
+            "`rename: {vogel: bird}`. If the folders are not DOMAIN/CLASS, name their levels, "
+            "as in --levels class/group."
+        )
+        return "\n".join([*apart[:5], way_out])
+    return None
 
 
 def summarise(problems: Iterable[Problem], examples: int = 3) -> list[str]:
@@ -91,7 +141,9 @@ def _duplicates(data: Dataset) -> Iterator[Problem]:
         across, details = [], ""
         for plural, column in (("domains", data.domain), ("labels", data.label)):
             first, second = (column.names[code] for code in column.codes[pair])
-            if first != second:
+            if column is data.label and data.target_values is not None:
+                across += [plural] * bool((abs(np.diff(data.truth[pair], axis=0)) > 0).any())
+            elif first != second:
                 across.append(plural)
                 details += f", in {plural} {second!r} and {first!r}"
         where = f"across {' and '.join(across)}" if across else "within a class"
@@ -99,65 +151,44 @@ def _duplicates(data: Dataset) -> Iterator[Problem]:
         yield Problem("duplicate", data.paths[row], f"Duplicate {where}: {message}", where)
 
 
-def _tiny(data: Dataset, counts: np.ndarray) -> Iterator[Problem]:
-    for kind, names, totals in (
-        ("class", data.classes, counts.sum(0)),
-        ("domain", data.domains, counts.sum(1)),
-    ):
-        for name, total in zip(names, totals, strict=True):
-            if total <= TINY:
-                yield Problem(
-                    f"tiny_{kind}",
-                    name,
-                    f"The {kind} {name!r} has only {total} image{'s' * int(total > 1)}, too few "
-                    "to validate on. Held out, each is scored like any other image.",
-                )
-
-
-def _multi_label(data: Dataset) -> Iterator[Problem]:
-    for name in data.classes:
-        if re.search(r"\S\s*[,;|]\s*\S", name):
+def _tiny(kind: str, names: Sequence[str], totals: np.ndarray) -> Iterator[Problem]:
+    for name, total in zip(names, totals, strict=True):
+        if 0 < total <= TINY:
             yield Problem(
-                "multi_label",
+                "tiny_domain" if kind == "domain" else "tiny_class",
                 name,
-                f"The label {name!r} seems to list several classes. Training takes one label "
-                "for each image, so it is a class of its own.",
+                f"The {kind} {name!r} has only {total} image{'s' * int(total > 1)}, too few "
+                "to validate on. Held out, each is scored like any other image.",
             )
 
 
-def _near_names(data: Dataset) -> Iterator[Problem]:
-    for kind, column in (("classes", data.label), ("domains", data.domain)):
-        counts = dict(zip(column.names, np.bincount(column.codes).tolist(), strict=False))
-        for rare, common in near_matches(counts):
-            yield Problem(
-                "similar_names",
-                rare,
-                f"{rare!r} ({counts[rare]} images) and {common!r} ({counts[common]}) are read as "
-                f"two {kind}. If they are one, mend the name or join them with `rename`.",
-            )
+def _near_names(kind: str, names: Sequence[str], totals: np.ndarray) -> Iterator[Problem]:
+    counts = dict(zip(names, totals.tolist(), strict=True))
+    for rare, common in near_matches(counts):
+        yield Problem(
+            "similar_names",
+            rare,
+            f"{rare!r} ({counts[rare]} images) and {common!r} ({counts[common]}) are read as "
+            f"two {kind}. If they are one, mend the name or join them with `rename`.",
+        )
 
 
-def _ungrouped(data: Dataset) -> Iterator[Problem]:
-    """Images of one patient on both sides of a split flatter the validation score."""
-    if data.group is not None:
-        return
-    suspects = {
-        title: [column.names[code] for code in column.codes.tolist()]
-        for title, column in data.columns.items()
-        if _GROUP_NAME.fullmatch(header_key(title)) and len(column.names) > len(data.domains)
-    }
-    if not suspects and isinstance(data.images, FileImages):
-        patients = (tag_text(path, "PatientID") for path in data.paths[:_HEADERS_SAMPLED])
-        suspects = {"PatientID": [patient or "" for patient in patients]}
-    for title, values in suspects.items():
-        sizes = Counter(filter(None, values))
-        if len(sizes) > 1 and max(sizes.values()) > 1:
-            yield Problem(
-                "ungrouped",
-                title,
-                f"Several images share each {title}. If those are one patient's or one scene's, "
-                f"keep them on one side of each split with --group-column {shlex.quote(title)}.",
+def _labels_by_domain(data: Dataset) -> Iterator[Problem]:
+    for code, domain in enumerate(data.domains):
+        truth, names = data.truth[data.domain.codes == code], np.array(data.outputs, object)
+        is_unknown = np.isnan(truth).all(0)
+        if unknown := list(map(repr, names[is_unknown])):
+            message = (
+                f"The domain {domain!r} does not record {listing(unknown, 10)}, so its images are "
+                "left out of the loss and the score for that."
             )
+            yield Problem("unknown_label", domain, message)
+        if missing := list(map(repr, names[~is_unknown & ~(truth == 1).any(0)])):
+            message = (
+                f"The domain {domain!r} has no images of {listing(missing, 10)}. If nobody looked "
+                "for that there, give each label a column of 1 and 0, and leave those cells empty."
+            )
+            yield Problem("missing_class", domain, message)
 
 
 def _unshared_classes(data: Dataset, counts: np.ndarray) -> Iterator[Problem]:
@@ -191,7 +222,7 @@ def _missing_classes(data: Dataset, counts: np.ndarray) -> Iterator[Problem]:
             message = f"The domain {domain!r} has no images of {listing(missing, 10)}."
             yield Problem("missing_class", domain, message)
     for label, column in zip(data.classes, counts.T, strict=True):
-        if np.count_nonzero(column) == 1:
+        if np.count_nonzero(column) == 1 and data.target == "class":
             yield Problem(
                 "class_in_one_domain",
                 label,

@@ -11,8 +11,9 @@ import numpy as np
 from unseen.data.images.digests import pixel_keys_of
 from unseen.data.images.intensity import IntensityRule
 from unseen.data.images.sequences import Images, chosen
-from unseen.data.names import header_key
-from unseen.support.errors import listing, unknown_name
+from unseen.data.names import NewNames, header_key, match_classes
+from unseen.data.strata import strata_of
+from unseen.support.errors import UserError, listing, unknown_name
 from unseen.support.files import fingerprint
 
 
@@ -72,6 +73,8 @@ class Dataset:
     sizes: np.ndarray
     """Each image's width and height."""
     label: Column
+    """The class or grade. For labels and numbers, strata of all the domains together: show them,
+    but choose images by `strata`, which no other domain affects."""
     domain: Column
     group: Column | None = None
     factors: dict[str, Column] = field(default_factory=dict)
@@ -90,21 +93,60 @@ class Dataset:
     """Each path as the user's table spells it, so that outputs can be joined with that table."""
     test: "Dataset | None" = None
     """The images of a `test` folder or split. Nothing trains or validates on them."""
-    class_renames: dict[str, str] = field(default_factory=dict)
+    class_renames: dict[str, str | None] = field(default_factory=dict)
     """The user's `rename` as far as it concerns classes. A model remembers it."""
     deep: np.ndarray | None = None
     """A `DEEP` record for each image, if any has more than 8 bits."""
     rule: IntensityRule | None = None
     """How `images` scales those. With none, each is scaled as `read_image` does."""
+    target: str = "class"
+    """What is predicted: "class", "labels", "grade" or "number"."""
+    target_values: np.ndarray | None = None
+    """`truth`, for labels and numbers."""
+    target_names: tuple[str, ...] = ()
+    """`outputs`, for labels and numbers."""
+    absent_labels: frozenset[str] | None = None
+    """The labels beyond `outputs` that no image is known to have. None stands for all others."""
+    per: Column | None = None
+    """The patient or part that gets one answer. Two domains may use one name for different ones."""
 
     def __len__(self) -> int:
         return len(self.paths)
 
     def __repr__(self) -> str:
+        kinds = {"class": "classes", "labels": "labels", "grade": "grades", "number": "number"}
         return (
             f"Dataset({self.name!r}: {len(self)} images, "
-            f"{len(self.domains)} domains, {len(self.classes)} classes)"
+            f"{len(self.domains)} domains, {len(self.outputs)} {kinds[self.target]})"
         )
+
+    @property
+    def truth(self) -> np.ndarray:
+        """What is learned: codes (N,), labels (N, L) as 1, 0 or NaN (unknown), or numbers (N,)."""
+        return self.label.codes if self.target_values is None else self.target_values
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The classes, the grades in order, the labels, or the name of the number's column."""
+        return self.label.names if self.target_values is None else self.target_names
+
+    def strata(self, rows: np.ndarray) -> np.ndarray:
+        """For these rows, codes to split or sample by, on which no other row has any effect."""
+        if self.target_values is None:
+            return self.label.codes[rows]
+        return strata_of(self.target_values[rows], self.target_names)[1]
+
+    def labels_as(self, outputs: Sequence[str], renames: NewNames | None = None) -> np.ndarray:
+        """The `truth` of several labels, with a column for each of a model's `outputs`."""
+        names = [*self.outputs, *sorted(self.absent_labels or ())]
+        places = match_classes(outputs, names, renames)
+        known = np.pad(self.truth, [(0, 0), (0, len(names) - len(self.outputs))])
+        unlisted = 0 if self.absent_labels is None else np.nan
+        truth = np.full((len(self), len(outputs)), unlisted, np.float32)
+        for place in {place for place in places if place is not None}:
+            merged = known[:, [at == place for at in places]]
+            truth[:, place] = np.where((merged == 1).any(1), 1, merged.max(1))
+        return truth
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -115,6 +157,11 @@ class Dataset:
         return self.domain.names
 
     def domain_index(self, name: str) -> int:
+        if name not in self.domains and self.test and name in self.test.domains:
+            raise UserError(
+                f"The domain {name!r} lies in the test split, which `train` scores and never "
+                "trains on. To treat it like any other domain, add --use-test."
+            )
         if name not in self.domains:
             raise unknown_name("domain", name, self.domains)
         return self.domains.index(name)
@@ -142,6 +189,8 @@ class Dataset:
             label=self.label.subset(rows),
             domain=self.domain.subset(rows),
             group=self.group and self.group.subset(rows),
+            per=self.per and self.per.subset(rows),
+            target_values=None if self.target_values is None else self.target_values[rows],
             role=self.role and self.role.subset(rows),
             factors={name: column.subset(rows) for name, column in self.factors.items()},
             columns={name: column.subset(rows) for name, column in self.columns.items()},
@@ -168,10 +217,16 @@ class Dataset:
 
     def fingerprint_of(self, rows: np.ndarray) -> str:
         """A hash of these rows' pixels and annotations, wherever their files lie."""
-        columns = [self.label, self.domain, self.group, self.role, *self.factors.values()]
+        label = self.label if self.target_values is None else None
+        columns = [label, self.domain, self.group, self.role, *self.factors.values()]
+        target: list[Any] = [] if self.target == "class" else [self.target, self.outputs]
+        if self.target_values is not None:
+            known = np.nan_to_num(self.target_values[rows], nan=-1) + 0  # one NaN, and one zero
+            target.append(hashlib.sha256(known.astype("<f8").tobytes()).hexdigest())
         return fingerprint(
             hashlib.sha256(self.digests[rows].tobytes()).hexdigest(),
             list(self.factors),
             [None if column is None else column.text(rows).tolist() for column in columns],
             *([self.descriptions] if self.descriptions else []),
+            *target,
         )

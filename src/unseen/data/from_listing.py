@@ -1,16 +1,19 @@
 """From a reader's listing to a data set: a fixed order, and bad rows out."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from unseen.data.dataset import Dataset, Images, Problem, column_of
+from unseen.data.dataset import Column, Dataset, Images, Problem, column_of, left_out
 from unseen.data.images.pictures import Unused
 from unseen.data.images.scan import Scan, scan_files, scan_memory
 from unseen.data.images.sequences import MISSING, chosen, file_stamp
 from unseen.data.readers.listing import Listing
+from unseen.data.readers.targets.truth import Truth
+from unseen.data.strata import strata_of
 from unseen.support.errors import listing
 
 _LONGEST_CELL_KEPT = 256
@@ -28,76 +31,104 @@ _UNUSED = {
 }
 
 
-@dataclass(frozen=True)
-class Survey:
-    """All that is known of some data, whether or not it is fit to train on."""
-
-    data: Dataset
-    """The images that can be used. Its problems include `bad_rows`."""
-    bad_rows: tuple[Problem, ...]
-
-
-def build(found: Listing, source: str, accept_truncated: bool) -> Survey:
-    """Decode what was listed. `source` names the scan in the cache."""
+def build(
+    found: Listing,
+    source: str,
+    *,
+    accept_truncated: bool = False,
+    target: str = "class",
+    truth: Truth | None = None,
+    is_test: Sequence[bool] | None = None,
+) -> Dataset:
+    """Decode what was listed. `source` names the scan in the cache. Bad rows become problems."""
     images: Images | None = found.images
     if images is None:
         images, scan = scan_files(found.paths, source, accept_truncated)
     else:
         scan = scan_memory(images)
 
-    bad = _bad_rows(found, scan)
+    bad = _bad_rows(found, scan, needs_label=target != "labels")
     kept = [row for row in range(len(found.paths)) if row not in bad]
     if found.images is None and not found.keeps_order:
         # torchvision's ImageFolder order, on which DomainBed's splits depend.
+        classes = found.labels if truth is None else [""] * len(found.paths)
         kept.sort(
             key=lambda row: "\0".join(
-                (found.domains[row], found.labels[row], *os.path.split(found.paths[row]))
+                (found.domains[row], classes[row], *os.path.split(found.paths[row]))
             )
         )
+    names = found.typed_paths or found.paths
+    problems = [*bad.values(), *found.problems]
+    problems += _partly_used([names[row] for row in kept], scan.unused[kept])
+    problems += _blank([names[row] for row in kept if scan.is_blank[row]])
+
+    part = partial(_dataset, found, images, scan, target, truth)
+    tested = [row for row in kept if is_test and is_test[row]]
+    if not tested:
+        return replace(part(kept), problems=tuple(problems))
+    test, held = part(tested), set(tested)
+    pixels = set(test.digests.tolist())
+    copies = [row for row in kept if row not in held and scan.digests[row] in pixels]
+    held.update(copies)
+    for kind, rows, why, way_out in (
+        ("test_split", tested, "as the test split", "`train` scores it. --use-test trains on it."),
+        ("copy_of_test", copies, "as copies of test images", ""),
+    ):
+        places = [found.paths[row] for row in rows]
+        problems += left_out(kind, places, f"of training {why}", way_out, unit="image")
+    data = part([row for row in kept if row not in held])
+    return replace(data, problems=tuple(problems), test=test)
+
+
+def _dataset(
+    found: Listing, images: Images, scan: Scan, target: str, truth: Truth | None, kept: list[int]
+) -> Dataset:
     rows = np.array(kept, np.int64)
 
-    paths = [found.paths[row] for row in kept]
-    names = [(found.typed_paths or found.paths)[row] for row in kept]
-    group = None
-    if found.groups is not None:
-        # An image with no group stands alone, under a name that does not depend on its place.
-        group = column_of([found.groups[r] or f"image {scan.digests[r].decode()}" for r in kept])
-    data = Dataset(
-        name=found.name,
-        images=chosen(images, rows),
-        paths=tuple(paths),
-        digests=scan.digests[rows],
-        sizes=scan.sizes[rows],
-        deep=scan.deep[rows] if (scan.deep["hash"] != b"").any() else None,
-        label=column_of([found.labels[row] for row in kept]),
-        domain=column_of([found.domains[row] for row in kept]),
-        group=group,
-        factors={
-            name: column_of([values[row] or "(unknown)" for row in kept])
-            for name, values in found.factors.items()
-        },
-        problems=(
-            *bad.values(),
-            *found.problems,
-            *_partly_used(names, scan.unused[rows]),
-            *_blank([names[row] for row in np.flatnonzero(scan.is_blank[rows])]),
-        ),
-        typed_paths=tuple(names) if found.typed_paths else None,
-        columns={
-            title: column_of([values[row] for row in kept])
-            for title, values in _other_columns(found).items()
-        },
-    )
-    return Survey(data, tuple(bad.values()))
+    def column(values: list[str], empty: str = "") -> Column:
+        return column_of([values[row] or empty for row in kept])
 
+    def units(ids: list[str] | None) -> Column | None:
+        """An image with no id stands alone, under a name that does not depend on its place."""
+        if ids is None:
+            return None
+        return column_of([ids[row] or f"image {scan.digests[row].decode()}" for row in kept])
 
-def _other_columns(found: Listing) -> dict[str, list[str]]:
-    return {
+    columns = {"split": found.splits} if found.splits and len(set(found.splits)) > 1 else {}
+    columns |= {
         title: found.domains if title in found.roles else values
         for title, values in found.columns.items()
         if found.roles.get(title, "domain") == "domain"
         and max(map(len, values), default=0) <= _LONGEST_CELL_KEPT
     }
+    data = Dataset(
+        name=found.name,
+        images=chosen(images, rows),
+        paths=tuple(found.paths[row] for row in kept),
+        digests=scan.digests[rows],
+        sizes=scan.sizes[rows],
+        deep=scan.deep[rows] if (scan.deep["hash"] != b"").any() else None,
+        label=column(found.labels),
+        domain=column(found.domains),
+        group=units(found.groups),
+        per=units(found.per),
+        factors={name: column(values, "(unknown)") for name, values in found.factors.items()},
+        typed_paths=tuple(found.typed_paths[row] for row in kept) if found.typed_paths else None,
+        columns={title: column(values) for title, values in columns.items()},
+        target=target,
+    )
+    if truth is None:
+        return data
+    values = truth.values[rows]
+    if target == "grade":
+        return replace(data, label=Column(truth.outputs, values))
+    return replace(
+        data,
+        label=Column(*strata_of(values, truth.outputs)),
+        target_values=values,
+        target_names=truth.outputs,
+        absent_labels=truth.absent_labels,
+    )
 
 
 def _partly_used(paths: list[str], unused: np.ndarray) -> Iterator[Problem]:
@@ -118,7 +149,7 @@ def _blank(files: list[str]) -> Iterator[Problem]:
         )
 
 
-def _bad_rows(found: Listing, scan: Scan) -> dict[int, Problem]:
+def _bad_rows(found: Listing, scan: Scan, needs_label: bool) -> dict[int, Problem]:
     bad = {}
     for row, path in enumerate(found.paths):
         if row in scan.failures and found.images is None and file_stamp(path) == MISSING:
@@ -127,7 +158,7 @@ def _bad_rows(found: Listing, scan: Scan) -> dict[int, Problem]:
             kind, cause = "unreadable", scan.failures[row]
         elif row in found.faults:
             kind, cause = found.faults[row]
-        elif not found.labels[row]:
+        elif needs_label and not found.labels[row]:
             kind, cause = "empty_label", "the label is empty"
         elif not found.domains[row]:
             kind, cause = "empty_domain", "the domain is empty"

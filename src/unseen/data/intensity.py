@@ -32,7 +32,7 @@ def rule_for(data: Dataset, rows: np.ndarray) -> IntensityRule:
     rows = rows[is_deep & data.deep["levels"][rows, 1:3].any(axis=1)]  # Black has no bit depth.
     if len(rows) < FEWEST_IMAGES:
         return IntensityRule()
-    levels, labels = data.deep["levels"][rows], data.label.codes[rows]
+    levels, labels = data.deep["levels"][rows], data.strata(rows)
     logs = np.array([log_levels(Levels(*each)) for each in levels.tolist()])
     gains = _gains(logs, labels, data.domain.codes[rows])
     logs -= np.log2(gains)[:, None]

@@ -16,6 +16,9 @@ SPREADSHEET_ERRORS = frozenset(
 )
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9]\d*))(?:[.,]0{1,2})?")
 _PADDED_NUMBER = re.compile(r"0*(0|-?[1-9]\d*)(?:[.,]0{1,2})?")
+_UNLABELLED = re.compile(
+    r"((un|not|notyet)(labell?ed|sorted|annotated)|nolabels?|to(sort|label|do)|tbd)(images|data)?"
+)
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff\xad\0"))
 _PLAIN_PUNCTUATION = str.maketrans("‘’“”‐–—−_", "''\"\"---- ")
 
@@ -46,6 +49,17 @@ def renamed(values: Sequence[str], new_names: NewNames) -> list[str | None]:
 
     names = {value: new_name(value) for value in set(values)}
     return [names[value] for value in values]
+
+
+def absent_names(wanted: Iterable[str], values: Iterable[str]) -> list[str]:
+    """Those of `wanted` that are not among `values` in any spelling."""
+    keys = set(map(name_key, set(values)))
+    return sorted(name for name in wanted if name_key(name) not in keys)
+
+
+def means_unlabelled(name: str) -> bool:
+    """Whether a label, or a folder's name, says that nobody has labelled the images yet."""
+    return name.strip() == "?" or _UNLABELLED.fullmatch(header_key(name)) is not None
 
 
 def match_classes(
@@ -126,6 +140,8 @@ def cell_text(value: Any) -> str:
         return ""
     if hasattr(value, "tolist"):  # NumPy's and PyTorch's scalars and vectors
         return cell_text(value.tolist())
+    if isinstance(value, set | frozenset):
+        return ", ".join(sorted(map(cell_text, value)))
     if isinstance(value, list | tuple):
         return ", ".join(map(cell_text, value))
     if isinstance(value, bytes):

@@ -77,13 +77,16 @@ def sample_of(data: Dataset, most_images: int | None) -> np.ndarray:
     """
     if most_images is None:
         return np.ones(len(data), bool)
-    counts = data.counts()
-    quotas = np.ceil(counts * most_images / counts.sum(1, keepdims=True).clip(min=1))
-    cells = data.domain.codes * len(data.classes) + data.label.codes
+    strata = np.empty(len(data), np.int64)
+    for code in range(len(data.domains)):
+        strata[data.domain.codes == code] = data.strata(np.flatnonzero(data.domain.codes == code))
+    cells = data.domain.codes * (strata.max(initial=0) + 1) + strata
+    sizes = np.bincount(data.domain.codes)[data.domain.codes]
+    quotas = np.ceil(np.bincount(cells)[cells] * most_images / sizes)
     order = np.lexsort((data.digests, cells))
     places = np.empty(len(data), int)
     places[order] = np.arange(len(data)) - cells[order].searchsorted(cells[order])
-    return places < quotas.clip(min=_FEWEST_OF_A_CLASS).ravel()[cells]
+    return places < quotas.clip(min=_FEWEST_OF_A_CLASS)
 
 
 def domainbed_seed(*parts: object) -> int:
@@ -110,7 +113,8 @@ def _by_role(role: Column, source: np.ndarray, held: np.ndarray, validate: bool)
 
 def _stratified(data: Dataset, sources: np.ndarray, seed: int) -> list[int]:
     """About a fifth of each source's images of each class, in whole units."""
-    domain, label = data.domain.codes.tolist(), data.label.codes.tolist()
+    domain = data.domain.codes.tolist()
+    label = dict(zip(sources.tolist(), data.strata(sources).tolist(), strict=True))
     units = _units(data, sources, seed)
     in_cell = Counter((domain[row], label[row]) for row in sources.tolist())
     in_domain = Counter(domain[row] for row in sources.tolist())

@@ -2,56 +2,88 @@
 
 import os
 from collections.abc import Iterable, Sized
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from PIL import Image
 
+from unseen.data.benchmarks.catalogue import canonical_name
+from unseen.data.checks import bad_rows
 from unseen.data.dataset import Dataset
 from unseen.data.from_listing import build
 from unseen.data.images.decode import contents_of
 from unseen.data.images.sequences import MemoryImages
+from unseen.data.load import load_data
+from unseen.data.options import DataOptions, absolute
+from unseen.data.prepare import as_asked
 from unseen.data.readers.archives import is_archive, unpacked
-from unseen.data.readers.contents import read_contents
+from unseen.data.readers.by_path import list_file
+from unseen.data.readers.contents import Contents, read_contents
+from unseen.data.readers.folder_names import splits_of
+from unseen.data.readers.folders import NoClassFolders, list_tree, with_levels
+from unseen.data.readers.in_memory import annotate
+from unseen.data.readers.label_files import read_label_files
 from unseen.data.readers.listing import ONE_DOMAIN, Listing, joined
+from unseen.data.readers.masks_and_extras import masks
 from unseen.data.readers.tables.find_files import Places
 from unseen.data.readers.tables.frames import object_table
-from unseen.data.readers.tables.read import list_unlabelled, read_table
-from unseen.data.readers.tables.table import Columns
-from unseen.data.readers.text import is_table
+from unseen.data.readers.tables.read import list_table
+from unseen.data.readers.text import LISTS, is_table
 from unseen.support.errors import UserError, listing
 
 
-def images_in(
-    given: Any,
-    *,
-    path_column: str | None = None,
-    image_root: str | os.PathLike[str] | None = None,
-    encoding: str | None = None,
-    **flags: Any,
-) -> Listing:
-    """One image or many, in their order: what `list_images` or `as_image` takes, or a table."""
+def images_in(given: Any, **arguments: Any) -> Listing:
+    """One image or many, in their order, from anything that `load_data` or `as_image` takes.
+
+    `arguments` are those of `load_data`. Labels and domains are read where they are plain, so that
+    `keep` and `drop` can use them. A test split is listed like the other images.
+    """
     if isinstance(given, Listing):
         return given
+    options = DataOptions(**arguments)
+    options.needs_labels = False
+    found = _listed(given, options)
+    if not found.paths:
+        return found
+    annotate(found, options.domains, options.groups, options.factors)
+    return as_asked(found, options)
+
+
+def _listed(given: Any, options: DataOptions) -> Listing:
     if isinstance(given, Dataset):
-        return Listing(given.name, list(given.typed_paths or given.paths), images=given.images)
+        return _listing_of(given)
     items = _indexable(given)
     if not len(items):
         return Listing("images")
     first = None if hasattr(items, "iloc") else items[0]
     if not is_one_image(first) and (table := object_table(items)):
-        root = Path(image_root).expanduser().absolute() if image_root else None
-        return list_unlabelled(table, Columns(path_column), Places(Path.cwd(), root))
+        return list_table(table, options.columns, table.name, Places(Path.cwd(), options.root))
     if _is_path(first) and all(map(_is_path, items)):
-        return list_images(items, path_column=path_column, image_root=image_root, encoding=encoding)
+        return _list_paths([Path(path) for path in items], options)
     paths = [f"image {row}" for row in range(len(items))]
     if isinstance(items, list | tuple):
         paths = [
             os.fspath(x) if _is_path(x) else name for x, name in zip(items, paths, strict=True)
         ]
         items = [contents_of(x) if hasattr(x, "read") else x for x in items]  # a pipe reads once
-    return Listing("images", paths, images=MemoryImages(items, 0 if type(first) is tuple else None))
+    images = MemoryImages(items, 0 if type(first) is tuple else None)
+    return Listing.unlabelled("images", paths, images=images)
+
+
+def _listing_of(data: Dataset) -> Listing:
+    rows = np.arange(len(data))
+    labels, domains, groups, per = (
+        column and column.text(rows).tolist()
+        for column in (data.label, data.domain, data.group, data.per)
+    )
+    columns = {title: column.text(rows).tolist() for title, column in data.columns.items()}
+    paths = list(data.typed_paths or data.paths)
+    return Listing(
+        data.name, paths, labels, domains, groups, per, columns=columns, images=data.images
+    )
 
 
 def is_one_image(given: Any) -> bool:
@@ -69,10 +101,10 @@ def as_dataset(images: Listing, skip_bad: bool = False) -> Dataset:
     """The images in their order and under one label, so that the caches can know them."""
     alike = [ONE_DOMAIN] * len(images.paths)
     listed = replace(images, labels=alike, domains=alike, keeps_order=True)
-    survey = build(listed, images.paths[0], skip_bad)
-    if survey.bad_rows and not skip_bad:
-        raise UserError(f"Cannot read {survey.bad_rows[0].message}")
-    return survey.data
+    data = build(listed, images.paths[0])
+    if not skip_bad and (bad := bad_rows(data)):
+        raise UserError(f"Cannot read {bad[0].message}")
+    return data
 
 
 def _indexable(given: Any) -> Any:
@@ -94,35 +126,53 @@ def _is_path(item: object) -> bool:
     return isinstance(item, str | os.PathLike)
 
 
-def list_images(
-    paths: Iterable[str | os.PathLike[str]],
-    *,
-    path_column: str | None = None,
-    image_root: str | os.PathLike[str] | None = None,
-    encoding: str | None = None,
-) -> Listing:
+def _list_paths(paths: list[Path], options: DataOptions) -> Listing:
     """In the order given. A file that is named is listed even if it is missing or no image."""
-    sources = [Path(path) for path in paths]
-    if not any(path.exists() for path in sources):
-        raise UserError(f"There is no file or folder {listing(sources)}. Check the path.")
-    columns = Columns(path_column, encoding=encoding)
-    root = Path(image_root).expanduser().absolute() if image_root else None
-    found = joined("images", [_list_source(path, columns, root) for path in sources])
+    if not any(path.exists() for path in paths):
+        if len(paths) == 1 and canonical_name(str(paths[0])):
+            return _listing_of(load_data(paths[0], image_root=options.image_root))
+        raise UserError(f"There is no file or folder {listing(paths)}. Check the path.")
+    found = joined("images", [_list_path(path, options) for path in paths])
     if not found.paths:
         why = "".join(f" {problem.message}" for problem in found.problems)
         raise UserError(
-            f"There are no images in {listing(sources)}.{why} Give image files, folders or a table."
+            f"There are no images in {listing(paths)}.{why} Give image files, folders or a table."
         )
     return found
 
 
-def _list_source(path: Path, columns: Columns, image_root: Path | None) -> Listing:
-    if path.is_file() and is_table(path):
-        places = Places(path.absolute().parent, image_root, table=path)
-        return list_unlabelled(read_table(path, columns), columns, places)
-    if path.is_file() and is_archive(path):
-        path = unpacked(path.absolute())
-    if not path.is_dir():
-        return Listing(path.name, [str(path)])
-    contents = read_contents(path)
-    return Listing(path.name, contents.files, problems=contents.account())
+def _list_path(path: Path, options: DataOptions) -> Listing:
+    if path.is_file() and (is_table(path) or path.suffix.lower() in LISTS):
+        return list_file(absolute(path), options)
+    folder = unpacked(path.absolute()) if path.is_file() and is_archive(path) else path
+    if not folder.is_dir():
+        return Listing.unlabelled(path.name, [str(path)])
+    return _list_folder(read_contents(folder), path.name, options)
+
+
+def _list_folder(contents: Contents, name: str, options: DataOptions) -> Listing:
+    """Every image but the masks, with what the folders and any tables there say of it."""
+    files = None
+    if options.labels_from != "folders":
+        files = read_label_files(contents, options.columns, options.root)
+    if files and (options.wants_table or not contents.images):
+        if files.read:
+            return with_levels(files.together(name), options.level_names, contents)
+        if files.unread and options.wants_table:
+            raise files.unread[0].error
+
+    found = Listing.unlabelled(name, contents.files)
+    found.splits = splits_of(list(contents.places.values()), found.labels)
+    with suppress(NoClassFolders):
+        tree = list_tree(contents, name)
+        found.take_from(tree, ["labels", "domains"], list(tree.columns))
+        # Only class folders make it sure that what looks like masks is not the images.
+        aside = masks(contents.images) - set(tree.paths)
+        rows = [row for row, path in enumerate(found.paths) if path in aside]
+        found = found.without(rows, "masks", "as masks", "To use them, give their folder.")
+    for table in files.read.values() if files else ():
+        lists = ["labels", "splits", *["domains"] * ("domain" in table.roles.values())]
+        found.take_from(table, lists, list(table.columns))
+        found.roles |= table.roles
+    found.problems += contents.without(files.read if files else ()).account()
+    return with_levels(found, options.level_names, contents)

@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from unseen.data.benchmarks.catalogue import recognise
 from unseen.data.dataset import left_out
 from unseen.data.images.sequences import MISSING, file_stamp
 from unseen.data.names import name_key
+from unseen.data.options import DataOptions
 from unseen.data.readers.archives import archive_stem, is_archive, unpacked
 from unseen.data.readers.contents import Contents, read_contents
-from unseen.data.readers.folder_names import is_level_name, is_split_name
+from unseen.data.readers.folder_names import is_level_name, is_split_name, splits_of
 from unseen.data.readers.folders import NoClassFolders, list_tree, with_levels
 from unseen.data.readers.label_files import (
     LabelFiles,
@@ -24,31 +25,26 @@ from unseen.data.readers.listing import ONE_DOMAIN, Listing, joined
 from unseen.data.readers.tables.find_files import Places
 from unseen.data.readers.tables.lists import is_split_list, read_split_lists
 from unseen.data.readers.tables.read import list_table, read_table
-from unseen.data.readers.tables.table import Columns, NoLabels
+from unseen.data.readers.tables.table import NoLabels
+from unseen.data.readers.test_lists import mark_listed, read_test_lists
 from unseen.data.readers.text import is_table
 from unseen.support.errors import UserError, listing
 
 _OR_FOLDERS = "If the folders' names are the labels, add --labels-from folders."
 
 
-@dataclass(frozen=True)
-class Reading:
-    """What the user has said of how to read a path."""
-
-    columns: Columns
-    image_root: Path | None = None
-    levels: tuple[str, ...] = ()
-    labels_from: str | None = None
-
-
-def list_paths(paths: Sequence[Path], how: Reading) -> Listing:
+def list_paths(paths: Sequence[Path], options: DataOptions) -> Listing:
     """Of several, each that names no domain is one itself, unless they are splits."""
     if len(paths) == 1:
-        return _list_path(paths[0], how)
-    parts = [_list_path(path, how) for path in paths]
+        return _list_path(paths[0], options)
+    parts = [_list_path(path, options) for path in paths]
     places = [(*path.parent.parts, archive_stem(path)) for path in paths]
     shared = set.intersection(*map(set, places))
-    for path, place, part in zip(paths, places, parts, strict=True):
+    stems = [(*place[:-1], place[-1].partition(".")[0]) for place in places]
+    splits = splits_of(stems, [""] * len(paths))
+    for path, place, part, split in zip(paths, places, parts, splits, strict=True):
+        if split:
+            part.splits = [split] * len(part.paths)
         own = [name for name in place if name not in shared and not is_level_name(name)]
         if len(set(part.domains)) == 1 and "domain" not in part.roles.values():
             site = own[-1] if own else ONE_DOMAIN
@@ -57,41 +53,53 @@ def list_paths(paths: Sequence[Path], how: Reading) -> Listing:
     return joined(paths[0].parent.name, parts)
 
 
-def _list_path(path: Path, how: Reading) -> Listing:
+def _list_path(path: Path, options: DataOptions) -> Listing:
     if path.is_dir():
-        return _list_folder(read_contents(path), path.name, how)
+        return _list_contents(read_contents(path), path.name, options)
     if is_archive(path) and not is_table(path):
         folder = unpacked(path)
         try:
-            return _list_folder(read_contents(folder), archive_stem(path), how)
+            return _list_contents(read_contents(folder), archive_stem(path), options)
         except UserError as error:
             raise UserError(str(error).replace(str(folder), str(path))) from error
-    places = Places(path.parent, how.image_root, table=path)
-    if is_split_list(path, how.columns.encoding):
-        found = read_split_lists([path], path.stem, places, how.columns.encoding)
+    return list_file(path, options)
+
+
+def list_file(path: Path, options: DataOptions) -> Listing:
+    """A table, or a list of `path number`."""
+    places = Places(path.parent, options.root, table=path)
+    if is_split_list(path, options.columns.encoding):
+        found = read_split_lists([path], path.stem, places, options.columns.encoding)
     else:
-        found = list_table(read_table(path, how.columns), how.columns, path.stem, places)
-    return with_levels(found, how.levels, Contents(how.image_root or path.parent))
+        found = list_table(read_table(path, options.columns), options.columns, path.stem, places)
+    mark_listed(found, read_test_lists(path.parent.glob("*.txt"), options.encoding))
+    return with_levels(found, options.level_names, Contents(options.root or path.parent))
 
 
-def _list_folder(contents: Contents, name: str, how: Reading) -> Listing:
-    must_be_folders = how.labels_from == "folders" or "class" in how.levels
+def _list_contents(contents: Contents, name: str, options: DataOptions) -> Listing:
+    lists = read_test_lists(map(Path, contents.others), options.encoding)
+    found = _list_folder(contents.without(set(map(str, lists))), name, options)
+    unused = mark_listed(found, lists)
+    found.problems += left_out("unread_table", unused, "as test lists that name none of the images")
+    return found
+
+
+def _list_folder(contents: Contents, name: str, options: DataOptions) -> Listing:
+    must_be_folders = options.labels_from == "folders" or "class" in options.level_names
     folders, no_folders = None, None
     try:
-        folders = list_tree(contents, name, how.levels)
+        folders = list_tree(contents, name, options.level_names)
     except NoClassFolders as error:
         if must_be_folders:
             raise
         no_folders = error
-    wants_table = (
-        how.labels_from == "tables" or how.image_root or how.columns.path or how.columns.template
-    )
+    wants_table = options.wants_table
     if folders and (
-        must_be_folders or (recognise(folders) and not (wants_table or how.columns.named))
+        must_be_folders or (recognise(folders) and not (wants_table or options.columns.named))
     ):
         return folders
 
-    files = read_label_files(contents, how.columns, how.image_root)
+    files = read_label_files(contents, options.columns, options.root)
     usable = None if wants_table else folders
     _stop_at_unread(files, contents, usable)
     if not files.read:
@@ -102,9 +110,9 @@ def _list_folder(contents: Contents, name: str, how: Reading) -> Listing:
         raise no_folders or UserError(
             f"{contents.root} holds no table or list. Leave out the options that are for those."
         )
-    tables = with_levels(files.together(name), how.levels, contents)
+    tables = with_levels(files.together(name), options.level_names, contents)
     rest = contents.without({*tables.paths, *files.read})
-    settled = usable and not how.columns.named and _reconciled(usable, tables, files, contents)
+    settled = usable and not options.columns.named and _reconciled(usable, tables, files, contents)
     if settled:
         return settled
     names = listing((Path(file).name for file in files.read), 3)
@@ -141,11 +149,15 @@ def _reconciled(
     if match(folders.labels, tables.labels):
         same_sites = not names_sites or match(folders.domains, tables.domains)
         if same_sites and (not beyond or has_sites):
-            return _with_columns_of(folders, tables, both, files, contents)
+            return _with_columns_of(folders, tables, {row for _, row in both}, files, contents)
         if not has_sites and (not same_sites or len({at for at, _ in both}) == len(rows)):
             return None
     elif not both and beyond and shares_classes and not has_sites and not names_sites:
         rest = list_tree(contents.without({*tables.paths, *files.read}), folders.name)
+        places = contents.places
+        folders_of = [places.get(path, ()) for path in (*rest.paths, *tables.paths)]
+        splits = splits_of(folders_of, rest.labels + tables.labels)
+        rest.splits, tables.splits = splits[: len(rest.paths)], splits[len(rest.paths) :]
         return joined(
             folders.name, [rest, replace(tables, domains=rest.domains[:1] * len(tables.paths))]
         )
@@ -166,7 +178,7 @@ def _reconciled(
 def _with_columns_of(
     folders: Listing,
     tables: Listing,
-    both: list[tuple[int, int]],
+    matched: set[int],
     files: LabelFiles,
     contents: Contents,
 ) -> Listing:
@@ -175,12 +187,7 @@ def _with_columns_of(
     folders.problems = [problem for problem in folders.problems if problem.kind not in own]
     folders.problems += contents.without(files.read).account()
     folders.problems += [p for p in tables.problems if not p.left_out]
-    for title, values in tables.columns.items():
-        if title not in tables.roles:
-            column = folders.columns[title] = [""] * len(folders.paths)
-            for at, row in both:
-                column[at] = values[row]
-    matched = {row for _, row in both}
+    folders.take_from(tables, ["splits"], [t for t in tables.columns if t not in tables.roles])
     extra = [tables.place(row) for row in range(len(tables.paths)) if row not in matched]
     folders.problems += left_out(
         "unused_rows", extra, "as they name no image in a class folder", unit="row"

@@ -12,6 +12,7 @@ from unseen.data.other_formats import format_advice
 from unseen.data.readers.archives import archive_stem, first_members, is_archive, unpacked
 from unseen.data.readers.image_files import IMAGE_SUFFIXES, Parts, is_document, is_image, walk
 from unseen.data.readers.text import is_table
+from unseen.support.outputs import RECORD
 
 Tree = dict[Parts, list[str]]
 """The files in each folder."""
@@ -31,6 +32,11 @@ class Contents:
     @property
     def files(self) -> list[str]:
         return files_of(self.images)
+
+    @property
+    def places(self) -> dict[str, Parts]:
+        """Each image's folder."""
+        return {file: parts for parts, files in self.images.items() for file in files}
 
     def without(self, files: Collection[str]) -> Self:
         kept = ((at, [f for f in found if f not in files]) for at, found in self.images.items())
@@ -94,7 +100,7 @@ def _loose_contents(root: Path) -> Contents:
                 contents.images.setdefault(parts, []).append(file)
             elif not is_document(Path(file).name):
                 contents.others[file] = parts
-        if parts and not files:
+        if parts and not files and not root.joinpath(*parts, RECORD).exists():
             bare.append(parts)
     contents.empty = [str(root.joinpath(*parts)) for parts in bare if parts not in parents]
     return contents

@@ -8,12 +8,13 @@ from pathlib import Path
 from unseen.data.dataset import Problem, left_out
 from unseen.data.names import name_key
 from unseen.data.other_formats import format_advice
-from unseen.data.readers import not_classes
+from unseen.data.readers import masks_and_extras
 from unseen.data.readers.contents import Contents, Tree, files_of, regrouped
 from unseen.data.readers.folder_names import (
     is_level_name,
     is_split_name,
-    split_in,
+    splits_of,
+    subfolders,
     with_plain_splits,
 )
 from unseen.data.readers.image_files import Parts
@@ -37,11 +38,12 @@ def list_tree(contents: Contents, name: str, levels: Sequence[str] = ()) -> List
     found = Listing(name)
     plain = with_plain_splits(contents.images)
     tree = regrouped((plain[parts], files) for parts, files in contents.images.items())
-    splits = {file: split_in(filter(is_split_name, at)) for at, fs in tree.items() for file in fs}
+    if "class" not in levels:
+        tree = _with_training_level(tree)
     for kind, find, why in (
-        ("masks", not_classes.masks, "as masks, or other companions of the images"),
-        ("unlabelled", not_classes.unlabelled, "as images in a folder that gives no label"),
-        ("repeated", not_classes.repeats, "as copies of those in another split"),
+        ("masks", masks_and_extras.masks, "as masks, or other companions of the images"),
+        ("unlabelled", masks_and_extras.unlabelled, "as images in a folder that gives no label"),
+        ("repeated", masks_and_extras.repeats, "as copies of those in another split"),
     ):
         aside = find(tree)
         found.problems += left_out(kind, sorted(aside), why)
@@ -58,8 +60,8 @@ def list_tree(contents: Contents, name: str, levels: Sequence[str] = ()) -> List
     else:
         strays = _add_by_layout(found, tree, contents.root)
         found.problems += left_out("stray", strays, "as images outside any class folder")
-    if len(set(column := [splits[path] for path in found.paths])) > 1:
-        found.columns.setdefault("split", column)
+    places = contents.places
+    found.splits = splits_of([places[path] for path in found.paths], found.labels)
     found.distinct_labels = _told_apart_by_case(found)
     found.problems += [
         Problem("empty_folder", at, f"{at} holds no images.") for at in contents.empty
@@ -72,7 +74,7 @@ def with_levels(found: Listing, levels: Sequence[str], contents: Contents) -> Li
     """Take the domain, the class, the group or any column from the folders that `levels` names."""
     if not levels:
         return found
-    known = {file: parts for parts, files in contents.images.items() for file in files}
+    known = contents.places
     top = f"{contents.root}{os.sep}"
     folders = [known.get(p) or Path(p.removeprefix(top)).parts[:-1] for p in found.paths]
     shallow = [row for row, parts in enumerate(folders) if len(parts) < len(levels)]
@@ -92,7 +94,7 @@ def with_levels(found: Listing, levels: Sequence[str], contents: Contents) -> Li
 
 def _add_by_layout(found: Listing, tree: Tree, root: Path) -> list[str]:
     """Add the images that lie in class folders, and return the others."""
-    strays = sorted(not_classes.outside_classes(tree))
+    strays = sorted(masks_and_extras.outside_classes(tree))
     tree = _without(tree, set(strays))
     if 2 * len(tree.get((), [])) >= len(files_of(tree)):
         count = len(strays) + len(files_of(tree))
@@ -112,6 +114,23 @@ def _add_by_layout(found: Listing, tree: Tree, root: Path) -> list[str]:
     if len(set(below)) > 1:
         found.columns[SUBFOLDER] = below
     return strays
+
+
+def _with_training_level(tree: Tree) -> Tree:
+    """`cat` and `dog` beside `test/cat` and `test/dog` are the training split."""
+    children = subfolders(tree)
+    beside: set[Parts] = set()
+    for parent, names in children.items():
+        splits = set(filter(is_split_name, names))
+        inside = {name for split in splits for name in children.get((*parent, split), ())}
+        if len(inside & names - splits) > 1:
+            beside |= {(*parent, name) for name in names - splits}
+
+    def moved(parts: Parts) -> Parts:
+        at = next((at for at in range(len(parts)) if parts[: at + 1] in beside), None)
+        return parts if at is None else (*parts[:at], "train", *parts[at:])
+
+    return regrouped((moved(parts), files) for parts, files in tree.items())
 
 
 def _without(tree: Tree, aside: set[str]) -> Tree:

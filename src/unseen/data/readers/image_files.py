@@ -8,6 +8,7 @@ from pathlib import Path
 
 from unseen.data.images.dicom import is_dicom
 from unseen.support.errors import UserError
+from unseen.support.outputs import RECORD, is_output
 
 Parts = tuple[str, ...]
 """A folder's path below the root."""
@@ -59,10 +60,11 @@ def is_image(path: str) -> bool:
     return head.startswith(_SIGNATURES) or head[8:12] == b"WEBP" or is_dicom(head)
 
 
-def walk(root: Path, hidden: list[str] | None = None) -> Iterator[tuple[Parts, list[str]]]:
+def walk(root: Path, hidden: list[str]) -> Iterator[tuple[Parts, list[str]]]:
     """Each folder with the files in it; sorted, and following links.
 
-    Images that are hidden, or lie in hidden folders, are added to `hidden` instead.
+    Images that are hidden, or lie in hidden folders, are added to `hidden` instead. The files
+    that unseen wrote are passed over.
     """
     visits: Counter[Path] = Counter()
     total = 0
@@ -89,11 +91,11 @@ def walk(root: Path, hidden: list[str] | None = None) -> Iterator[tuple[Parts, l
         files: list[str] = []
         folders: list[str] = []
         for name, entry in sorted(entries.items()):
-            if _LITTER.fullmatch(name):
+            if _LITTER.fullmatch(name) or (RECORD in entries and is_output(Path(entry))):
                 continue
             if not is_hidden(name):
                 (folders if _is_folder(entry) else files).append(name)
-            elif hidden is not None:
+            else:
                 inside = (f"{at}{os.sep}{n}" for at, _, names in os.walk(entry) for n in names)
                 hidden += [p for p in (entry.path, *inside) if p.lower().endswith(IMAGE_SUFFIXES)]
         yield parts, [entries[name].path for name in files]

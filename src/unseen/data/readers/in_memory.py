@@ -8,10 +8,11 @@ from typing import Any
 from unseen.data.images.sequences import MemoryImages
 from unseen.data.names import cell_text, column_text
 from unseen.data.readers.listing import ONE_DOMAIN, Listing
+from unseen.data.readers.targets.labels import sets_from_columns, sets_from_lists
 from unseen.support.errors import UserError
 
 
-def list_memory(items: Any, labels: Any) -> Listing:
+def list_memory(items: Any, labels: Any, target: str | None) -> Listing:
     """Images with `labels`, or (image, label) or (image, label, domain) items."""
     if hasattr(items, "iloc"):  # A Series is indexed by its labels, not by position.
         items = items.tolist()
@@ -33,13 +34,23 @@ def list_memory(items: Any, labels: Any) -> Listing:
             f"Each item has {len(first)} parts. Give (image, label) or (image, label, domain)."
         )
     if in_tuples and (labels is None or len(first) == 3):
-        notes = [column_text(items[row][1:3]) for row in range(count)]
+        notes = [items[row][1:3] for row in range(count)]
         if labels is None:
-            labels = _class_names(items, [note[0] for note in notes])
+            labels = [note[0] for note in notes]
+            labels = labels if target == "labels" else _class_names(items, column_text(labels))
         if len(first) == 3:
-            domains = [note[1] for note in notes]
+            domains = [cell_text(note[1]) for note in notes]
 
-    found = Listing("memory", labels=per_image("labels", labels, count), domains=domains)
+    found = Listing("memory", domains=domains)
+    if target == "labels" and hasattr(labels, "columns"):
+        cells = {str(name): per_image("labels", labels[name], count) for name in labels.columns}
+        found.label_sets = list(sets_from_columns(cells, cells))
+        found.labels = [""] * count
+    elif target == "labels" and not isinstance(labels, str) and hasattr(labels, "__len__"):
+        found.labels = per_image("labels", list(labels), count)
+        found.label_sets = sets_from_lists(list(labels))
+    else:
+        found.labels = per_image("labels", labels, count)
     if isinstance(first, str | os.PathLike):
         found.paths = [str(Path(path).expanduser().absolute()) for path in items]
     else:
@@ -65,7 +76,7 @@ def per_image(argument: str, values: Any, count: int) -> list[str]:
     if len(shape) > 1 and shape[1:] != (1,):
         raise UserError(
             f"{argument} has shape {shape}, but must hold one value for each image. "
-            "For one-hot rows, pass their argmax."
+            'For one-hot rows, pass their argmax. For several labels, add target="labels".'
         )
     if len(values) != count:
         raise UserError(f"There are {count} images but {len(values)} {argument}. Give one each.")

@@ -7,10 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from unseen.data.names import name_key
 from unseen.data.other_formats import WRITE_A_TABLE, format_advice
 from unseen.data.readers.archives import is_archive
 from unseen.data.readers.contents import Contents
-from unseen.data.readers.folder_names import is_level_name, is_split_name, split_in, words_of
+from unseen.data.readers.folder_names import is_level_name, is_split_name, split_named, words_of
 from unseen.data.readers.image_files import IMAGE_SUFFIXES
 from unseen.data.readers.listing import Listing, joined
 from unseen.data.readers.tables.find_files import Places
@@ -112,13 +113,15 @@ def _name_origins(tables: dict[str, Listing], contents: Contents) -> None:
         return
     folders = {file: [n for n in contents.others[file] if not is_level_name(n)] for file in tables}
     shared = set.intersection(*map(set, folders.values()))
+    classes = [set(part.labels) for part in tables.values()]
+    are_classes = all(len(own) == 1 for own in classes) and len(set.union(*classes)) == len(tables)
     for file, part in tables.items():
         count = len(part.paths)
         part.columns.setdefault("table", [Path(file).name.partition(".")[0]] * count)
-        if split := split_in([Path(file).name, *contents.others[file]]):
-            part.columns.setdefault("split", [split] * count)
+        if split := split_named([Path(file).name, *contents.others[file]]):
+            part.splits = [split] * count
         site = next((name for name in folders[file] if name not in shared), None)
-        is_class = site in part.labels and len(set(part.labels)) == 1
+        is_class = are_classes or set(map(name_key, part.labels)) == {name_key(site or "")}
         if site and not is_class and "domain" not in part.roles.values():
             part.domains = [site] * count
             part.notes.append("Each table's folder is its domain.")

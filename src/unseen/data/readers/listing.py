@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from PIL import Image
@@ -13,10 +13,20 @@ from unseen.data.images.decode import Unreadable, read_image
 from unseen.data.images.sequences import chosen
 from unseen.support.errors import UserError
 
-T = TypeVar("T")
-
 ONE_DOMAIN = "all"
 """The domain of data that names none."""
+
+_PER_IMAGE: dict[str, Any] = dict.fromkeys(("paths", "labels", "domains", "groups", "per"), "")
+_PER_IMAGE |= {"splits": "", "typed_paths": "", "lines": 0, "label_sets": None}
+"""The lists that have an entry for each image, and what stands for a missing entry."""
+
+
+class LabelSet(NamedTuple):
+    """One image's labels, where it can have several."""
+
+    present: tuple[str, ...]
+    known: frozenset[str] | None = None
+    """The labels that were looked for in this image. None stands for all."""
 
 
 @dataclass
@@ -28,6 +38,12 @@ class Listing:
     labels: list[str] = field(default_factory=list)
     domains: list[str] = field(default_factory=list)
     groups: list[str] | None = None
+    per: list[str] | None = None
+    """The patient or part that gets one answer, if the user asked for that."""
+    splits: list[str] | None = None
+    """`train`, `test` and so on, where the names of folders or of files say so."""
+    label_sets: list[LabelSet | None] | None = None
+    """For labels that came as lists or as columns, which `labels` only joins with commas."""
     factors: dict[str, list[str]] = field(default_factory=dict)
     columns: dict[str, list[str]] = field(default_factory=dict)
     """The user's table, or what the folders' levels say."""
@@ -38,6 +54,8 @@ class Listing:
     """Set for data in memory. Otherwise `paths` name files."""
     keeps_order: bool = False
     """For files taken out of a table, whose order is the table's."""
+    is_plain_text: bool = False
+    """For a CSV file or the like, whose numbers are spelled as its author's country does."""
     lines: list[int] | None = None
     """Each image's row in its table, or 0."""
     faults: dict[int, tuple[str, str]] = field(default_factory=dict)
@@ -50,10 +68,19 @@ class Listing:
     notes: list[str] = field(default_factory=list)
     """The choices that the reader made, to be shown if this listing is used."""
 
+    @classmethod
+    def unlabelled(cls, name: str, paths: list[str], **more: Any) -> Self:
+        return cls(name, paths, [""] * len(paths), [ONE_DOMAIN] * len(paths), **more)
+
     def add(self, path: str, label: str, domain: str) -> None:
         self.paths.append(path)
         self.labels.append(label)
         self.domains.append(domain)
+
+    def label_names(self) -> set[str]:
+        """Every whole label, and every name in a set of labels."""
+        sets = filter(None, set(self.label_sets or ()))
+        return {*self.labels, *(n for each in sets for n in (*each.present, *(each.known or ())))}
 
     def read(self, row: int) -> Image.Image:
         if row in self.faults:
@@ -65,30 +92,39 @@ class Listing:
         line = f"row {self.lines[row]}" if self.lines and self.lines[row] else ""
         return ", ".join(filter(None, [line, self.paths[row]]))
 
-    def without(self, rows: Sequence[int], kind: str, why: str) -> Self:
+    def without(self, rows: Sequence[int], kind: str, why: str, way_out: str = "") -> Self:
         """The other rows, with a problem that accounts for these."""
         if not rows:
             return self
         kept = np.delete(np.arange(len(self.paths)), rows).tolist()
 
-        def taken(values: list[T]) -> list[T]:
-            return [values[row] for row in kept]
+        def taken(lists: dict[str, Any]) -> dict[str, Any]:
+            return {name: values and [values[r] for r in kept] for name, values in lists.items()}
 
+        gone = left_out(kind, [self.paths[row] for row in rows], why, way_out, unit="image")
         return replace(
             self,
-            paths=taken(self.paths),
-            labels=taken(self.labels),
-            domains=taken(self.domains),
-            groups=self.groups and taken(self.groups),
-            factors={name: taken(values) for name, values in self.factors.items()},
-            columns={name: taken(values) for name, values in self.columns.items()},
+            **taken({name: getattr(self, name) for name in _PER_IMAGE}),
+            factors=taken(self.factors),
+            columns=taken(self.columns),
             images=self.images and chosen(self.images, np.array(kept, np.int64)),
-            typed_paths=self.typed_paths and taken(self.typed_paths),
-            lines=self.lines and taken(self.lines),
             faults={new: self.faults[old] for new, old in enumerate(kept) if old in self.faults},
-            problems=self.problems
-            + left_out(kind, [self.paths[r] for r in rows], why, unit="image"),
+            problems=self.problems + gone,
         )
+
+    def take_from(self, other: "Listing", lists: Sequence[str], columns: Sequence[str]) -> None:
+        """Copy the named lists and columns from a listing that has some of the same files."""
+        rows = {path: row for row, path in enumerate(other.paths)}
+
+        def merged(ours: list[str] | None, theirs: list[str]) -> list[str]:
+            pairs = zip(self.paths, ours or [""] * len(self.paths), strict=True)
+            return [(path in rows and theirs[rows[path]]) or own for path, own in pairs]
+
+        for name in lists:
+            if values := getattr(other, name):
+                setattr(self, name, merged(getattr(self, name), values))
+        for title in columns:
+            self.columns[title] = merged(self.columns.get(title), other.columns[title])
 
 
 def joined(name: str, parts: Sequence[Listing]) -> Listing:
@@ -98,18 +134,22 @@ def joined(name: str, parts: Sequence[Listing]) -> Listing:
     if any(part.images is not None for part in parts):
         raise UserError("A table that holds arrays as its images is read alone. Give one.")
     found = Listing(name, columns={title: [] for part in parts for title in part.columns})
-    found.lines = [n for part in parts for n in part.lines or [0] * len(part.paths)]
-    if any(part.groups for part in parts):
-        found.groups = [group for part in parts for group in part.groups or [""] * len(part.paths)]
-    if any(part.typed_paths for part in parts):
+    for field_name, missing in _PER_IMAGE.items():
+        if any(getattr(part, field_name) for part in parts):
+            lists = (getattr(part, field_name) or [missing] * len(part.paths) for part in parts)
+            setattr(found, field_name, [value for values in lists for value in values])
+    if found.typed_paths:
         found.typed_paths = [path for part in parts for path in part.typed_paths or part.paths]
+    start = 0
     for part in parts:
-        found.faults |= {len(found.paths) + row: fault for row, fault in part.faults.items()}
+        found.faults |= {start + row: fault for row, fault in part.faults.items()}
+        start += len(part.paths)
         for title, values in found.columns.items():
             values += part.columns.get(title) or [""] * len(part.paths)
-        for attribute in ("paths", "labels", "domains", "problems", "notes"):
-            getattr(found, attribute).extend(getattr(part, attribute))
+        found.problems += part.problems
+        found.notes += part.notes
         found.roles |= part.roles
         found.distinct_labels |= part.distinct_labels
+        found.is_plain_text |= part.is_plain_text
         found.keeps_order |= part.keeps_order
     return found

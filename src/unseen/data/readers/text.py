@@ -8,6 +8,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import IO, Any
 
@@ -22,14 +23,16 @@ MAX_EXPANSION = 200
 """How many times its own size a file may unpack to, once that is large."""
 
 JSON = (".json", ".jsonl", ".ndjson")
+LISTS = (".txt", ".lst", ".list")
 WORKBOOKS = (".xlsx", ".xlsm")
 PARQUET = (".parquet", ".pq")
-_TEXT_TABLES = (".csv", ".tsv", ".tab", *JSON)
+DELIMITED = (".csv", ".tsv", ".tab")
+_TEXT_TABLES = (*DELIMITED, *JSON)
 _COMPRESSIONS = (".gz", ".bz2", ".xz", ".zip")
 _CHUNK_BYTES = 2**22
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_MOST_CHAOS = 0.2
-_FOREIGN_WORD = re.compile(rb"(?<![A-Za-z\xa1-\xff])[\xa1-\xff]{3,}+(?![A-Za-z])")
+_WITH_ZEROS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+# Windows-1252 takes nearly any bytes, but its languages have no words wholly outside ASCII.
+_NOT_WESTERN = re.compile(rb"(?<![A-Za-z\xa1-\xff])[\xa1-\xff]{3,}+(?![A-Za-z])")
 
 
 def content_suffix(path: str | Path) -> str:
@@ -99,11 +102,13 @@ def _unzip(path: Path, mode: str) -> IO[bytes]:
 
 
 def _decode(content: bytes, path: Path) -> str:
-    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
-    # The library ranks a few Chinese names below their cp1252 garble, but UTF-8 is no accident.
-    sure = (reading for reading in readings if reading.encoding == "utf_8" and 0 not in content)
-    best = next(sure, readings.best())
-    if best is None or _is_garble(best, content):
+    if 0 not in content:
+        with suppress(UnicodeError):  # The library takes some valid UTF-8 for a code page.
+            return content.decode()
+    best = from_bytes(
+        content, cp_isolation=_WITH_ZEROS if 0 in content else ["cp1252"], threshold=math.inf
+    ).best()
+    if best is None or (best.encoding == "cp1252" and _NOT_WESTERN.search(content)):
         raise UserError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 or, for a "
             "table, name its encoding, as in --encoding cp1251."
@@ -111,13 +116,3 @@ def _decode(content: bytes, path: Path) -> str:
     if best.encoding == "cp1252":
         log.warning("%s is read as Windows-1252. If names look wrong, give --encoding.", path.name)
     return str(best)
-
-
-def _is_garble(reading: Any, content: bytes) -> bool:
-    if reading.encoding == "cp1252":  # It takes any bytes, but has no words wholly outside ASCII.
-        return 0 in content or _FOREIGN_WORD.search(content) is not None
-    # Text of one byte a letter that is misread as UTF-16 comes out with no line break.
-    sure = (
-        reading.bom or reading.encoding == "utf_8" or ("\n" in str(reading) and reading.chaos < 1)
-    )
-    return reading.chaos > _MOST_CHAOS and not sure

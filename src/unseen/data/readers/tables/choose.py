@@ -2,15 +2,18 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from itertools import groupby, islice
 
 from unseen.data.names import cell_text, column_text, header_key
 from unseen.data.readers.image_files import IMAGE_SUFFIXES
 from unseen.data.readers.tables.table import Columns, NoLabels, Table, candidates, rivals
+from unseen.data.readers.targets.labels import mark_of
 from unseen.support.errors import UserError, listing, unknown_name
 
-_YES, _NO = {"1", "1.0", "true"}, {"0", "0.0", "false", ""}
+_ONE_HOT = {"1", "1.0", "true", "0", "0.0", "false", ""}
+_ENDS_IN_X = re.compile(r"(?i)(^|[\W_])x\W*$")
+_SAYS_SPLIT = re.compile(r"(is|in|for)(train|test|val).*")
 _FIELD = re.compile(r"\{([^{}:]+)(?::0(\d\d?)d?)?\}")
 
 
@@ -36,7 +39,7 @@ def choose(table: Table, columns: Columns, role: str) -> int | None:
         return required_column(table, name) if role == "path" else named_column(table, name)
     taken = {named_column(table, name) for name in columns.named}
     free = ["" if at in taken else title for at, title in enumerate(table.header)]
-    matches = _distinct(table, candidates(role, free))
+    matches = _distinct(table, candidates(role, free, columns.target))
     if role == "path" and not matches:
         matches = [at for at, title in enumerate(free) if title and _names_images(table, at)]
     if len(matches) == 1:
@@ -48,7 +51,7 @@ def choose(table: Table, columns: Columns, role: str) -> int | None:
             f"In {table.name}, the {role} could be any of the columns "
             f"{listing(repr(table.header[at]) for at in matches)}. Choose one with --{role}-column."
         )
-    if matches and header_key(free[matches[0]]) == "y" and "x" in map(header_key, free):
+    if matches and header_key(free[matches[0]]) == "y" and any(map(_ENDS_IN_X.search, free)):
         raise UserError(
             f"In {table.name}, 'y' beside 'x' may be a coordinate. Its columns are "
             f"{_titles(table)}. Name the label with --label-column."
@@ -60,10 +63,10 @@ def no_column(table: Table, role: str) -> NoLabels:
     way_out = f"Name the right one with --{role}-column"
     if role == "path":
         way_out += ", or build paths from columns, as in --path-template 'tiles/{slide}_{x}.png'"
-    elif len(flags := [table.header[at] for at in _yes_or_no(table)]) > 1:
+    elif len(flags := [table.header[at] for at in _marked(table, set())]) > 1:
         way_out += (
             f". If there is a column for each class (one-hot), list them, as in --label-column "
-            f"'{','.join(flags[:30])}'. Where an image can have several, choose one"
+            f"'{','.join(flags[:30])}'. If an image can have several, or none, add --target labels"
         )
     return NoLabels(
         f"{table.name} has no column with a usual name for the {role}. Its columns are "
@@ -71,28 +74,28 @@ def no_column(table: Table, role: str) -> NoLabels:
     )
 
 
-def one_hot_columns(table: Table, columns: Columns, used: set[int | None]) -> list[int]:
-    """A column for each class: as listed, or the one run of columns with one mark in each row."""
+def marking_columns(table: Table, columns: Columns, used: set[int | None]) -> list[int]:
+    """A column for each class or label: as listed, or the one run of columns that fits."""
     if columns.label is not None:
-        return [required_column(table, name.strip()) for name in columns.label.split(",")]
+        return [required_column(table, name) for name in columns.labels]
     used = used | {named_column(table, name) for name in columns.named}
-    flags = [at for at in _yes_or_no(table) if at not in used]
+    if columns.target == "labels":
+        flags = _marked(table, used)
+        between = set(range(min(flags, default=0), max(flags, default=0))) - set(flags)
+        return [] if any(any(_texts(table, at)) for at in between) else flags
+    flags = [
+        at for at in _titled(table, used) if all(t.lower() in _ONE_HOT for t in _texts(table, at))
+    ]
     runs = [[at for _, at in run] for _, run in groupby(enumerate(flags), lambda p: p[1] - p[0])]
     runs = [run for run in runs if len(run) > 1 and _has_one_mark_a_row(table, run)]
     # Two columns, such as male and female, are no proof where another column could be the label.
-    others = {at for at, title in enumerate(table.header) if title} - used - set(flags)
+    others = set(_titled(table, used)) - set(flags)
     return runs[0] if len(runs) == 1 and (len(runs[0]) > 2 or not others) else []
 
 
-def marked_classes(table: Table, chosen: Sequence[int]) -> list[str]:
-    if odd := set(chosen) - set(_yes_or_no(table)):
-        raise UserError(
-            f"In {table.name}, the column {table.header[min(odd)]!r} holds more than 0 and 1, so "
-            "it cannot mark a class. Give --label-column one column, or only one-hot ones."
-        )
-    names = [table.header[at] for at in chosen]
-    rows = zip(*(_marks(table, at) for at in chosen), strict=True)
-    return [", ".join(n for n, marked in zip(names, row, strict=True) if marked) for row in rows]
+def holds_marks(table: Table, at: int) -> bool:
+    """Whether every cell says yes, no or unknown, and not all are empty."""
+    return all(map(mark_of, _texts(table, at))) and any(_texts(table, at))
 
 
 def filled_template(table: Table, template: str) -> list[str]:
@@ -110,23 +113,27 @@ def filled_template(table: Table, template: str) -> list[str]:
     return list(map(path, range(len(table.lines))))
 
 
-def _yes_or_no(table: Table) -> list[int]:
-    def is_flag(at: int) -> bool:
-        texts = (cell_text(value).lower() for value in table.column(at))
-        return all(text in _YES or text in _NO for text in texts)
-
-    titled = (at for at, title in enumerate(table.header) if title and at not in table.pictures)
-    return list(filter(is_flag, titled))
+def _titled(table: Table, used: set[int | None]) -> list[int]:
+    return [
+        at for at, title in enumerate(table.header) if title and at not in used | table.pictures
+    ]
 
 
-def _marks(table: Table, at: int) -> list[bool]:
-    return [text.lower() in _YES for text in column_text(table.column(at))]
+def _marked(table: Table, used: set[int | None]) -> list[int]:
+    free = (
+        at for at in _titled(table, used) if not _SAYS_SPLIT.match(header_key(table.header[at]))
+    )
+    return [at for at in free if holds_marks(table, at)]
+
+
+def _texts(table: Table, at: int) -> Iterator[str]:
+    return map(cell_text, table.column(at))
 
 
 def _has_one_mark_a_row(table: Table, run: list[int]) -> bool:
     """But for a few rows, which are then reported as having no label or several."""
-    rows = zip(*(_marks(table, at) for at in run), strict=True)
-    return sum(sum(row) == 1 for row in rows) >= 0.95 * len(table.lines)
+    rows = zip(*(map(mark_of, _texts(table, at)) for at in run), strict=True)
+    return sum(row.count("yes") == 1 for row in rows) >= 0.95 * len(table.lines)
 
 
 def _titles(table: Table) -> str:

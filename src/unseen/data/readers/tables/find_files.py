@@ -2,22 +2,31 @@
 
 import os
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path, PureWindowsPath
+from typing import TypeVar
 from urllib.parse import unquote
 
 from unseen.data.images.sequences import MISSING, file_stamp
 from unseen.data.readers.contents import Contents
-from unseen.data.readers.folder_names import split_in
-from unseen.data.readers.image_files import IMAGE_SUFFIXES, walk
+from unseen.data.readers.folder_names import (
+    CONTAINERS,
+    is_test_name,
+    split_in,
+    split_named,
+    words_of,
+)
+from unseen.data.readers.image_files import IMAGE_SUFFIXES, Parts, walk
 from unseen.data.readers.listing import Listing
-from unseen.data.readers.not_classes import may_be_masks
+from unseen.data.readers.masks_and_extras import may_be_masks
 from unseen.support.errors import UserError, listing
+
+T = TypeVar("T")
 
 _SAMPLE = 50
 _LEAST_FILES_SEARCHED = 200_000
@@ -61,6 +70,11 @@ def locate(found: Listing, cells: Sequence[str], places: Places) -> None:
         ways += [(str(base), dropped) for dropped in range(1, depth + 1)]
     way = next((way for way in ways if _keeps_apart(written, way[1]) and hits(way)), ways[0])
 
+    guesses = [str(root) for root in roots[2:]]
+    if way[0] in guesses and way != ways[0]:
+        homes = [root for root in guesses if 2 * hits((root, 0)) >= hits(way)]
+        way = (_meant_folder(homes, [written[row] for row in sample], places), 0)
+
     if 3 * (placed := hits(way)) < 2 * len(sample):
         matches = _search(found, written, places)
         if sum(bool(matches[row]) for row in sample) > 1.5 * placed:
@@ -79,15 +93,65 @@ def locate(found: Listing, cells: Sequence[str], places: Places) -> None:
     found.paths = [find(place(row, *way)) if cell else "" for row, cell in enumerate(cells)]
 
 
-def _search(found: Listing, written: list[str], places: Places) -> list[list[str]]:
-    """For each row, the files whose paths end as its cell does."""
+def _meant_folder(guessed: list[str], cells: list[str], places: Places) -> str:
+    """The folder that the paths start from, where that is not the table's own.
+
+    Namesakes in another folder are as likely, unless the table's name says which it means.
+    """
+    by_name = _files_by_name(places, len(cells))
+    counts: Counter[str] = Counter()
+    for *folders, name in (_loosely(cell).split("/") for cell in cells):
+        for _, file in by_name.get(name, ()):
+            home = Path(file).parents[min(len(folders), len(Path(file).parents) - 1)]
+            if _loosely(Path(file).parent.relative_to(home).as_posix()) == (
+                "/".join(folders) or "."
+            ):
+                counts[str(home)] += 1
+    found = [*guessed, *(home for home, count in counts.items() if 2 * count >= len(cells))]
+    homes = list({os.path.realpath(home): home for home in reversed(found)}.values())
+    base = places.image_root or places.folder
+    names = {home: Path(os.path.relpath(home, base)).parts for home in homes}
+    homes = _meant(homes, names.__getitem__, places)
+    if len(homes) > 1:
+        raise UserError(
+            f"The images that {places.table or 'the table'} names are in several folders: "
+            f"{listing(sorted(homes))}. Choose one with --image-root."
+        )
+    return homes[0]
+
+
+def _meant(choices: list[T], folders_of: Callable[[T], Parts], places: Places) -> list[T]:
+    """test.csv means test_images/, oslo.csv means oslo/, and labels.csv does not mean test/."""
+    if len(choices) < 2:
+        return choices
+    stem = places.table.name.partition(".")[0] if places.table else ""
+    split = split_named([stem, places.folder.name] if places.table else [])[:3]
+    own = set(words_of(stem)) - CONTAINERS
+    for fits in (
+        lambda names: split and split_named(names)[:3] == split,
+        lambda names: own and any(own == set(words_of(name)) - CONTAINERS for name in names),
+        lambda names: split != "tes" and not any(map(is_test_name, names)),
+    ):
+        if fitting := [choice for choice in choices if fits(folders_of(choice))]:
+            return fitting
+    return choices
+
+
+def _files_by_name(places: Places, rows: int) -> dict[str, list[tuple[Parts, str]]]:
+    """The images near the table, with their folders, by name and by name without the extension."""
     by_name = defaultdict(list)
     holds_masks = cache(lambda parts: any(map(may_be_masks, parts)))
-    for parts, file in _nearby_images(places, max(_LEAST_FILES_SEARCHED, 20 * len(written))):
+    for parts, file in _nearby_images(places, max(_LEAST_FILES_SEARCHED, 20 * rows)):
         if not holds_masks(parts):
             name = _loosely(file.rpartition(os.sep)[2])
             for key in {name, name.rsplit(".", 1)[0]}:
                 by_name[key].append((parts, file))
+    return by_name
+
+
+def _search(found: Listing, written: list[str], places: Places) -> list[list[str]]:
+    """For each row, the files whose paths end as its cell does."""
+    by_name = _files_by_name(places, len(written))
     # train.csv means the images under train/ or train_images/, if there are such.
     split = split_in([places.table.name, places.folder.name] if places.table else [])[:3]
     split_of = cache(lambda parts: split_in(parts)[:3])
@@ -104,7 +168,7 @@ def _search(found: Listing, written: list[str], places: Places) -> list[list[str
             fits = [fit for fit in fits if split_of(fit[0]) == split]
         if fits[1:]:
             fits = [fit for fit in fits if _loosely(found.domains[row]) in loosened(fit[0])] or fits
-        matches.append([file for _, file in fits[:3]])
+        matches.append([file for _, file in _meant(fits, lambda fit: fit[0], places)[:3]])
     # Cells that differ must not come to one file, as `a/1.png` and `b/1.png` could.
     pairs = {(cell, files[0]) for cell, files in zip(written, matches, strict=True) if files}
     return matches if len(pairs) == len({file for _, file in pairs}) else [[] for _ in written]
@@ -121,7 +185,9 @@ def _nearby_images(places: Places, most: int) -> Iterator[tuple[tuple[str, ...],
         return
     with suppress(UserError):  # What cannot be listed holds none of the images.
         files = (
-            (at, file) for at, files in walk(places.image_root or places.folder) for file in files
+            (at, file)
+            for at, files in walk(places.image_root or places.folder, [])
+            for file in files
         )
         yield from (
             pair for pair in islice(files, most) if pair[1].lower().endswith(IMAGE_SUFFIXES)

@@ -40,6 +40,8 @@ def grid_table(name: str, rows: Iterable[Row], columns: Columns) -> Table:
         raise NoLabels(f"{name} is empty. It needs a header, and a row for each image.")
     _, at = best_header(top, columns)
     header = top[at][1]
+    if _names_an_image(header) and len(header) == 1 and not columns.needs_labels:
+        at, header = at - 1, ["path"]  # a plain list of files
     if _names_an_image(header):
         raise UserError(
             f"{name} has no header: row {top[at][0]} already names an image. "

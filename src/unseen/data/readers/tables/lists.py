@@ -8,11 +8,17 @@ from pathlib import Path
 
 from unseen.data.dataset import Problem, left_out
 from unseen.data.names import name_key
-from unseen.data.readers.folder_names import is_level_name, is_split_name
+from unseen.data.readers.folder_names import (
+    is_level_name,
+    is_split_name,
+    says_test,
+    split_named,
+    splits_of_files,
+)
 from unseen.data.readers.image_files import IMAGE_SUFFIXES
 from unseen.data.readers.listing import ONE_DOMAIN, Listing
 from unseen.data.readers.tables.find_files import Places, locate
-from unseen.data.readers.text import read_text, require_rows
+from unseen.data.readers.text import LISTS, read_text, require_rows
 from unseen.support.errors import UserError
 
 _LINE = re.compile(r"(.*[^\s,;])[\s,;]+(-?\d+)")
@@ -25,6 +31,7 @@ class _Entry:
     domain: str
     path: str
     number: int
+    split: str
 
     @property
     def folders(self) -> list[str]:
@@ -32,7 +39,7 @@ class _Entry:
 
 
 def is_split_list(file: Path, encoding: str | None = None) -> bool:
-    if file.suffix.lower() not in (".txt", ".lst", ".list") or not file.is_file():
+    if file.suffix.lower() not in LISTS or not file.is_file():
         return False
     try:
         first = _LINE.fullmatch(next((text for _, text in _lines(file, encoding)), ""))
@@ -53,14 +60,18 @@ def read_split_lists(
     labels = _folder_labels(entries, found.problems) or _number_labels(entries, found.problems)
     seen, repeated = set(), []
     for entry, label in zip(entries, labels, strict=True):
-        # A test list often repeats the training and validation lists.
         if (entry.path, label, entry.domain) not in seen:
             seen.add((entry.path, label, entry.domain))
             found.add(entry.path, label, entry.domain)
         else:
             repeated.append(entry.path)
     found.problems += left_out("repeated", repeated, "as repeats of other lines", unit="line")
+    # PACS's test lists repeat its others, so only an image that no other list has is a test image.
+    last = sorted(entries, key=lambda entry: not says_test(entry.split))
+    splits = {(entry.path, entry.domain): entry.split for entry in last}
+    named = [splits[key] for key in zip(found.paths, found.domains, strict=True)]
     locate(found, found.paths, places)
+    found.splits = named if any(named) else splits_of_files(found.paths, found.labels)
     return found
 
 
@@ -95,7 +106,7 @@ def _entries(file: Path, encoding: str | None) -> list[_Entry]:
         words.pop()
     while words and _is_not_domain(words[0]):
         words.pop(0)
-    entries = []
+    entries, split = [], split_named([file.name])
     for line, text in _lines(file, encoding):
         parsed = _LINE.fullmatch(text)
         if parsed is None:
@@ -107,7 +118,7 @@ def _entries(file: Path, encoding: str | None) -> list[_Entry]:
         parts = path.split("/")
         domain = "".join(words) or (parts[-3] if len(parts) > 2 else ONE_DOMAIN)
         domain = ONE_DOMAIN if is_split_name(domain) else domain
-        entries.append(_Entry(f"Line {line} of {file}", domain, path, int(parsed[2])))
+        entries.append(_Entry(f"Line {line} of {file}", domain, path, int(parsed[2]), split))
     return entries
 
 

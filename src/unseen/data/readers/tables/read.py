@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +11,22 @@ from PIL import Image
 from unseen.data.images.sequences import MemoryImages
 from unseen.data.names import column_text
 from unseen.data.other_formats import format_advice
-from unseen.data.readers.listing import ONE_DOMAIN, Listing
+from unseen.data.readers.folder_names import is_training_name, split_named, splits_of_files
+from unseen.data.readers.listing import Listing
 from unseen.data.readers.tables.choose import (
     choose,
     filled_template,
-    marked_classes,
+    holds_marks,
+    marking_columns,
     no_column,
-    one_hot_columns,
 )
 from unseen.data.readers.tables.delimited import read_delimited
 from unseen.data.readers.tables.find_files import Places, locate
 from unseen.data.readers.tables.parquet import read_parquet
 from unseen.data.readers.tables.records import read_json
-from unseen.data.readers.tables.table import FOLDER, Columns, NoLabels, Table
-from unseen.data.readers.text import JSON, PARQUET, WORKBOOKS, content_suffix, is_table
+from unseen.data.readers.tables.table import FOLDER, ROLES, Columns, NoLabels, Table
+from unseen.data.readers.targets.labels import sets_from_columns, sets_from_lists
+from unseen.data.readers.text import DELIMITED, JSON, LISTS, PARQUET, WORKBOOKS, content_suffix
 from unseen.support.errors import UserError, listing
 
 _OVERLONG = "long_row", "it has more cells than the header; quote values that hold the separator"
@@ -39,7 +42,7 @@ def read_table(path: Path, columns: Columns) -> Table:
         from unseen.data.readers.tables.workbook import read_workbook
 
         return read_workbook(path, columns)
-    if is_table(path) or suffix == ".txt":
+    if suffix in (*DELIMITED, *LISTS):
         return read_delimited(path, columns)
     way_out = format_advice([path.name]) or (
         "Give a folder of images, a zip or tar archive, a table (CSV, TSV, xlsx, Parquet, JSON, "
@@ -49,41 +52,61 @@ def read_table(path: Path, columns: Columns) -> Table:
 
 
 def list_table(table: Table, columns: Columns, name: str, places: Places) -> Listing:
-    """Names that are not in the header are left for `shaping`, which knows other columns."""
-    found = _listing(table, name)
-    chosen = {role: choose(table, columns, role) for role in ("label", "domain")}
-    chosen["path"] = _path_column(table, columns)
-    shown = {role: repr(table.header[at]) for role, at in chosen.items() if at is not None}
-    found.roles = {table.header[at]: role for role, at in chosen.items() if at is not None}
-    if (at := chosen["label"]) is not None:
-        found.labels = _flat_text(table, at)
-    elif columns.label == FOLDER:
-        found.labels = [""] * len(table.lines)
-    elif marks := one_hot_columns(table, columns, set(chosen.values())):
-        found.labels = marked_classes(table, marks)
-        found.roles |= {table.header[at]: "label" for at in marks}
-        shown["label"] = f"the one-hot columns {listing(repr(table.header[at]) for at in marks)}"
-    else:
-        raise no_column(table, "label")
-    choices = (f"{role} = {shown[role]}" for role in ("path", "label", "domain") if role in shown)
-    found.notes.append(f"Columns of {Path(table.name).name}: {', '.join(choices)}.")
-    if (at := chosen["domain"]) is not None:
-        found.domains = _flat_text(table, at)
-    return _with_images(found, table, columns, chosen["path"], places)
-
-
-def list_unlabelled(table: Table, columns: Columns, places: Places) -> Listing:
-    """Only the images, and the columns beside them."""
-    found = _listing(table, table.name)
-    return _with_images(found, table, columns, _path_column(table, columns), places)
-
-
-def _listing(table: Table, name: str) -> Listing:
+    """Names that are not in the header are left for `prepare`, which knows other columns."""
     if not table.lines:
         raise NoLabels(f"{table.name} has no rows. It needs one for each image.")
-    found = Listing(name, domains=[ONE_DOMAIN] * len(table.lines), lines=list(table.lines))
+    found = Listing.unlabelled(name, [""] * len(table.lines), lines=list(table.lines))
     found.problems, found.faults = list(table.problems), dict.fromkeys(table.overlong, _OVERLONG)
+    found.is_plain_text = content_suffix(table.name) in (*DELIMITED, *LISTS)
+    forgiven = () if columns.needs_labels else (UserError,)
+    chosen: dict[str, int | None] = {"label": None, "domain": None}
+    for role in chosen:
+        with suppress(*forgiven):
+            chosen[role] = choose(table, columns, role)
+    chosen["path"] = _path_column(table, columns)
+    found.roles = {table.header[at]: role for role, at in chosen.items() if at is not None}
+    with suppress(*forgiven):
+        _read_labels(found, table, columns, chosen)
+    with suppress(*forgiven):
+        if (at := chosen["domain"]) is not None:
+            found.domains = _flat_text(table, at)
+    if columns.needs_labels:
+        titles = {role: [repr(t) for t, r in found.roles.items() if r == role] for role in ROLES}
+        choices = (f"{role} = {listing(names, 30)}" for role, names in titles.items() if names)
+        found.notes.append(f"Columns of {Path(table.name).name}: {', '.join(choices)}.")
+    _add_images(found, table, columns, chosen["path"], places)
+    if found.images is None and not found.keeps_order:
+        # Whoever lists an image in train.csv means it to train, wherever it lies.
+        if is_training_name(named := split_named([places.table.name] if places.table else [])):
+            found.splits = [named] * len(found.paths)
+        else:
+            found.splits = splits_of_files(found.paths, found.labels)
     return found
+
+
+def _read_labels(
+    found: Listing, table: Table, columns: Columns, chosen: dict[str, int | None]
+) -> None:
+    at = chosen["label"]
+    if at is not None:
+        found.labels = _flat_text(table, at)
+        if columns.target != "labels":
+            return
+        declared = table.label_sets if table.header[at] == "label" else None
+        found.label_sets = declared or sets_from_lists(table.column(at))
+        if found.label_sets or not holds_marks(table, at):
+            return
+    elif columns.label == FOLDER:
+        return
+    marking = [at] if at is not None else marking_columns(table, columns, set(chosen.values()))
+    if not marking:
+        raise no_column(table, "label")
+    cells = {table.header[at]: column_text(table.column(at)) for at in marking}
+    if len(cells) < len(set(marking)):
+        raise UserError(f"In {table.name}, two labels' columns have one name. Rename one.")
+    sets = sets_from_columns(cells, table.header)
+    found.labels, found.label_sets = [", ".join(each.present) for each in sets], list(sets)
+    found.roles |= dict.fromkeys(cells, "label")
 
 
 def _path_column(table: Table, columns: Columns) -> int | None:
@@ -93,9 +116,9 @@ def _path_column(table: Table, columns: Columns) -> int | None:
     return at
 
 
-def _with_images(
+def _add_images(
     found: Listing, table: Table, columns: Columns, at: int | None, places: Places
-) -> Listing:
+) -> None:
     for position, title in enumerate(table.header):
         if title and position not in table.pictures and _is_plain(_first(table.column(position))):
             found.columns[title] = column_text(table.column(position))
@@ -110,7 +133,6 @@ def _with_images(
     else:
         found.paths = [f"image {row}" for row in range(len(pictures))]
         found.images = MemoryImages(pictures)
-    return found
 
 
 def _first(values: Sequence[Any]) -> Any:
@@ -118,7 +140,7 @@ def _first(values: Sequence[Any]) -> Any:
 
 
 def _is_plain(value: Any) -> bool:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | set):
         return all(isinstance(item, str | int | float) for item in value)
     is_long = isinstance(value, bytes) and len(value) > 60  # than any name
     return not (isinstance(value, dict | Image.Image) or is_long or getattr(value, "ndim", 0) > 1)

@@ -3,10 +3,13 @@
 import json
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from unseen.data.dataset import left_out
+from unseen.data.names import cell_text, column_text
+from unseen.data.readers.listing import LabelSet
 from unseen.data.readers.tables.grid import grid_table
 from unseen.data.readers.tables.table import Columns, NoLabels, Table
 from unseen.data.readers.text import read_text, require_rows
@@ -81,6 +84,10 @@ def _coco(name: str, images: list[Any], notes: list[Any], kinds: list[Any]) -> T
     if len(labels) < len(images):
         raise UserError(f"{name} is COCO, but some of its images share an id. Give each its own.")
     table = records_table(f"{name} (COCO)", records if notes else images, range(1, len(images) + 1))
+    # Another site's file may have other categories, of which this one then says nothing.
+    known = frozenset(map(cell_text, classes.values()))
+    sets = [LabelSet(tuple(column_text(record["label"])), known) for record in records]
+    table = replace(table, label_sets=list(sets) if notes else None)
     why = "as they annotate an image that is not listed"
     table.problems.extend(left_out("unused_rows", orphans, why, unit="annotation"))
     return table

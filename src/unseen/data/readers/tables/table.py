@@ -6,6 +6,7 @@ from typing import Any
 
 from unseen.data.dataset import Problem
 from unseen.data.names import header_key
+from unseen.data.readers.listing import LabelSet
 from unseen.support.errors import UserError
 
 FOLDER = "folder"
@@ -19,10 +20,16 @@ _USUAL_NAMES = {
 }
 _SECOND_CHOICES = {
     "path": "imageid imgid imageindex idcode isicid",
-    "label": "target diagnosis dx species classid labelid categoryid",
+    "label": "target diagnosis dx species classid labelid categoryid finding findinglabel",
     "domain": "environment env institution clinic domainid siteid hospitalid centerid "
     "locationid cameraid",
 }
+_BY_TARGET = {
+    "labels": "tag",
+    "grade": "grade level severity stage",
+    "number": "value number count score",
+}
+"""Third choices for the label."""
 _VAGUE_NAMES = {"y", "category", "location", "camera"}
 _STRONG_RIVALS = {"diagnosis", "dx", "institution", "clinic", "hospitalid"}
 ROLES = tuple(_USUAL_NAMES)
@@ -45,6 +52,8 @@ class Table:
     pictures: frozenset[int] = frozenset()
     """Columns that hold images. Asking for one writes them to files, and gives the paths."""
     problems: list[Problem] = field(default_factory=list)
+    label_sets: list[LabelSet | None] | None = None
+    """For a format that says which labels were looked for."""
 
 
 @dataclass(frozen=True)
@@ -58,26 +67,43 @@ class Columns:
     factors: tuple[str, ...] = ()
     encoding: str | None = None
     template: str | None = None
+    label_list: tuple[str, ...] = ()
+    """The columns that `label` joins with commas, if they were given one by one."""
+    target: str | None = None
+    needs_labels: bool = True
 
     @property
     def named(self) -> list[str]:
         names = (self.path, self.label, self.domain, self.group, *self.factors)
         return [name for name in names if name is not None]
 
+    @property
+    def labels(self) -> list[str]:
+        """`label`, as a list of columns."""
+        return list(self.label_list or filter(None, map(str.strip, (self.label or "").split(","))))
+
     def recognised(self, header: Sequence[str]) -> int:
         """How many of the wanted columns a row would supply, if it were the header."""
         keys = set(map(header_key, header))
-        usual = sum(bool(candidates(role, header)) for role in ROLES if not getattr(self, role))
-        return usual + sum(header_key(name) in keys for name in self.named)
+        roles = (role for role in ROLES if not getattr(self, role))
+        usual = sum(bool(candidates(role, header, self.target)) for role in roles)
+        return usual + sum(header_key(name) in keys for name in {*self.named, *self.labels})
 
 
-def candidates(role: str, header: Sequence[str]) -> list[int]:
+def candidates(role: str, header: Sequence[str], target: str | None = None) -> list[int]:
     """The columns whose names are usual for a role."""
-    for names in (_USUAL_NAMES[role].split(), _SECOND_CHOICES[role].split()):
-        spellings = {name + plural for name in names for plural in ("", "s", "es")}
-        if found := [at for at, name in enumerate(header) if header_key(name) in spellings]:
+    # The commas in `Spacing[x,y]` leave a column `y]`, which is half a name.
+    keys = ["" if _is_cut(title) else header_key(title) for title in header]
+    last = _BY_TARGET.get(target or "", "") if role == "label" else ""
+    for names in (_USUAL_NAMES[role], _SECOND_CHOICES[role], last):
+        spellings = {name + plural for name in names.split() for plural in ("", "s", "es")}
+        if found := [at for at, key in enumerate(keys) if key in spellings]:
             return found
     return []
+
+
+def _is_cut(title: str) -> bool:
+    return sum(map(title.count, "([{")) != sum(map(title.count, ")]}"))
 
 
 def rivals(role: str, header: Sequence[str], chosen: int) -> list[int]:

@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import openpyxl
+from openpyxl.reader.excel import ExcelReader
 from openpyxl.utils import range_boundaries
 
 from unseen.data.dataset import Problem
@@ -28,8 +28,9 @@ def read_workbook(path: Path, columns: Columns) -> Table:
             require_size(path, sum(part.file_size for part in parts.infolist()))
         with path.open("rb") as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-            return _best_sheet(book, path, columns)
+            reader = ExcelReader(stream, read_only=True, data_only=True)
+            reader.read()
+            return _best_sheet(reader, path, columns)
     except (UserError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
@@ -39,16 +40,15 @@ def read_workbook(path: Path, columns: Columns) -> Table:
         ) from error
 
 
-def _best_sheet(book: Any, path: Path, columns: Columns) -> Table:
-    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+def _best_sheet(reader: Any, path: Path, columns: Columns) -> Table:
     scores = {}
-    for sheet in sheets:
-        top = list(islice(filled_rows(_rows(sheet)), HEADER_WITHIN))
+    for sheet in (sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible"):
+        top = list(islice(filled_rows(_rows(reader, sheet.title)), HEADER_WITHIN))
         (recognised, width), at = best_header(top, columns)
         scores[sheet.title] = (recognised * (len(top) > at + 1), width > 1)
     best = max(scores, key=scores.__getitem__)
     # A workbook's cells cannot shift, so those beyond the header are only remarks.
-    table = replace(grid_table(str(path), _rows(book[best]), columns), overlong=frozenset())
+    table = replace(grid_table(str(path), _rows(reader, best), columns), overlong=frozenset())
     if others := [title for title in scores if title != best and scores[title] == scores[best]]:
         message = (
             f"Only the sheet {best!r} of {path} is read, though {listing(map(repr, others))} "
@@ -58,10 +58,12 @@ def _best_sheet(book: Any, path: Path, columns: Columns) -> Table:
     return table
 
 
-def _rows(sheet: Any) -> Iterator[Row]:
+def _rows(reader: Any, title: str) -> Iterator[Row]:
     """A value merged downwards belongs to each of its rows."""
-    with sheet._get_source() as source:  # A sheet that is streamed does not tell what is merged.
-        blocks = [range_boundaries(block.decode()) for block in _MERGED.findall(source.read())]
+    # A sheet that is streamed does not tell what is merged.
+    part = next(link.target for sheet, link in reader.parser.find_sheets() if sheet.name == title)
+    merged = _MERGED.findall(reader.archive.read(part))
+    sheet, blocks = reader.wb[title], [range_boundaries(block.decode()) for block in merged]
     last_lines = {(top, left - 1): bottom for left, top, _, bottom in blocks}
     carried: dict[int, tuple[int, str]] = {}
     sheet.reset_dimensions()  # Some programs state the wrong extent.

@@ -12,7 +12,7 @@ from PIL import Image
 
 from unseen.data.images.decode import Unreadable, read_image
 from unseen.data.images.sequences import file_stamp
-from unseen.data.names import header_key
+from unseen.data.names import header_key, means_unlabelled
 from unseen.data.readers.contents import Tree, files_of
 from unseen.data.readers.folder_names import (
     CONTAINERS,
@@ -30,7 +30,6 @@ _SURELY_MASKS = re.compile(r"(groundtruth|segmentation(class|object|mask)?|trima
 _MASK_FILE = re.compile(rf"[\W_]{_MASK}([\W_]?\d+)?$|^{_MASK}[\W_]", re.IGNORECASE)
 _PICTURE_FILE = re.compile(r"^(image|img)[\W_]|[\W_](image|img|sat)$", re.IGNORECASE)
 _PICTURES = CONTAINERS | {"original", "originals", "frames", "rgb"}
-_UNLABELLED = re.compile(r"(un(labell?ed|sorted|annotated)|nolabels?|to(sort|label))(images|data)?")
 _NO_CLASS = {"unknown", "all", "data", "none", "dummy", "unk"}
 _MOST_COLOURS_OF_A_MASK = 24
 
@@ -107,7 +106,7 @@ def _unlabelled_folders(tree: Tree) -> Iterator[Parts]:
     children = subfolders(tree)
     with_splits = [at for at, names in children.items() if any(map(is_split_name, names))]
     for parent, names in children.items():
-        yield from ((*parent, name) for name in names if _UNLABELLED.fullmatch(header_key(name)))
+        yield from ((*parent, name) for name in names if means_unlabelled(name))
     for parent in with_splits:
         classes = _classes_of_splits(parent, children)
         has_classes = sum(not is_split_name(name) for name in children[parent]) > 1

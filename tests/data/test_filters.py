@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from unseen.data.load import load_data
-from unseen.data.names import near_matches
+from unseen.data.names import match_classes, near_matches
 from unseen.support.errors import UserError
 
 
@@ -77,12 +77,39 @@ def test_spreadsheet_errors_are_never_names(read):
     [
         ({"label": None, "y": [0, 256] * 6, "diagnosis": list("aab") * 4}, "'y', 'diagnosis'"),
         ({"label": None, "x": 0, "y": [0, 256] * 6, "tumor": 1}, "coordinate"),
+        ({"label": None, "Spacing[x": 1, "y]": [1, 2] * 6}, "no column with a usual name"),
+        ({"label": None, "spacing_x": 1, "y": [1, 2] * 6}, "coordinate"),
         ({"site": None, "location": ["arm", "leg"] * 6, "institution": "A"}, "--domain-column"),
     ],
 )
 def test_a_vague_name_does_not_beat_a_clear_one(read, changes, message):
     with pytest.raises(UserError, match=message):
         read(changes)
+
+
+@pytest.mark.parametrize("mark", ["Unlabeled", "not labelled", "?", "TODO"])
+def test_a_label_that_says_there_is_none_is_no_class(read, mark):
+    changes = {"label": ["cat", "dog", mark] * 4}
+    for rename, classes in ({}, ("cat", "dog")), ({"cat": "cat", "*": "x"}, ("cat", "x")):
+        data = read(changes, rename=rename)
+        assert (len(data), data.classes) == (8, classes)
+        assert [(p.kind, p.left_out) for p in data.problems if p.left_out] == [("unlabelled", 4)]
+    assert read(changes, rename={mark: "other"}).classes == ("cat", "dog", "other")
+
+
+def test_a_number_is_one_name_with_or_without_zeros(read):
+    assert read({"label": ["08", "10"] * 3 + ["8", "10.0"] * 3}).counts().tolist() == [[3, 3]] * 2
+    assert match_classes(["08", "09", "10"], ["10", "8", "11"]) == [2, 0, None]
+
+
+def test_a_model_s_renames_serve_old_names_and_new_ones(read):
+    renames = read(rename={"cat": "puss", "north": "oslo"}).class_renames
+    assert renames == {"cat": "puss"}
+    assert match_classes(["dog", "puss"], ["Cat", "dog", "puss"], renames) == [1, 0, 1]
+    shifted = {"1": "0", "2": "1"}
+    assert match_classes(["0", "1"], ["1", "2"], shifted) == match_classes(
+        ["0", "1"], ["0", "1"], shifted
+    )
 
 
 def test_names_that_nearly_match_are_reported(read):
