@@ -3,7 +3,9 @@
 import inspect
 import re
 from collections import ChainMap
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -42,8 +44,6 @@ class ConfigFile:
 def apply_config(ctx: typer.Context, path: Path | None) -> ConfigFile:
     """Make the file's values the defaults of the command's flags, and return the rest."""
     file, own = ConfigFile(), _flags_of(ctx.command)
-    commands = ctx.find_root().command.commands.values()  # type: ignore[attr-defined]
-    known = {name for command in commands for name in _flags_of(command)}
     ctx.default_map = {}
     for key, value in (read_config(path) if path else {}).items():
         name = key.replace("-", "_").replace("factor_columns", "factor_column")
@@ -57,9 +57,11 @@ def apply_config(ctx: typer.Context, path: Path | None) -> ConfigFile:
             file.settings[name] = value
         elif name in own:
             ctx.default_map[own[name].name] = _flag_value(ctx, own[name], value, path)
-        elif isinstance(value, dict) and name not in known:  # a method's options
+        elif name in _flags_of_all_commands():  # One file serves them all.
+            continue
+        elif isinstance(value, dict):  # a method's options
             file.settings.update({f"{key}.{option}": given for option, given in value.items()})
-        elif name not in known:
+        else:
             file.settings[key if "." in key else name] = value
     if file.settings and "set" not in own:
         _require_known(file.settings, path)
@@ -79,7 +81,8 @@ def _require_known(settings: dict[str, Any], path: Path | None) -> None:
     from unseen.study.planning import check_values
 
     try:
-        check_values(settings)
+        with suppress(ModuleNotFoundError):  # A site without PyTorch may use the same file.
+            check_values(settings)
     except UserError as error:
         raise UserError(f"In {path}: {error}") from None
 
@@ -88,6 +91,14 @@ def _flags_of(command: Any) -> dict[str, Any]:
     flags = {flag.opts[0].lstrip("-").replace("-", "_"): flag for flag in command.params}
     reads_config = flags.pop("config", None)
     return {n: f for n, f in flags.items() if reads_config and f.param_type_name == "option"}
+
+
+@cache
+def _flags_of_all_commands() -> set[str]:
+    from unseen.cli.app import COMMANDS, app_with
+
+    group: Any = typer.main.get_command(app_with(COMMANDS))
+    return {name for command in group.commands.values() for name in _flags_of(command)}
 
 
 def _is_setting(name: str) -> bool:

@@ -16,8 +16,8 @@ from unseen.data.images.sequences import MISSING, file_stamp
 from unseen.data.readers.contents import Contents
 from unseen.data.readers.folder_names import (
     CONTAINERS,
+    is_split_name,
     is_test_name,
-    split_in,
     split_named,
     words_of,
 )
@@ -41,6 +41,12 @@ class Places:
     contents: Contents | None = None
     """The folder that the table was found in, if the user gave that."""
     table: Path | None = None
+
+    @property
+    def split(self) -> str:
+        """The first letters of the split that the table is named for, or lies in."""
+        folder = self.folder.name if is_split_name(self.folder.name) else ""
+        return split_named([self.table.name, folder])[:3] if self.table else ""
 
 
 def locate(found: Listing, cells: Sequence[str], places: Places) -> None:
@@ -125,8 +131,7 @@ def _meant(choices: list[T], folders_of: Callable[[T], Parts], places: Places) -
     if len(choices) < 2:
         return choices
     stem = places.table.name.partition(".")[0] if places.table else ""
-    split = split_named([stem, places.folder.name] if places.table else [])[:3]
-    own = set(words_of(stem)) - CONTAINERS
+    split, own = places.split, set(words_of(stem)) - CONTAINERS
     for fits in (
         lambda names: split and split_named(names)[:3] == split,
         lambda names: own and any(own == set(words_of(name)) - CONTAINERS for name in names),
@@ -153,8 +158,7 @@ def _search(found: Listing, written: list[str], places: Places) -> list[list[str
     """For each row, the files whose paths end as its cell does."""
     by_name = _files_by_name(places, len(written))
     # train.csv means the images under train/ or train_images/, if there are such.
-    split = split_in([places.table.name, places.folder.name] if places.table else [])[:3]
-    split_of = cache(lambda parts: split_in(parts)[:3])
+    split, split_of = places.split, cache(lambda parts: split_named(parts)[:3])
     splits = {split_of(parts) for files in by_name.values() for parts, _ in files}
     loosened = cache(lambda parts: tuple(map(_loosely, parts)))
 
