@@ -33,7 +33,6 @@ def fake_run(
     confidence=0.9,
     copied=0,
     refer=None,
-    logged=True,
 ):
     """`correct` says which of the held-out images were labelled rightly, or what share of 400."""
     if np.isscalar(correct):
@@ -89,7 +88,7 @@ def fake_run(
         copy_row=np.where(np.arange(count) < copied, 0, -1),
         shares_group=np.zeros(count, bool),
     ).save(folder / "heldout.npz")
-    records = [{"step": s, "loss": 1 / (s + 1), "source_accuracy": 0.9} for s in range(3 * logged)]
+    records = [{"step": s, "loss": 1 / (s + 1), "source_accuracy": 0.9} for s in range(3)]
     (folder / "metrics.jsonl").write_text("".join(json.dumps(r) + "\n" for r in records))
     score = {
         "images": count,

@@ -124,7 +124,7 @@ def test_someone_elses_heldout_csv_is_kept(study, tmp_path):
     assert (tmp_path / "heldout.csv").read_text() == "mine"
 
 
-def test_the_same_images_at_every_site_are_the_headline_even_if_resized(tmp_path):
+def test_the_same_images_at_every_site_are_found_even_if_resized(tmp_path):
     random = np.random.default_rng(0)
     blotches = random.integers(0, 128, (40, 12, 12, 3), np.uint8)
     blotches[20:, ..., 0] += 127
@@ -135,5 +135,6 @@ def test_the_same_images_at_every_site_are_the_headline_even_if_resized(tmp_path
     comparison = unseen.compare(
         data, methods="erm", seeds=1, out=tmp_path, preset="scratch", settings=TOY
     )
-    assert comparison.verdict.is_weak and "80 of the 80 test images" in comparison.verdict.headline
+    assert comparison.verdict.is_weak
+    assert "80 of the 80 test images have a copy" in " ".join(str(comparison).split())
     assert len(pd.read_csv(tmp_path / "suspects.csv").query("finding.str.startswith('copy')")) == 80

@@ -1,5 +1,6 @@
 """report.html as a reader meets it."""
 
+from unseen.support.pages import fill_page
 import pytest
 from browser import A4, DESKTOP, PHONE, chromium, cut_off, visit  # noqa: F401
 from fake_runs import fake_comparison
@@ -30,7 +31,7 @@ def test_nothing_is_cut_off(report, visit, size):
 
 def test_the_first_screen_has_the_verdict_the_sites_and_the_next_step(report, visit):
     page = visit(report)
-    for selector in (".verdict", "header svg", "text=The worst site", "header pre"):
+    for selector in (".verdict", "header svg", "text=The worst site is", "header pre"):
         box = page.locator(selector).bounding_box()
         assert box["y"] + box["height"] <= DESKTOP[1]
     for link in page.locator("nav a").all():
@@ -49,9 +50,11 @@ def test_the_chart_has_the_tables_figures_and_a_site_has_one_colour(report, visi
 
 
 def test_each_grade_has_its_own_colour_and_label(tmp_path, visit):
-    looks = {}
+    looks, page = {}, visit("about:blank")
     for accuracy in (0.9, 0.7, 0.6, 0.5):
-        page = visit(page_in(tmp_path / str(accuracy), {"erm": accuracy}, logged=False))
+        verdict = summarize(fake_comparison(tmp_path, {"erm": accuracy})).verdict
+        content = {"title": "", "facts": {}, "sections": {}, "verdict": verdict}
+        page.set_content(fill_page("unseen.model", "card.html", **content))  # the same banner
         title = page.locator(".verdict h2")
         looks[title.evaluate("e => getComputedStyle(e).color")] = title.inner_text().split("\n")[-1]
     assert list(looks.values()) == [

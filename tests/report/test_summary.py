@@ -148,7 +148,7 @@ def test_the_next_command_repeats_the_data_flags_and_settings(tmp_path):
     (rename,) = tmp_path.glob("*/names-for-train.yaml")
     assert shlex.split(comparison.next_command) == [
         *("unseen", "train", "/it's $here/t.csv", "--method", "erm", "--preset", "quick"),
-        *("--group-column", "patient id", "--factor-column", "scanner", "--skip-bad"),
+        *("--group-column", "patient id", "--skip-bad", "--factor-column", "scanner"),
         *("--test-split", "fold=4", "--test-split", "fold=5", "--use-test", "--keep", "age=7"),
         *(
             "--config",

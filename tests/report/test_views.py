@@ -101,12 +101,11 @@ def test_format_1_still_opens(compared, data, tmp_path):
 
 
 def test_the_runs_of_the_first_releases_show_their_own_thumbnails_and_paths():
-    for sample in ("v1/study/comparison", "evidence"):
+    for sample in ("v1/study/comparison", "v1/poem"):
         comparison = read_findings([Path(__file__).parents[1] / "formats" / sample]).comparison
-        heldout = comparison.leading.best.runs[0].heldout()
-        page = comparison_page(comparison)
+        heldout, page = comparison.leading.best.runs[0].heldout(), comparison_page(comparison)
         assert base64.b64encode(heldout.thumbnails[0]).decode() in page
-        assert f"{Path(heldout.mistake_paths[0]).name}</small>" in page
+        assert f"{Path(heldout.mistake_paths[0]).name}</small>" in page and "/tmp" not in page
 
 
 def test_a_report_of_several_folders_keeps_the_paths_of_each(compared, tmp_path):

@@ -76,6 +76,12 @@ def test_a_serious_leak_voids_the_scores(copied, grade):
     assert f"{copied} of the 600 test images" in " ".join([found.headline, *found.details])
 
 
+def test_a_weak_verdict_still_names_a_leak_and_a_missed_rate():
+    found = verdict(*[(0.5, 0.5)] * 3, positive=1, sensitivity=0.9, more=leaks(600, 60, 0))
+    assert found.grade == "does not work"
+    assert "60 of the 600" in found.details[-1] and "below the 90% asked" in found.details[-1]
+
+
 @given(st.lists(st.tuples(st.floats(0, 1), st.floats(0, 1)), min_size=1, max_size=4))
 def test_no_model_near_guessing_is_said_to_work(sites):
     assert verdict(*sites).is_weak or np.mean(sites) > 0.6

@@ -96,6 +96,8 @@ def judge(
     details = [caution.detail for caution in found if caution.detail]
     if grade in (WORKS, WITH_EXCEPTIONS):
         details += _at_a_new_site(scores)
+    elif unsaid := [caution.exception for caution in found if caution.exception not in reason]:
+        details.append(f"Also, {'; '.join(unsaid)}.")
     headline = f"{_title(grade)}: {' '.join(sentences)}"
     return Verdict(grade, headline, details, list(_advice(scores, grade, found)))
 
@@ -108,8 +110,6 @@ def _limits(scores: SiteScores) -> Iterator[Caution]:
     if all(np.count_nonzero(counts) == 1 for counts in scores.counts.values()):
         clause = "each test site has only one class, so it may only be telling the sites apart"
         yield Caution(exception=clause, is_fatal=True)
-    if scores.mean().mean < _GOOD:
-        yield Caution(exception="it makes many mistakes")
     if len(scores.counted()) == 1:
         yield Caution(exception="it was tested at one site only")
 
@@ -130,7 +130,8 @@ def _graded(scores: SiteScores, found: list[Caution]) -> tuple[str, str]:
         return NOT_SHOWN, "at new sites it beats guessing, but makes too many mistakes"
     if 2 * len(lost := cautions.lost_sites(scores)) >= len(scores.counted()):
         return NOT_SHOWN, f"at {listing(lost, 3)} it is little or no better than guessing"
-    exceptions = [caution.exception for caution in found if caution.exception]
+    exceptions = ["it makes many mistakes"] * (score.mean < _GOOD)
+    exceptions += [caution.exception for caution in found if caution.exception]
     return WITH_EXCEPTIONS if exceptions else WORKS, "; ".join(exceptions)
 
 
