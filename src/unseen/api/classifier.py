@@ -61,7 +61,12 @@ class Classifier(ClassifierMixin, BaseEstimator):
         found = images_in(_samples(X))
         data = loaded(
             found.paths if found.images is None else found.images,
-            {"labels": np.array(names)[codes], "domains": domains, "groups": groups},
+            {
+                "labels": np.array(names)[codes],
+                "domains": domains,
+                "groups": groups,
+                "target": "class",
+            },
         )
         seed = int(np.random.default_rng().integers(2**31)) if self.seed is None else self.seed
         wanted = shortlist(data, self.method, seed=seed, preset=self.preset, overrides=given)

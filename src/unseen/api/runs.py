@@ -13,9 +13,9 @@ from unseen.learners.registry import AUTO
 from unseen.model.migrate import given_values
 from unseen.presets import default_preset, preset_named
 from unseen.runs.claim import require_same_run
-from unseen.runs.private import anonymised
 from unseen.runs.repair import reopen_damaged
 from unseen.runs.stored import CONFIG, StoredRun, find_runs, identified
+from unseen.runs.stored_data import as_known_to
 from unseen.study.argument_checks import check_arguments, listed_recipes, warn_of_idle_settings
 from unseen.study.auto.shortlist import Shortlist, carry_out, shortlist
 from unseen.study.compare import compared
@@ -253,14 +253,16 @@ def sites_of(
 ) -> tuple[Dataset, list[str]]:
     """The data as its runs know it, and the domains to hold out."""
     if preset and preset_named(preset).paper and not isinstance(data, Dataset):
-        reading = {**reading, "use_test": True}  # the papers' protocols split whole domains
+        # The papers' protocols split whole domains, image by image.
+        reading = {
+            **reading,
+            "use_test": True,
+            "group_column": reading.get("group_column") or "none",
+        }
     dataset = loaded(data, reading)
     held_out = [dataset.domain_index(name) for name in names_in(holdout)]
-    named = anonymised(dataset)
-    if named is not dataset and out is not None:
-        is_old = any(run.is_old for run in identified(find_runs([Path(out)])))
-        named = dataset if is_old else named
-    if named is not dataset:
+    named = as_known_to(identified(find_runs([Path(out)] if out else [])), dataset)
+    if named.domains != dataset.domains:
         log.info("The domains are patients, so they are numbered in the order of their names.")
     return named, [named.domains[index] for index in held_out]
 

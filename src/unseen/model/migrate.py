@@ -65,7 +65,8 @@ def run_config(config: dict[str, Any]) -> dict[str, Any]:
         settings["positive"] = overrides["positive"] = classes[-1]  # the alphabet chose
     data = config["data"]
     if data["origin"] and not data["benchmark"]:  # it read test images too, and guessed no groups
-        data = data | {"origin": {"use_test": True, "group_column": "none"} | data["origin"]}
+        reading = {"use_test": True, "group_column": "none", "target": "class"}
+        data = data | {"origin": reading | data["origin"]}
     return config | {"settings": settings, "overrides": overrides, "options": options, "data": data}
 
 

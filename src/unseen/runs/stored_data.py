@@ -1,12 +1,22 @@
 """Finding the data that a stored run was trained on."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from unseen.data.dataset import Dataset
+from unseen.data.images.intensity import IntensityRule
+from unseen.data.intensity import decoded_with
 from unseen.data.load import load_data
 from unseen.runs.private import anonymised
 from unseen.runs.stored import StoredRun
 from unseen.support.errors import UserError
+
+
+def as_known_to(runs: Sequence[StoredRun], data: Dataset) -> Dataset:
+    """The data in the form in which these runs, and any that join them, record it."""
+    if any(run.is_old for run in runs):
+        return decoded_with(data, IntensityRule.per_image())
+    return anonymised(data)
 
 
 def stored_data(run: StoredRun, source: object = None) -> Dataset:
@@ -23,7 +33,7 @@ def stored_data(run: StoredRun, source: object = None) -> Dataset:
             "the result of `load_data`."
         )
     data = source if isinstance(source, Dataset) else load_data(**arguments)
-    data = data if run.is_old else anonymised(data)
+    data = as_known_to([run], data)
     if data.fingerprint != record.fingerprint:
         raise UserError(
             f"The data is not what {run.folder} was trained on: images or labels have changed. "

@@ -45,12 +45,12 @@ def on_one_process(plan: Plan, work: Callable[[], T]) -> T:
     return join_team(pick_device(plan.settings.device)).by_leader(work)
 
 
-def fitted_in_memory(data: Dataset, plan: Plan, description: str) -> Fitted:
+def fitted_in_memory(data: Dataset, plan: Plan, description: str, warn: bool = False) -> Fitted:
     if plan.closed_form:
         return head_model(data, plan)[0]
     from unseen.deep.training.run import fitted_in_memory
 
-    return fitted_in_memory(data, plan, description)
+    return fitted_in_memory(data, plan, description, warn=warn)
 
 
 def model_in_memory(data: Dataset, plan: Plan) -> Model:
@@ -59,7 +59,7 @@ def model_in_memory(data: Dataset, plan: Plan) -> Model:
         log.warning("%s", note)
     if plan.closed_form:
         return head_model(data, plan)[1]
-    return finished_model(plan, fitted_in_memory(data, plan, plan.name))
+    return finished_model(plan, fitted_in_memory(data, plan, plan.name, warn=True))
 
 
 def drop_checkpoint(folder: Path) -> None:
