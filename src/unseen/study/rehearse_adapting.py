@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 from more_itertools import map_reduce
@@ -23,6 +23,8 @@ from unseen.linear.adapting.unlabelled import UnlabelledPrior, fit_without_label
 from unseen.linear.calibration import Calibration
 from unseen.linear.statistics import SourceStatistics
 from unseen.model.folder import open_model
+from unseen.model.model import Model
+from unseen.model.readout import Readout
 from unseen.runs.adapted_scores import FORMAT, AdaptedScores, Draws
 from unseen.runs.stored import StoredRun
 from unseen.stats.metrics import AUROC, METRICS, Answers, Metric, units_of
@@ -50,7 +52,7 @@ def checked_counts(asked: int | Iterable[int] | None) -> list[int]:
     return sorted({*map(int, counts), *(n for n in _CURVE if n < max(counts, default=0))})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class HeldOutSite:
     """`given` are the rows to adapt on, and `scored` those to answer."""
 
@@ -61,6 +63,13 @@ class HeldOutSite:
     labels: np.ndarray
     """As the model numbers its classes. Those that it lacks follow."""
     units: np.ndarray
+
+    @classmethod
+    def of(cls, model: Model, found: Readout, labels: np.ndarray, groups: np.ndarray) -> Self:
+        assert model.statistics is not None
+        images = SiteImages(model.statistics.whiten(found.features), found.logits)
+        unfamiliar, units = model.decide(found).unfamiliar, units_of(groups, np.arange(len(groups)))
+        return cls(model.statistics, model.rule.calibration, images, unfamiliar, labels, units)
 
     def before(self, scored: np.ndarray) -> Answers:
         return self._answers(self.calibration, self.images.logits[scored], scored)
@@ -85,13 +94,9 @@ class HeldOutSite:
         """Without a threshold, calibrating changes no label, so it is done only if `calibrated`."""
         statistics, images = self.statistics, self.images[given]
         classes = np.union1d(np.arange(statistics.classes), self.labels[given])
-        labels, has_added = (
-            classes.searchsorted(self.labels[given]),
-            len(classes) > statistics.classes,
-        )
-        calibration = (
-            Calibration(0, self.calibration.temperature) if has_added else self.calibration
-        )
+        labels, calibration = classes.searchsorted(self.labels[given]), self.calibration
+        if len(classes) > statistics.classes:
+            calibration = Calibration(0, calibration.temperature)
         if calibration.point.rate or calibrated:
             units = units_of(self.units[given], given)
             logits = cross_validated(statistics, images, labels, units, len(classes))
@@ -126,7 +131,7 @@ def rehearse(data: Dataset, ranking: "Ranking", counts: Sequence[int], device: s
 
 def held_out_sites(data: Dataset, run: StoredRun, device: str) -> Iterator[tuple[str, HeldOutSite]]:
     model, heldout = open_model(run.folder, device), run.heldout()
-    if heldout is None or (statistics := model.statistics) is None:
+    if heldout is None or model.statistics is None:
         log.warning(
             "%s keeps no statistics for adapting. Compare again in a new folder.", run.folder
         )
@@ -137,14 +142,8 @@ def held_out_sites(data: Dataset, run: StoredRun, device: str) -> Iterator[tuple
         members = np.flatnonzero(heldout.domain == domain)
         members = np.sort(np.random.default_rng(0).permutation(members)[:_MOST_IMAGES])
         found = model.read_data(data, rows := heldout.row[members])
-        site = HeldOutSite(
-            statistics,
-            model.rule.calibration,
-            SiteImages(statistics.whiten(found.features), found.logits),
-            model.decide(found).unfamiliar,
-            codes[heldout.label[members]],
-            units_of(rows if data.group is None else data.group.codes[rows], rows),
-        )
+        groups = rows if data.group is None else data.group.codes[rows]
+        site = HeldOutSite.of(model, found, codes[heldout.label[members]], groups)
         yield str(heldout.domains[domain]), site
 
 

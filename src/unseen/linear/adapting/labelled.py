@@ -2,7 +2,7 @@
 
 A class's mean at the site is modelled as `contraction` times its mean at the sources, plus a shift
 that all classes share, plus a deviation of its own. The result is blended with the first model,
-by how clearly the labels show that the first model does not fit.
+by how clearly the labels show that the first model does not fit. See `docs/adapting.md`.
 """
 
 from dataclasses import dataclass
@@ -14,11 +14,15 @@ from unseen.linear.adapting.unlabelled import fit_without_labels
 from unseen.linear.layers import Correction
 from unseen.linear.statistics import SourceStatistics, level
 
-_USUAL_CONTRACTION, _CONTRACTION_IMAGES = 0.7, 10
+_USUAL_CONTRACTION, _CONTRACTION_IMAGES = 0.6, 10
 """The prior for the contraction, and how many images it is worth."""
 _LEAST_CONTRACTION = 0.1
 _VARIANCE_IMAGES = 2
 """What the sources' variances are worth, so that one image for each class gives an estimate."""
+_SHIFT_IMAGES = 4
+"""Images differ in how much of the site's look they have, so the shift counts as a residual."""
+_LABELS_FOR_MISFIT = 100
+"""This many labels add one to the misfit: with thousands, the sources have nothing to add."""
 _MOST_RESIDUALS = 500
 _FOLDS = 10
 
@@ -27,12 +31,10 @@ _FOLDS = 10
 class LabelledPrior:
     """The constants that `benchmarks/adapting.py` chooses."""
 
-    deviation: float = 1.0
-    """The variance of a class's own deviation, over the variance between classes."""
-    covariance: float = 1.0
-    """The weight of each labelled image in the covariance within classes."""
-    misfit: float = 5.0
-    """The chi-squared statistic at which the site's discriminant and the first model weigh the same."""
+    images: float = 5
+    """With this many labels, a class's weights move half of the way to its images."""
+    misfit: float = 5
+    """The misfit at which the site's discriminant and the first model weigh the same."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,23 @@ class LabelledFit:
     correction: Correction
     strength: float
     """The weight of the site's discriminant. The first model has the rest."""
+
+
+@dataclass(frozen=True)
+class _SiteClasses:
+    """What the labels say of each class. Columns are the whitened features, then the logits."""
+
+    contraction: float
+    carried: np.ndarray
+    """The sources' class means, contracted."""
+    shift: np.ndarray
+    deviations: np.ndarray
+    """As observed, so with the noise of a few images."""
+    means: np.ndarray
+    """The posterior means, measured from the shift."""
+    residuals: np.ndarray
+    misfit: float
+    """A chi-squared statistic: how far the classes' logits are from where the sources put them."""
 
 
 def fit_with_labels(
@@ -50,51 +69,68 @@ def fit_with_labels(
     prior: LabelledPrior | None = None,
 ) -> LabelledFit:
     """Labels from `statistics.classes` on are of classes that the sources lack."""
-    prior, known = prior or LabelledPrior(), statistics.classes
+    prior, known, width = prior or LabelledPrior(), statistics.classes, images.whitened.shape[1]
     if classes == known and np.all(labels == labels[0]):
         # One class's deviation cannot be told from the site's shift, so its labels do not help.
         return LabelledFit(fit_without_labels(statistics, images), 0)
-
-    # The first model's logits count as further features, with a column for every class.
-    width, added, scale = images.whitened.shape[1], classes - known, statistics.logit_scale
-    logits = np.pad(scale * statistics.centred(images.logits), [(0, 0), (0, added)])
-    rows = np.hstack([images.whitened, logits], dtype=np.float32)
-    source = np.hstack([statistics.means, scale * statistics.class_logits], dtype=np.float32)
-    source = np.pad(source, (0, added))
-    members = (labels == np.arange(classes)[:, None]).astype(np.float32)
-    counts, is_known = members.sum(1), np.arange(classes) < known
-    observed = members @ rows / counts.clip(1)[:, None]
-
-    contraction = _contraction(statistics, images[labels < known], labels[labels < known])
-    offsets, squares = observed - contraction * source, np.square(rows - observed[labels])
-    freedom = len(labels) - np.count_nonzero(counts) + _VARIANCE_IMAGES
-    noise = (squares[:, :width].sum() + _VARIANCE_IMAGES * statistics.spread) / freedom
-    expected_deviation = (prior.deviation + ~is_known) * statistics.separation
-    credibility = counts / (counts + noise / expected_deviation)
-    votes = credibility * is_known
-    shift = votes @ offsets / max(votes.sum(), 1e-30)
-    deviations = credibility[:, None] * (offsets - shift)
-    means = contraction * source + deviations
+    site = _site_classes(statistics, images, labels, classes)
+    counts = np.bincount(labels, minlength=classes)[:, None]
 
     # The class means and the first logits are two views of the sources, and count half each.
     by_means = 0.5 if statistics.means.any(1).all() else 0
-    on_features = deviations[:, :width] + by_means * contraction * source[:, :width]
-    weight = np.hstack([on_features, np.diag((1 - by_means) * contraction * is_known)])
-    some = slice(None, None, -(-len(labels) // _MOST_RESIDUALS))
-    residuals = rows[some] - shift - means[labels[some]]
-    weight[:, :width] -= _explained(weight, residuals, width, statistics.spread / prior.covariance)
-    bias = -np.einsum("cd,cd->c", weight, shift + means / 2)
+    weight = by_means * site.carried + counts / (counts + prior.images) * site.deviations
+    weight[:, width:] = (1 - by_means) * site.contraction * np.eye(classes, known)
+    residuals = np.vstack([site.residuals, _SHIFT_IMAGES**0.5 * site.shift])
+    weight[:, :width] -= _explained(weight, residuals, width, statistics.spread)
+    bias = -np.einsum("cd,cd->c", weight, site.shift + site.means / 2)
 
-    logit_noise = squares[:, width:].sum() + _VARIANCE_IMAGES * scale**2 * statistics.logit_spread
-    misfit = counts @ np.square(offsets[:, width:]).sum(1) / np.count_nonzero(counts)
-    chi_squared = (known - 1) * float(misfit) / max(float(logit_noise) / freedom, 1e-30)
-    strength = 1.0 if added else chi_squared**2 / (chi_squared**2 + prior.misfit**2)
-
-    weight, bias = (strength / (contraction * scale) * each for each in (weight, bias))
-    on_logits = scale * weight[:, width : width + known]
+    misfit = site.misfit + len(labels) / _LABELS_FOR_MISFIT
+    strength = 1.0 if classes > known else misfit**2 / (misfit**2 + prior.misfit**2)
+    scale = statistics.logit_scale
+    weight, bias = (strength / (site.contraction * scale) * each for each in (weight, bias))
+    on_logits = scale * weight[:, width:]
     mixing = level(on_logits) + (1 - strength) * np.eye(classes, known)
     bias -= on_logits @ statistics.logit_means.mean(0)
     return LabelledFit(Correction(weight[:, :width], mixing, bias), strength)
+
+
+def _site_classes(
+    statistics: SourceStatistics, images: SiteImages, labels: np.ndarray, classes: int
+) -> _SiteClasses:
+    """A one-way analysis of variance with random effects."""
+    known, width, scale = statistics.classes, images.whitened.shape[1], statistics.logit_scale
+    rows = np.hstack([images.whitened, scale * statistics.centred(images.logits)], dtype=np.float32)
+    source = np.zeros((classes, rows.shape[1]), np.float32)
+    source[:known] = np.hstack([statistics.means, scale * statistics.class_logits])
+    members = (labels == np.arange(classes)[:, None]).astype(np.float32)
+    counts, is_known = members.sum(1), np.arange(classes) < known
+    observed, present = members @ rows / counts.clip(1)[:, None], np.count_nonzero(counts)
+    contraction = _contraction(statistics, images[labels < known], labels[labels < known])
+    offsets, squares = observed - contraction * source, np.square(rows - observed[labels])
+
+    freedom = len(labels) - present + _VARIANCE_IMAGES
+    noise = (squares[:, :width].sum() + _VARIANCE_IMAGES * statistics.spread) / freedom
+    apart = np.square(offsets - counts @ offsets / len(labels))[:, :width].sum(1)
+    between = max(counts @ apart - (present - 1) * noise, 0)
+    between += _VARIANCE_IMAGES * statistics.separation
+    between /= len(labels) - counts @ counts / len(labels) + _VARIANCE_IMAGES
+    credibility = counts / (counts + noise / between)
+    votes = credibility * is_known
+    shift = votes @ offsets / max(votes.sum(), 1e-30)
+    means = contraction * source + credibility[:, None] * (offsets - shift)
+
+    logit_noise = squares[:, width:].sum() + _VARIANCE_IMAGES * scale**2 * statistics.logit_spread
+    misfit = (known - 1) * float(counts @ np.square(offsets[:, width:]).sum(1)) / present
+    some = slice(None, None, -(-len(labels) // _MOST_RESIDUALS))
+    return _SiteClasses(
+        contraction=contraction,
+        carried=contraction * source,
+        shift=shift,
+        deviations=offsets - shift,
+        means=means,
+        residuals=rows[some] - shift - means[labels[some]],
+        misfit=misfit / max(float(logit_noise) / freedom, 1e-30),
+    )
 
 
 def cross_validated(
