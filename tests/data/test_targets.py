@@ -52,6 +52,13 @@ def test_each_way_to_write_labels(read, cells):
     assert (data.truth.tolist(), data.truth.dtype) == ([[1, 1], [0, 1], [0, 0], [1, 0]], "float32")
 
 
+def test_a_slip_in_a_label_s_column_does_not_hide_the_column(read):
+    with pytest.raises(UserError, match="'a' holds 'maybe'"):
+        read({"a": [1, "maybe", "0E+00"], "b": [0, 1, 1]}, target="labels")
+    with pytest.raises(UserError, match="--label-column 'a,b'"):
+        read({"a": [1, 0], "age": [50, 60], "b": [0, 1]}, target="labels")
+
+
 def test_a_label_s_name_may_hold_a_weaker_separator(read):
     data = read(["mass, large|traffic light", "a|b", "a, b", "a", "b"], target="labels")
     assert data.outputs == ("a", "b", "mass, large", "traffic light")
@@ -168,6 +175,7 @@ def test_labels_in_memory(pictures):
     [
         (["10", "2", "2.0", "-1"], {"target": "grade"}, ["-1", "2", "10"]),
         (["stage 10", "stage 2", "Stage 2", "stage 1"], {"target": "grade"}, None),
+        (["1E+01", "2", "2", "1.5"], {"target": "GRADE"}, ["1.5", "2", "1E+01"]),
         (["severe", "mild", "Mild", "none"], {"grades": "none,mild,severe"}, None),
     ],
 )

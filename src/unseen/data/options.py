@@ -63,8 +63,10 @@ class DataOptions:
         for name in ("keep", "drop", "test_split"):
             setattr(self, name, _filters_from(getattr(self, name), _flag(name)))
         for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in (None, *choices):
-                raise unknown_name(_flag(name), str(value), choices)
+            if (value := getattr(self, name)) is not None:
+                if str(value).lower() not in choices:
+                    raise unknown_name(_flag(name), str(value), choices)
+                setattr(self, name, value.lower())
         if self.grades is not None:
             if self.target not in (None, "grade"):
                 raise UserError(f"--grades does not go with --target {self.target}. Drop one.")

@@ -123,7 +123,9 @@ def _marked(table: Table, used: set[int | None]) -> list[int]:
     free = (
         at for at in _titled(table, used) if not _SAYS_SPLIT.match(header_key(table.header[at]))
     )
-    return [at for at in free if holds_marks(table, at)]
+    # A slip in one cell must be named, and not hide the whole column.
+    filled = ((at, list(filter(None, _texts(table, at)))) for at in free)
+    return [at for at, cells in filled if 2 * sum(map(bool, map(mark_of, cells))) > len(cells)]
 
 
 def _texts(table: Table, at: int) -> Iterator[str]:

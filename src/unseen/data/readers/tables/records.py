@@ -72,6 +72,8 @@ def _coco(name: str, images: list[Any], notes: list[Any], kinds: list[Any]) -> T
     """COCO and COCO Camera Traps. An image's label lists the categories annotated in it."""
     try:
         classes = {kind["id"]: kind["name"] for kind in kinds}
+        if not all(classes.values()):
+            raise KeyError("name")
         labels: dict[Any, set[str]] = {image["id"]: set() for image in images}
         orphans = [str(note["image_id"]) for note in notes if note["image_id"] not in labels]
         for note in notes:

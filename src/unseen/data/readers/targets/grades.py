@@ -1,16 +1,18 @@
 """Grades: classes that have an order."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from unseen.data.names import match_classes
 from unseen.data.readers.listing import Listing
+from unseen.data.readers.targets.numbers import number_in
 from unseen.data.readers.targets.truth import Truth
 from unseen.support.errors import UserError, listing
 
-_ONE_NUMBER = re.compile(r"(\D*?)((?:^-)?\d+(?:[.,]\d+)?)(\D*)")
+_ONE_NUMBER = re.compile(r"(\D*)(\d+(?:[.,]\d+)?)(\D*)")
 
 
 def read_grades(found: Listing, grades: Sequence[str] | None) -> Truth:
@@ -28,11 +30,14 @@ def read_grades(found: Listing, grades: Sequence[str] | None) -> Truth:
 
 def _by_number(names: list[str]) -> list[str]:
     """For `2`, `grade 2` and `2 - moderate`. A stray word among them is left to be a bad row."""
-    matches = {name: match for name in names if (match := _ONE_NUMBER.fullmatch(name))}
-    numbers = {name: float(match[2].replace(",", ".")) for name, match in matches.items()}
-    prefixes = {match[1].lower() for match in matches.values()}
-    is_clear = len(prefixes) == 1 and len(set(numbers.values())) == len(numbers)
-    if names and (not is_clear or 2 * len(numbers) <= len(names)):
+    by_prefix: dict[str, dict[str, float]] = defaultdict(dict)
+    for name in names:
+        if (number := number_in(name)) is not None:
+            by_prefix[""][name] = number
+        elif match := _ONE_NUMBER.fullmatch(name):
+            by_prefix[match[1].lower()][name] = float(match[2].replace(",", "."))
+    numbers = max(by_prefix.values(), key=len, default={})
+    if names and (len(set(numbers.values())) < len(numbers) or 2 * len(numbers) <= len(names)):
         raise UserError(
             f"The order of the grades {listing(map(repr, names), 10)} is not known. List them from "
             "the lowest to the highest, as in --grades none,mild,severe."

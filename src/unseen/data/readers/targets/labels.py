@@ -19,6 +19,7 @@ from unseen.data.names import (
     renamed,
 )
 from unseen.data.readers.listing import LabelSet, Listing
+from unseen.data.readers.targets.numbers import number_in
 from unseen.data.readers.targets.truth import Truth
 from unseen.data.renames import one_spelling
 from unseen.support.errors import UserError, listing
@@ -38,7 +39,8 @@ _UNKNOWN_CELL = {"na", "n/a", "nan"}
 @lru_cache(1024)
 def mark_of(text: str) -> str | None:
     """What a cell of a label's own column says: a key of `_SPELLINGS`, "blank", or None."""
-    return _MARKS.get(name_key(text))
+    number = number_in(text)
+    return _MARKS.get(name_key(text) if number is None else cell_text(number))
 
 
 def means_no_label(name: str) -> bool:
@@ -81,7 +83,7 @@ def sets_from_lists(cells: Sequence[Any]) -> list[LabelSet | None] | None:
     rows = [each for each in lists if each is not None]
     texts = {text for row in rows for text in row}
     is_matrix = len(rows) == len(lists) and len({len(row) for row in rows}) == 1
-    if is_matrix and len(rows[0]) > 1 and all(map(mark_of, texts)):
+    if is_matrix and len(rows[0]) > 1 and texts <= {"1", "0", "-1", "", "True", "False"}:
         by_position = {str(at): column for at, column in enumerate(zip(*rows, strict=True))}
         return list(sets_from_columns(by_position, ()))
     return [None if each is None else LabelSet(tuple(filter(None, each))) for each in lists]

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from unseen.data.readers.listing import Listing
 from unseen.data.readers.targets.truth import Truth
 from unseen.support.errors import UserError
 
-NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?")
 _OTHER_MARK = {".": ",", ",": "."}
 _WITH_MARK = {
     mark: re.compile(
@@ -51,8 +51,14 @@ def read_numbers(found: Listing, decimal_mark: str | None) -> Truth:
     return Truth(values, (title,))
 
 
+def number_in(text: str) -> float | None:
+    """With a decimal point or, failing that, a decimal comma."""
+    return _value(text, ",") if (value := _value(text, ".")) is None else value
+
+
 def _value(text: str, mark: str) -> float | None:
-    if not _WITH_MARK[mark].fullmatch(text := text.replace("−", "-")):
+    text = unicodedata.normalize("NFKC", text).replace("−", "-")
+    if not _WITH_MARK[mark].fullmatch(text):
         return None
     value = float(re.sub(rf"[{_OTHER_MARK[mark]}'’\s]", "", text).replace(",", "."))
     return value if math.isfinite(value) else None
