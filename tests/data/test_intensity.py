@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
+import unseen
 from unseen.data.images.decode import as_image, read_image
 from unseen.data.images.digests import digest_of, pixel_key_of
 from unseen.data.images.intensity import IntensityRule
@@ -283,3 +284,15 @@ def test_a_decoded_picture_keeps_its_level_until_it_is_edited(tmp_path):
         assert abs(seen(rule, same).mean() - 400 * 255 / 4095) < 1
     for edited in (ImageOps.mirror(picture), picture.crop((0, 0, 9, 9))):
         assert (seen(rule, edited) == np.asarray(edited)[..., 0]).all()
+
+
+def test_a_stored_model_tells_levels_apart_at_a_site_of_another_bit_depth(tmp_path):
+    data = data_of(two_levels(), two_levels(seed=50))
+    unseen.train(data, out=tmp_path, backbone="small-cnn", image_size=16)
+    model = unseen.load_model(tmp_path)
+    assert model.about.intensity.window == (0, 4095)
+    for gain in (1, 16):
+        images = two_levels(gain=gain, seed=100)
+        for image in images:
+            image[0, 0] = 65535
+        assert list(model.predict(images)) == ["a", "b"] * 8

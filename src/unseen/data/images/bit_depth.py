@@ -156,7 +156,7 @@ def between(values: np.ndarray, black: float, white: float) -> np.ndarray:
     """Map `black` to 0 and `white` to 255. What is not a number becomes black."""
     grey = np.empty(values.shape, np.uint8)
     # Single precision would lose a small contrast on a large offset.
-    exact = np.float64 if abs(white - black) < abs(black) * 2**-16 else np.float32
+    exact: type = np.float64 if abs(white - black) < abs(black) * 2**-16 else np.float32
     with np.errstate(over="ignore", invalid="ignore"):
         for rows in strips(values.shape[0], values[0].size):
             unit = (values[rows].astype(exact) - black) / ((white - black) or 1)
