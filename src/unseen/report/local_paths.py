@@ -1,5 +1,6 @@
 """Keeping this machine's folders out of a page that will be passed around."""
 
+import os
 import re
 from collections.abc import Iterator
 from pathlib import Path, PurePath
@@ -31,3 +32,6 @@ def _named(comparison: Comparison) -> Iterator[object]:
         yield record.settings.weights
         yield from collapse([record.overrides.values(), (record.data.origin or {}).values()])
         yield from record.own_code.plugins if record.own_code else ()
+    for ranking in comparison.rankings:  # Earlier releases stored the images' paths in full.
+        if whole := list(filter(os.path.isabs, ranking.shown_paths.values())):
+            yield os.path.commonpath(list(map(os.path.dirname, whole)))

@@ -1,6 +1,8 @@
 """A few heatmaps of the recommended method: of its mistakes, and of each site's images."""
 
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from threading import Lock
 from typing import Annotated, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ SIDE = 288
 _FEWEST, _MOST, _OF_A_SITE = 6, 24, 3
 _WORK = 7.5e8 * 224**2
 """A model's bytes times its pixels, over all the heatmaps: about two seconds of a laptop."""
+_reading = Lock()  # A user's own data set need not be safe to share between threads.
 
 Jpeg = Annotated[str, StringConstraints(pattern="^data:image/jpeg;base64,")]
 
@@ -50,24 +53,39 @@ def heatmaps_of(
     examples = list(_examples(data, cells))
     mistakes = take(most - min(len(examples), most // 2), _mistakes(data, cells))
     examples = sorted(examples[: most - len(mistakes)], key=lambda e: data.domain.codes[e.row])
-    drawn = {}
-    with progress("Drawing heatmaps", len(mistakes) + len(examples)) as advance:
-        for run, wanted in map_reduce([*mistakes, *examples], lambda each: each.run).items():
-            model = open_model(run.folder, device)  # one at a time, as networks can be large
-            images = decoded_with(data, model.about.intensity).images
-            for each in wanted:
-                image, site = images[each.row], data.domains[data.domain.codes[each.row]]
-                heat = model.heatmap(image, model.classes.index(each.explained))
-                drawn[each] = Heated(
-                    path=paths[each.row].encode("utf-8", "backslashreplace").decode(),
-                    domain=site,
-                    label=data.classes[data.label.codes[each.row]],
-                    explained=each.explained,
-                    held_out=site in run.record.holdout,
-                    source=jpeg_address(overlay(image, heat), SIDE),
-                )
-                advance(1)
+    by_run, drawn = map_reduce([*mistakes, *examples], lambda each: each.run), {}
+    # A trained network is large and uses every core, so those are opened one at a time.
+    with (
+        ThreadPoolExecutor(2 if worst.record.closed_form else 1) as pool,
+        progress("Drawing heatmaps", len(mistakes) + len(examples)) as advance,
+    ):
+        for found in pool.map(
+            lambda some: dict(_drawn(data, some, paths, device)), by_run.values()
+        ):
+            drawn |= found
+            advance(len(found))
     return [drawn[each] for each in mistakes], [drawn[each] for each in examples]
+
+
+def _drawn(
+    data: Dataset, wanted: list[_Wanted], paths: Mapping[int, str], device: str
+) -> Iterator[tuple[_Wanted, Heated]]:
+    """All by one run's model."""
+    model = open_model(wanted[0].run.folder, device)
+    images = decoded_with(data, model.about.intensity).images
+    for each in wanted:
+        with _reading:
+            image, site = images[each.row], data.domains[data.domain.codes[each.row]]
+        heat = model.heatmap(image, model.classes.index(each.explained))
+        heated = Heated(
+            path=paths[each.row].encode("utf-8", "backslashreplace").decode(),
+            domain=site,
+            label=data.classes[data.label.codes[each.row]],
+            explained=each.explained,
+            held_out=site in each.run.record.holdout,
+            source=jpeg_address(overlay(image, heat), SIDE),
+        )
+        yield each, heated
 
 
 def _mistakes(data: Dataset, cells: Mapping[str, Cell]) -> Iterator[_Wanted]:
