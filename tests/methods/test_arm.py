@@ -17,7 +17,7 @@ def test_each_image_is_shown_with_its_domains_mean_context():
 def test_the_context_network_is_trained_and_predictions_depend_on_it():
     trainer, _ = started("arm")
     network, images = trainer.network, trainer.make_step(0).batch.inputs
-    assert moved_by(trainer.fit, network.context) == [True]
+    assert moved_by(lambda: trainer.update(0) or trainer.update(1), network.context) == [True]
     assert network.uses_other_images
     assert not torch.allclose(network(images[:4]), network(images)[:4], atol=1e-5)
 

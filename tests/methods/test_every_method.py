@@ -5,14 +5,14 @@ from functools import cache
 import numpy as np
 import pytest
 import torch
+from mechanisms import moved_by
 from toys import fitted, make_trainer, take_all_steps, toy_arrays, toy_data, toy_plan
 
 import unseen
-from unseen.deep.core import Need
-from unseen.deep.tensor_files import load_state, load_tensors, save_state
+from unseen.deep.core import Method, Need
+from unseen.deep.tensor_files import load_state, save_state
 from unseen.deep.training.build import build
 from unseen.learners.registry import head_names, method_class, method_names
-from unseen.runs.stored import NETWORK
 from unseen.study.run import run
 from unseen.study.train_head import head_model
 from unseen.support.errors import UserError
@@ -21,6 +21,10 @@ BUILT_IN = [name for name in method_names() if method_class(name).__module__.sta
 SHORT = {"steps": 6, "eval_every": 3, "bn_batches": 2, "dir-gan.steps": 4}
 
 every_method = pytest.mark.parametrize("name", sorted(set(BUILT_IN) - head_names()))
+
+
+def changes_the_network(name):
+    return getattr(method_class(name), "adapt_network", None) not in (None, Method.adapt_network)
 
 
 @pytest.fixture
@@ -91,21 +95,26 @@ def test_neither_resuming_nor_the_held_out_domain_changes_the_weights(
 
 
 @every_method
-def test_with_swad_and_two_sources_it_trains_saves_and_loads(name, settings, tmp_path):
-    data, recipe = toy_data(), "+".join({name: None, "swad": None})
+def test_it_trains_with_swad_on_two_sources(name, settings):
+    data, recipe = toy_data(per_class=5), "+".join({name: None, "swad": None})
     if name in {"sma", "erm-plus-plus"}:
         with pytest.raises(UserError, match=f"{name} and swad cannot be combined"):
             toy_plan(recipe, data, **settings)
         recipe = name
-    plan = toy_plan(recipe, data, holdout=["d0"], **settings)
-    stored = run(data, plan, tmp_path)
+    trainer = make_trainer(recipe, data, holdout=["d0"], **settings | {"steps": 4})
+    assert moved_by(lambda: take_all_steps(trainer), trainer.network) == [True]
 
+
+# Other methods leave no trace in the stored network.
+@pytest.mark.parametrize("name", ["erm", "poem", *filter(changes_the_network, BUILT_IN)])
+def test_the_stored_model_predicts_what_was_scored(name, settings, tmp_path):
+    data = toy_data()
+    stored = run(data, toy_plan(name, data, holdout=["d0"], **settings), tmp_path)
     model, heldout = unseen.load_model(stored), stored.heldout()
-    untrained = build(data, plan).network
-    learned = load_tensors(tmp_path / NETWORK)[0]
-    assert any(not learned[f"network.{k}"].equal(v) for k, v in untrained.named_parameters())
-    predicted = model.predict([data.images[row] for row in heldout.row])
-    assert predicted == heldout.classes[heldout.predicted].tolist()
+    answers = model.classify([data.images[row] for row in heldout.row])
+    assert answers.label.tolist() == heldout.classes[heldout.predicted].tolist()
+    if not model.uses_other_images:
+        np.testing.assert_allclose(answers.confidence, heldout.confidence, atol=1e-3)
 
 
 @every_method

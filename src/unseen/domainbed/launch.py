@@ -152,8 +152,9 @@ def _check(args: Args) -> None:
 def _load(dataset: str, data_dir: str | None) -> Dataset:
     name = _benchmark(dataset)
     folder = benchmark_folder(name, data_dir)
+    # The protocol splits whole domains, image by image.
     source, root = (name, folder) if BENCHMARKS[name].by_name_only else (folder, None)
-    data = load_data(source, image_root=root, use_test=True)  # the protocol splits whole domains
+    data = load_data(source, image_root=root, use_test=True, group_column="none")
     warn_of(data.problems)
     return data
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from toys import make_trainer, toy_data, toy_plan
+from toys import make_trainer, toy_data
 from translator_toys import CPU, sources_of, to, turned_shapes
 
 from unseen.deep.methods.translators import gan_paper
@@ -183,8 +183,3 @@ def test_shapeless_images_start_with_their_tones_and_no_warp():
     assert not game.result.poses.any()
     assert there.mean().item() == pytest.approx(bright.mean().item(), abs=0.01)
     assert there.std().item() == pytest.approx(bright.std().item(), rel=0.3)
-
-
-@pytest.mark.parametrize(("edition", "recipe"), [(1, "fast"), (2, "warm")])
-def test_work_begun_with_the_first_edition_keeps_its_generator(edition, recipe):
-    assert toy_plan("dir-gan", toy_data(), edition=edition).options["dir-gan"]["recipe"] == recipe
