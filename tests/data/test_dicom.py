@@ -150,8 +150,7 @@ def test_tags_serve_as_columns(tmp_path):
         file.parent.mkdir(exist_ok=True)
         tags = {"PatientID": f"p{number % 4}", "InstitutionName": "AB"[number % 4 // 2]}
         file.write_bytes(saved(scan(VALUES + 40 * number, **tags)))
-    (advice,) = load_data(tmp_path).problems
-    assert "--group-column PatientID" in advice.message
+    assert load_data(tmp_path).group.names == ("p0", "p1", "p2", "p3")
     data = load_data(tmp_path, group_column="PatientID", domain_column="InstitutionName")
     assert (data.domains, data.group.names) == (("A", "B"), ("p0", "p1", "p2", "p3"))
     assert not data.problems
