@@ -1,12 +1,12 @@
 """report.html as a reader meets it."""
 
-from unseen.support.pages import fill_page
 import pytest
 from browser import A4, DESKTOP, PHONE, chromium, cut_off, visit  # noqa: F401
 from fake_runs import fake_comparison
 
 from unseen.report.comparison import summarize
 from unseen.report.page import comparison_page
+from unseen.support.pages import fill_page
 
 SITES = tuple(f"University_Hospital_Number_{n}" for n in range(8))
 

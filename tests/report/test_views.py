@@ -54,7 +54,7 @@ def test_they_are_drawn_once_and_outlast_the_data(compared, data, tmp_path, monk
 
 
 def test_a_failure_costs_only_the_heatmaps(compared, data, tmp_path, monkeypatch):
-    monkeypatch.setattr(Model, "heatmap", lambda *_: 1 / 0)
+    monkeypatch.setattr(Model, "heatmap", lambda *_, **__: 1 / 0)
     moved = shutil.copytree(compared, tmp_path / "moved")
     (moved / views.VIEWS).unlink()
     unseen.compare(data, out=moved, **QUICK)

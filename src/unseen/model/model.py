@@ -237,7 +237,7 @@ class Model:
         inputs = self.encoder.encode(pixels) if self.encoder else pixels
         return self._read_out(inputs, np.zeros(len(pixels), "S32"))
 
-    def heatmap(self, picture: Image.Image, code: int) -> np.ndarray:
+    def heatmap(self, picture: Image.Image, code: int, cache: bool = False) -> np.ndarray:
         """From 0 to 1 over the square that the model sees: what speaks for the class `code`."""
         pixels = self.pixels_of(picture)
         if not isinstance(self.head, Linear):
@@ -249,7 +249,7 @@ class Model:
         rivals = np.arange(len(weight)) != code
         shares = np.ones(1)
         if rivals.sum() > 1:  # the log-odds weigh each other class by its probability
-            logits = self.read(lambda _: picture, 1, cache=False).logits[0, rivals]
+            logits = self.read(lambda _: picture, 1, cache).logits[0, rivals]
             shares = np.exp((logits - logits.max()) / self.rule.calibration.temperature)
         slope = weight[code] - shares / shares.sum() @ weight[rivals]
         return self.encoder.heatmap(pixels, slope.astype(np.float32))

@@ -76,7 +76,7 @@ def _drawn(
     for each in wanted:
         with _reading:
             image, site = images[each.row], data.domains[data.domain.codes[each.row]]
-        heat = model.heatmap(image, model.classes.index(each.explained))
+        heat = model.heatmap(image, model.classes.index(each.explained), cache=True)
         heated = Heated(
             path=paths[each.row].encode("utf-8", "backslashreplace").decode(),
             domain=site,
