@@ -16,8 +16,9 @@ from toys import SIDE, toy_arrays, toy_data, toy_plan
 from unseen.data.load import load_data
 from unseen.linear.calibration import Calibration
 from unseen.linear.decision import DecisionRule
-from unseen.linear.input_check import InputCheck, unrelated_pictures
+from unseen.linear.input_check import InputCheck, NearestImages
 from unseen.linear.layers import Correction, Linear
+from unseen.linear.made_up import unrelated_pictures
 from unseen.linear.operating_point import OperatingPoint
 from unseen.linear.referral import Referral
 from unseen.model import export
@@ -83,11 +84,11 @@ def test_the_decision_graph_follows_the_rule(shares, point):
     random = np.random.default_rng(0)
     labels = random.choice(len(shares), 3000, p=shares)
     logits = 4 * (random.normal(size=(3000, len(shares))) + 2 * np.eye(len(shares))[labels])
-    features, made_up = random.normal(1, 0.5, (3000, 12)), random.normal(size=(24, 12))
-    check = InputCheck.fit(features, labels, None, [slice(0, 4), slice(6, 12)], made_up)
+    features, made_up = random.normal(1, 0.5, (3000, 48)), random.normal(size=(25, 48))
+    check = InputCheck.fit(features, labels, None, [slice(0, 16), slice(24, 48)], made_up)
     calibration = Calibration.fit(logits, labels, point)
     rule = DecisionRule(calibration, check, Referral.fit(calibration, logits, labels))
-    features[:500] += random.normal(0, 1.5, (500, 12))
+    features[:500] += random.normal(0, 1.5, (500, 48))
     features[500:512] = made_up[:12]
 
     graph = decision_graph(rule, len(shares), unfamiliar=True)
@@ -173,14 +174,14 @@ def test_an_old_models_single_images_stay_out_of_the_file(folder, tmp_path):
     features = model.read(lambda at: Image.fromarray(IMAGES[at]), 36).features
     moved = features - features.mean(0)
     references = moved / np.linalg.norm(moved, axis=1, keepdims=True)
-    old = InputCheck.from_references(features.mean(0), references, 0.5)
+    old = NearestImages.of(features.mean(0), references, 0.5)
     export_onnx(replace(model, rule=replace(model.rule, input_check=old)), tmp_path / "model.onnx")
     constants = map(
         onnx.numpy_helper.to_array, onnx.load(tmp_path / "model.onnx").graph.initializer
     )
-    (centres,) = (each.T for each in constants if each.shape[:-1] == (features.shape[1],))
-    assert len(centres) <= 36 // 5
-    assert (references @ centres.T / np.linalg.norm(centres, axis=1)).max() < 0.999
+    familiar, _ = (each for each in constants if each.shape[:-1] == (features.shape[1],))
+    assert familiar.shape[1] <= 36 // 5
+    assert np.square(references @ familiar).sum(1).max() < 0.9999
 
 
 def test_the_flag_is_refused_for_a_model_that_cannot_give_it(folder, tmp_path):

@@ -19,12 +19,13 @@ class _Corrected(nn.Module):
     def __init__(self, trained: TrainedNetwork, model: Model) -> None:
         super().__init__()
         self.network, self.encoder = trained.network, trained.network.encoder
-        self.task, self.correction = trained.task, model.correction
+        self.task, self.with_stages = trained.task, trained.with_stages
+        self.correction = model.correction
 
     def forward(self, inputs: Tensor) -> Tensor:
         if not self.correction:
             return self.network(inputs)
-        features, logits = features_and_logits(self.network, inputs, self.task)
+        features, logits = features_and_logits(self.network, inputs, self.task, self.with_stages)
         weight, mixing, bias = map(logits.new_tensor, vars(self.correction).values())
         return features @ weight.T + logits @ mixing.T + bias
 

@@ -15,6 +15,7 @@ from unseen.deep.backbones.load import restore_backbone
 from unseen.deep.core import Network, Task
 from unseen.deep.core.recipe import Recipe
 from unseen.deep.randomness import seeded
+from unseen.deep.stage_summaries import can_summarize, summarized
 from unseen.deep.tensor_files import load_tensors, save_tensors
 from unseen.deep.training.device import pick_device
 from unseen.learners.options import fill_options
@@ -36,6 +37,10 @@ class TrainedNetwork(nn.Module):
         super().__init__()
         self.task, self.frozen, self.network, self.description = task, frozen, network, description
         self.uses_other_images = network.uses_other_images
+        self.with_stages = description.get("with_stages", False)
+        width = network.encoder.width
+        both = {"own": slice(0, width), "stages": slice(width, None)}
+        self.parts = both if self.with_stages else {"own": slice(None)}
         self.eval()
 
     @classmethod
@@ -56,6 +61,7 @@ class TrainedNetwork(nn.Module):
             "task": asdict(task) | {"settings": settings},
             "architecture": architecture,
             "adapted_by": adapted_by,
+            "with_stages": can_summarize(network, task),
             "own_methods": [name for name in adapted_by if not is_built_in(method_class(name))],
         }
         return cls(task, frozen, network, description)
@@ -67,7 +73,7 @@ class TrainedNetwork(nn.Module):
     def forward(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         if self.task.inputs != "features":
             inputs = self.frozen(to_grey(inputs) if self.task.settings.channels == 1 else inputs)
-        return features_and_logits(self.network, inputs, self.task)
+        return features_and_logits(self.network, inputs, self.task, self.with_stages)
 
     @torch.no_grad()
     def read_out(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -110,15 +116,18 @@ class TrainedNetwork(nn.Module):
         factors = {name: list(map(str, range(len(each)))) for name, each in task["factors"].items()}
         task = task | {"settings": settings, "factors": factors}
         kept = {key: self.description[key] for key in ("architecture", "adapted_by", "own_methods")}
-        return kept | {"task": task}
+        return kept | {"task": task, "with_stages": self.with_stages}
 
 
-def features_and_logits(network: Network, inputs: Tensor, task: Task) -> tuple[Tensor, Tensor]:
+def features_and_logits(
+    network: Network, inputs: Tensor, task: Task, with_stages: bool
+) -> tuple[Tensor, Tensor]:
     """In one pass where that will do. Frozen features describe an image better than an adapter."""
     if task.inputs == "features":
         return inputs, network(inputs)
-    features = network.embed(inputs)
-    return features, network.head(features) if type(network) is Network else network(inputs)
+    own, *stages = summarized(network.encoder, inputs) if with_stages else [network.embed(inputs)]
+    logits = network.head(own) if type(network) is Network else network(inputs)
+    return torch.cat([own, *stages], dim=1), logits
 
 
 def load_network(folder: Path, description: dict[str, Any]) -> TrainedNetwork:

@@ -3,13 +3,12 @@
 import numpy as np
 
 FEWEST_MEMBERS = 5
-_MOST_CLUSTERS = 32
 _ROUNDS = 5
 
 
-def cluster_means(points: np.ndarray, units: np.ndarray) -> np.ndarray:
+def cluster_means(points: np.ndarray, units: np.ndarray, most: int) -> np.ndarray:
     """The means of clusters of unit rows. Each has five `units`, or else there is only one."""
-    count = np.clip(len(points) // FEWEST_MEMBERS, 1, _MOST_CLUSTERS)
+    count = max(1, min(len(points) // FEWEST_MEMBERS, most))
     means = points[np.random.default_rng(0).permutation(len(points))[:count]]
     for _ in range(_ROUNDS):
         means, sizes = _reassigned(points, units, means)

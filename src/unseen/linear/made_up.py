@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-BLANK_AND_NOISE = 12
+BLANK_AND_NOISE = 13
 """How many of the pictures, the first ones, show nothing."""
 _SCENES = 12
 _BLANK_COLOURS = [(0, 0, 0), (255, 255, 255), (128, 128, 128), (200, 60, 50), (50, 90, 190)]
@@ -23,6 +23,7 @@ def unrelated_pictures(side: int) -> np.ndarray:
             (3, 3, 1),
             (3, 1, 1),
             (7, 3, 1),
+            (7, 1, 1),
         ]
     ]
     scenes = [_scene(random, side, 2 ** (2 + index % 6)) for index in range(_SCENES)]

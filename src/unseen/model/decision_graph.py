@@ -83,9 +83,13 @@ def _flags(add: _Builder, check: InputCheck) -> str:
     parts = [add("Slice", moved, [start], [stop], [1]) for start, stop in check.columns]
     units = [add("Div", part, add("Max", add("ReduceL2", part, [1]), 1e-12)) for part in parts]
     points = add("Div", add("Concat", *units, axis=1), len(parts) ** 0.5)
-    nearest = add("TopK", add("MatMul", points, check.centres.T), [check.neighbours])
-    excesses = [add("Sub", 1.0 - check.limit, add("ReduceMean", nearest, [1]))]
-    if len(check.blanks):
-        excesses.append(add("Sub", add("MatMul", points, check.blanks.T), 1 - check.blank_limits))
-    excess = add("ReduceMax", add("Concat", *excesses, axis=1), [1], keepdims=0)
-    return add("Greater", excess, 0.0, out="unfamiliar")
+
+    def distance(span: np.ndarray) -> str:
+        return add(
+            "Sub", 1.0, add("ReduceSumSquare", add("MatMul", points, span.T), [1], keepdims=0)
+        )
+
+    is_far = add("Greater", distance(check.familiar), check.limit)
+    return add(
+        "Or", is_far, add("Less", distance(check.blank), check.blank_limit), out="unfamiliar"
+    )

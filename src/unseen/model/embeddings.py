@@ -31,7 +31,7 @@ def embeddings_of(model: Model, images: Listing, skip_bad: bool = False) -> Embe
     found = model.read(reader_of(images), len(images.paths))
     refuse_unreadable(found.unreadable, skip_bad and len(found.unreadable) < len(images.paths))
     skipped = sorted(found.unreadable)
-    paths, features = np.array(images.paths, str), found.features
+    paths, features = np.array(images.paths, str), model.embedding(found)
     if skipped:
         paths, features = np.delete(paths, skipped), np.delete(features, skipped, axis=0)
     return Embeddings(paths, features, [str(found.unreadable[row]) for row in skipped])

@@ -19,7 +19,7 @@ from unseen.learners.registry import head_names
 from unseen.linear.adapting.site import FEWEST_LABELLED, LabelledSite
 from unseen.linear.calibration import Calibration
 from unseen.linear.decision import DecisionRule
-from unseen.linear.input_check import InputCheck
+from unseen.linear.input_check import NearestImages
 from unseen.linear.layers import Correction
 from unseen.linear.operating_point import OperatingPoint
 from unseen.linear.statistics import SourceStatistics, Whitener
@@ -181,7 +181,7 @@ def decision_rule(folder: Path) -> DecisionRule:
     calibration = Calibration(**numbers, point=point, validation=arrays.get("validation"))
     if limit is None:
         return DecisionRule(calibration)
-    check = InputCheck.from_references(arrays["centre"], arrays["references"], limit)
+    check = NearestImages.of(arrays["centre"], arrays["references"], limit)
     return DecisionRule(calibration, check)
 
 

@@ -42,6 +42,8 @@ class Network(Protocol):
     """A trained PyTorch network, as `deep` provides it."""
 
     uses_other_images: bool
+    parts: dict[str, slice]
+    """The columns of its features, if it takes pixels: `own`, and perhaps `stages`."""
 
     def read_out(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Features and logits, from the encoder's features or else from uint8 pixels."""
@@ -89,6 +91,14 @@ class Model:
     def uses_other_images(self) -> bool:
         """Whether an image's answer depends on the rest of its batch."""
         return not isinstance(self.head, Linear) and self.head.uses_other_images
+
+    @property
+    def parts(self) -> dict[str, slice]:
+        """The columns of each part of its features."""
+        if self.encoder:
+            return self.encoder.parts
+        assert not isinstance(self.head, Linear)
+        return self.head.parts
 
     def on(self, device: str) -> "Model":
         """A trained network moves to the device. A frozen encoder stays where it was opened."""
@@ -160,6 +170,10 @@ class Model:
                     getattr(found, name)[positions] = values
                 advance(len(positions))
         return found, unreadable
+
+    def embedding(self, readout: Readout) -> np.ndarray:
+        """The features that the head reads, without a network's summaries of its stages."""
+        return readout.features if self.encoder else readout.features[:, self.parts["own"]]
 
     def decide(self, readout: Readout) -> Decisions:
         return self.rule.apply(readout.features, readout.logits)

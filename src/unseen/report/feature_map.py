@@ -33,7 +33,7 @@ def map_of(run: StoredRun, data: Dataset, device: str) -> FeatureMap | None:
     used = np.flatnonzero(sample_of(data, run.record.settings.most_images))
     rows = np.random.default_rng(0).permutation(used)[:_MOST_IMAGES]
     model = open_model(run.folder, device)
-    features = model.read_data(decoded_with(data, model.about.intensity), rows).features
+    features = model.embedding(model.read_data(decoded_with(data, model.about.intensity), rows))
     return feature_map(features, data.domain.text(rows), data.label.text(rows))
 
 

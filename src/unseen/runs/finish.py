@@ -18,8 +18,9 @@ from unseen.learners.settings import Settings
 from unseen.learners.task import Task
 from unseen.linear.calibration import Calibration
 from unseen.linear.decision import DecisionRule
-from unseen.linear.input_check import InputCheck, unrelated_pictures
+from unseen.linear.input_check import InputCheck
 from unseen.linear.layers import Linear
+from unseen.linear.made_up import unrelated_pictures
 from unseen.linear.operating_point import OperatingPoint
 from unseen.linear.referral import Referral
 from unseen.linear.statistics import SourceStatistics
@@ -96,8 +97,9 @@ def finished_model(plan: Plan, fitted: Fitted) -> Model:
     features, logits = fitted.outputs(sources.rows[some])
     labels, domains = sources.labels[some], sources.domains[some]
     groups = None if groups is None else groups[some]
-    parts = fitted.encoder.parts if fitted.encoder else {"own": slice(0, features.shape[1])}
+    parts = model.parts
     own = [columns for name, columns in parts.items() if name.endswith("own")]
+    own = [parts["stages"]] if "stages" in parts else own
     untrained = None if fitted.encoder else np.isin(sources.rows[some], fitted.split.validation)
     check = InputCheck.fit(features, domains, groups, own, _unrelated_features(model), untrained)
     return replace(

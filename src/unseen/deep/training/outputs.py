@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from unseen.deep.stage_summaries import can_summarize
 from unseen.deep.trained_network import features_and_logits
 from unseen.deep.training.build import Training
 from unseen.deep.training.scoring import outputs_for
@@ -21,7 +22,10 @@ def by_domain(training: Training, rows: np.ndarray, forward: Callable[[Tensor], 
 
 def outputs_of(training: Training, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     def both(inputs: Tensor) -> Tensor:
-        return torch.cat(features_and_logits(training.network, inputs, training.task), dim=1)
+        network, task = training.network, training.task
+        return torch.cat(
+            features_and_logits(network, inputs, task, can_summarize(network, task)), 1
+        )
 
     found, classes = by_domain(training, rows, both).numpy(), len(training.task.classes)
     return found[:, :-classes], found[:, -classes:]
