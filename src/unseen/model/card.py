@@ -167,7 +167,7 @@ def _predictive_grid(classes: list[str], test: Performance, positive: int | None
     sought = min(classes, key=test.images.__getitem__) if positive is None else classes[positive]
     other = classes[1 - classes.index(sought)]
     tested = test.images[sought] / sum(test.images.values())
-    rows = []
+    rows: list[list[str]] = []
     for prevalence in (tested, *_LOW_PREVALENCES):
         rates = zip(test.recalls[sought], test.recalls[other], strict=True)
         cells = [

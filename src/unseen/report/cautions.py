@@ -6,6 +6,7 @@ import numpy as np
 
 from unseen.report.scores import Row
 from unseen.stats.cautions import FAR_BELOW, Caution, leaks, stated
+from unseen.stats.intervals import Interval
 from unseen.stats.metrics import BALANCED_ACCURACY
 from unseen.support.tables import percent
 
@@ -35,7 +36,7 @@ def leaks_of(row: Row) -> Iterator[Caution]:
 
 
 def weak_subgroup(row: Row, column: str, parts: Mapping[str, np.ndarray]) -> Iterator[Caution]:
-    measure, found = BALANCED_ACCURACY.where_telling, {}
+    measure, found = BALANCED_ACCURACY.where_telling, dict[str, Interval]()
     for name, rows in parts.items():
         scores = row.scores_on(rows)
         if score := scores.pooled(measure):

@@ -147,7 +147,7 @@ def scatter_chart(
 def roc_chart(curves: Mapping[str, Sequence[RocPoint]], colours: Colours | None = None) -> Chart:
     lines = []
     for name, curve in curves.items():
-        points = [(0, 0, 0, 0)]
+        points: list[tuple[float, ...]] = [(0, 0, 0, 0)]
         points += [(1 - each.specificity.mean, *vars(each.sensitivity).values()) for each in curve]
         lines.append(Line(name, *100 * np.transpose(points)))
     note = "What each threshold on the probability would give. The dashed line is guessing."

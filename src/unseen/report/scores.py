@@ -33,7 +33,7 @@ class Cell:
     answers: Answers
     confidence: np.ndarray
 
-    def stored(self, name: str) -> np.ndarray | None:
+    def stored(self, name: str) -> Any:
         """These images' part of an array of the run's `Heldout`, if it has that."""
         values = getattr(self.heldout, name)
         return None if values is None else values[self.at]

@@ -98,8 +98,11 @@ def _stored(ranking: Ranking) -> Views | None:
 def _shown_rows(comparison: Comparison) -> set[int]:
     """Also those of the methods that a later report, with another metric, may recommend."""
     rows = (row for r in comparison.rankings for row in {r.best, r.default, *r.winners})
-    found = ([*most_confident_mistakes(row), *mislabelled(row)[:MOST_SHOWN]] for row in rows)
-    return {image.row for images in found for image in images}
+    shown: set[int] = set()
+    for row in rows:
+        shown |= {mistake.row for mistake in most_confident_mistakes(row)}
+        shown |= {suspect.row for suspect in mislabelled(row)[:MOST_SHOWN]}
+    return shown
 
 
 def _kept_by_runs(ranking: Ranking) -> dict[int, str]:

@@ -53,11 +53,11 @@ class Scores:
         return len(self.rows)
 
     def __getitem__(self, chosen: np.ndarray) -> "Scores":
-        return Scores(*(None if each is None else each[chosen] for each in vars(self).values()))
+        return replace(self, **{k: v[chosen] for k, v in vars(self).items() if v is not None})
 
     def joined(self, other: "Scores") -> "Scores":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return Scores(*(None if a is None else np.concatenate([a, b]) for a, b in pairs))
+        both = {k: [v, getattr(other, k)] for k, v in vars(self).items() if v is not None}
+        return replace(self, **{name: np.concatenate(pair) for name, pair in both.items()})
 
     def judged_by(self, rule: DecisionRule) -> tuple[Answers, np.ndarray]:
         """The answers, and which of them are referred as too close to call."""

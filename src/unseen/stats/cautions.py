@@ -85,11 +85,12 @@ def weak_sites(scores: SiteScores) -> Iterator[Caution]:
         return
     images = counted(scores.counts[worst].sum(), "image")
     score = f"{percent(found[worst])}% balanced accuracy"
-    yield Caution(f"The worst site is {worst}: {score} on {images}.")
-    if lost := lost_sites(scores):
+    is_far_below = found[worst] < scores.mean().mean - FAR_BELOW
+    lost = lost_sites(scores)
+    exception = f"at {worst} it has only {score}" if is_far_below and not lost else ""
+    yield Caution(f"The worst site is {worst}: {score} on {images}.", exception)
+    if lost:
         yield Caution(exception=f"at {listing(lost, 3)} it is little or no better than guessing")
-    elif found[worst] < scores.mean().mean - FAR_BELOW:
-        yield Caution(exception=f"at {worst} it has only {score}")
 
 
 def weak_classes(scores: SiteScores, counts: np.ndarray) -> Iterator[Caution]:
@@ -99,21 +100,24 @@ def weak_classes(scores: SiteScores, counts: np.ndarray) -> Iterator[Caution]:
     recalls = {c: found for c, found in scores.recalls.items() if found.mean or not at_one_site[c]}
     if untested := [name for code, name in enumerate(names) if code not in recalls]:
         yield Caution(
-            "A class can be tested only if it occurs both at a training site and at a test site.",
+            f"Testing {listing(untested, 3)} needs images both at a training and at a test site.",
             f"it could not be tested on {listing(untested, 3)}",
         )
     if not recalls or min(found.mean for found in recalls.values()) == 1:
         return
     code, weakest = next(iter(recalls.items()))
     images = counted(sum(each[code] for each in scores.counts.values()), "image")
-    yield Caution(f"The weakest class is {names[code]}: it finds {stated(weakest)} of {images}.")
+    detail = f"The weakest class is {names[code]}: it finds {stated(weakest)} of {images}."
     missed = [names[code] for code, found in recalls.items() if found.mean < 0.5]
     if len(missed) > 1:
+        yield Caution(detail)
         yield Caution(exception=f"it misses most images of {listing(missed, 3)}")
     elif weakest.mean == 0:
-        yield Caution(exception=f"it never finds {names[code]}")
+        yield Caution(detail, f"it never finds {names[code]}")
     elif missed or weakest.mean < scores.mean().mean - FAR_BELOW:
-        yield Caution(exception=f"it finds only {percent(weakest.mean)}% of {names[code]}")
+        yield Caution(detail, f"it finds only {percent(weakest.mean)}% of {names[code]}")
+    else:
+        yield Caution(detail)
     yield from _class_lost_at_a_site(scores, {c: r for c, r in recalls.items() if r.mean >= 0.5})
 
 

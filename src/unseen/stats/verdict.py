@@ -96,7 +96,7 @@ def judge(
     details = [caution.detail for caution in found if caution.detail]
     if grade in (WORKS, WITH_EXCEPTIONS):
         details += _at_a_new_site(scores)
-    elif unsaid := [caution.exception for caution in found if caution.exception not in reason]:
+    elif unsaid := [c.exception for c in found if not c.detail and c.exception not in reason]:
         details.append(f"Also, {'; '.join(unsaid)}.")
     headline = f"{_title(grade)}: {' '.join(sentences)}"
     return Verdict(grade, headline, details, list(_advice(scores, grade, found)))

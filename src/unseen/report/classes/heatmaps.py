@@ -53,7 +53,8 @@ def heatmaps_of(
     examples = list(_examples(data, cells))
     mistakes = take(most - min(len(examples), most // 2), _mistakes(data, cells))
     examples = sorted(examples[: most - len(mistakes)], key=lambda e: data.domain.codes[e.row])
-    by_run, drawn = map_reduce([*mistakes, *examples], lambda each: each.run), {}
+    by_run = map_reduce([*mistakes, *examples], lambda each: each.run)
+    drawn: dict[_Wanted, Heated] = {}
     # A trained network is large and uses every core, so those are opened one at a time.
     with (
         ThreadPoolExecutor(2 if worst.record.closed_form else 1) as pool,
