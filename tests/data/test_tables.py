@@ -181,6 +181,16 @@ def test_a_workbook_is_read_as_it_is_shown(root, pictures):
     assert {problem.kind for problem in data.problems} == {"other_sheets"}
 
 
+def test_sheets_that_list_other_images_are_all_read(root, frame, pictures):
+    with pd.ExcelWriter(root / "a.xlsx") as book:
+        frame[:4].to_excel(book, sheet_name="Test", index=False)
+        frame[4:].to_excel(book, sheet_name="Train", index=False)
+    data = load_data(root / "a.xlsx")
+    assert (len(data), len(data.test)) == (8, 4)
+    assert pictures.are_in(load_data(root / "a.xlsx", use_test=True))
+    assert len(load_data(root / "a.xlsx", keep="sheet=Test")) == 4
+
+
 def test_bad_rows_are_named_or_dropped_and_recorded(root, pictures):
     path = pictures.rows[0][0]
     bad = [(path, "", "north"), (path, "cat", ""), ("gone.png", "cat", "north")]

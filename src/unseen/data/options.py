@@ -74,17 +74,18 @@ class DataOptions:
 
     @property
     def columns(self) -> Columns:
-        several = self.label_column if isinstance(self.label_column, list) else []
+        label = self.label_column
+        several = () if isinstance(label, str | None) else tuple(label)
         group = None if self.names_no_group else self.group_column
         return Columns(
             path=self.path_column,
-            label=",".join(several) if isinstance(self.label_column, list) else self.label_column,
+            label=label if isinstance(label, str | None) else ",".join(several),
             domain=self.domain_column,
             group=group,
             factors=tuple(self.factor_columns),
             encoding=self.encoding,
             template=self.path_template,
-            label_list=tuple(several),
+            label_list=several,
             target=self.target,
             needs_labels=self.needs_labels,
         )

@@ -73,7 +73,7 @@ def dataset_from(
     )
     return replace(
         data,
-        benchmark=benchmark and benchmark.name,
+        benchmark=benchmark.name if benchmark else None,
         descriptions={name: text for name, text in phrases.items() if name in data.outputs},
         problems=(*data.problems, *groups_in_test(data)),
         class_renames=renames.classes,

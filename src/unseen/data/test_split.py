@@ -6,7 +6,7 @@ from unseen.data.dataset import Dataset, Problem
 from unseen.data.filters import matching_rows
 from unseen.data.names import header_key
 from unseen.data.options import DataOptions
-from unseen.data.readers.folder_names import is_test_name, is_training_name, says_test, split_in
+from unseen.data.readers.folder_names import is_test_name, is_training_name, says_test, split_named
 from unseen.data.readers.listing import Listing
 from unseen.data.readers.targets.labels import mark_of
 from unseen.data.renames import Renames
@@ -94,7 +94,7 @@ def _test_names(key: str, names: list[str]) -> set[str] | None:
         return {name for name in names if marks[name] == wanted} if all(marks.values()) else None
     tested = set(filter(says_test, names))
     if _SPLIT.fullmatch(key) or key in _MAY_BE_SPLIT:
-        return tested if tested or split_in(names) else None
+        return tested if tested or split_named(names) else None
     return tested if any(map(is_training_name, names)) and any(map(is_test_name, names)) else None
 
 

@@ -12,7 +12,7 @@ from PIL import Image
 
 from unseen.data.benchmarks.catalogue import canonical_name
 from unseen.data.checks import bad_rows
-from unseen.data.dataset import Dataset
+from unseen.data.dataset import Column, Dataset
 from unseen.data.from_listing import build
 from unseen.data.images.decode import contents_of
 from unseen.data.images.sequences import MemoryImages
@@ -75,14 +75,19 @@ def _listed(given: Any, options: DataOptions) -> Listing:
 
 def _listing_of(data: Dataset) -> Listing:
     rows = np.arange(len(data))
-    labels, domains, groups, per = (
-        column and column.text(rows).tolist()
-        for column in (data.label, data.domain, data.group, data.per)
-    )
-    columns = {title: column.text(rows).tolist() for title, column in data.columns.items()}
-    paths = list(data.typed_paths or data.paths)
+
+    def text(column: Column) -> list[str]:
+        return column.text(rows).tolist()
+
     return Listing(
-        data.name, paths, labels, domains, groups, per, columns=columns, images=data.images
+        data.name,
+        list(data.typed_paths or data.paths),
+        text(data.label),
+        text(data.domain),
+        groups=text(data.group) if data.group else None,
+        per=text(data.per) if data.per else None,
+        columns={title: text(column) for title, column in data.columns.items()},
+        images=data.images,
     )
 
 

@@ -13,6 +13,7 @@ from unseen.data.readers.archives import archive_stem, first_members, is_archive
 from unseen.data.readers.image_files import IMAGE_SUFFIXES, Parts, is_document, is_image, walk
 from unseen.data.readers.text import is_table
 from unseen.support.outputs import RECORD
+from unseen.support.progress import waiting
 
 Tree = dict[Parts, list[str]]
 """The files in each folder."""
@@ -75,6 +76,7 @@ def regrouped(folders: Iterable[tuple[Parts, list[str]]]) -> Tree:
     return tree
 
 
+@waiting("Listing files")
 def read_contents(root: Path) -> Contents:
     contents = _loose_contents(root)
     archives = [Path(file) for file in contents.others if is_archive(Path(file))]

@@ -68,7 +68,7 @@ def splits_of(folders: Sequence[Parts], labels: Sequence[str]) -> list[str]:
     @cache
     def split(parts: Parts, label: str) -> str:
         names = [name for name in plain[parts][top:] if name_key(name) != name_key(label)]
-        word = split_in(filter(is_split_name, names))
+        word = split_named(filter(is_split_name, names))
         is_test = any(
             is_test_name(name) or (says_test(name) and is_beside_training(parts[:depth]))
             for depth, name in enumerate(parts)
@@ -96,11 +96,6 @@ def split_named(names: Iterable[str]) -> str:
         if words:
             return words[0] if len(set(map(says_test, words))) == 1 else ""
     return ""
-
-
-def split_in(names: Iterable[str]) -> str:
-    """The first word among these names that is a split's, or nothing."""
-    return next((word for name in names for word in words_of(name) if word in _SPLITS), "")
 
 
 def subfolders(folders: Iterable[Parts]) -> dict[Parts, set[str]]:

@@ -28,10 +28,12 @@ from unseen.data.readers.tables.table import FOLDER, ROLES, Columns, NoLabels, T
 from unseen.data.readers.targets.labels import sets_from_columns, sets_from_lists
 from unseen.data.readers.text import DELIMITED, JSON, LISTS, PARQUET, WORKBOOKS, content_suffix
 from unseen.support.errors import UserError, listing
+from unseen.support.progress import waiting
 
 _OVERLONG = "long_row", "it has more cells than the header; quote values that hold the separator"
 
 
+@waiting("Reading the table")
 def read_table(path: Path, columns: Columns) -> Table:
     suffix = content_suffix(path)
     if suffix in JSON:

@@ -4,7 +4,6 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from openpyxl.utils import range_boundaries
 from unseen.data.dataset import Problem
 from unseen.data.names import cell_text
 from unseen.data.readers.tables.grid import HEADER_WITHIN, Row, best_header, filled_rows, grid_table
-from unseen.data.readers.tables.table import Columns, Table
+from unseen.data.readers.tables.table import Columns, Table, candidates
 from unseen.data.readers.text import require_size
 from unseen.support.errors import UserError, listing
 
@@ -30,7 +29,7 @@ def read_workbook(path: Path, columns: Columns) -> Table:
             warnings.simplefilter("ignore")  # about styles and extensions, which do not matter here
             reader = ExcelReader(stream, read_only=True, data_only=True)
             reader.read()
-            return _best_sheet(reader, path, columns)
+            return _best_sheets(reader, path, columns)
     except (UserError, MemoryError):
         raise
     except Exception as error:  # openpyxl passes on whatever its parsers raise.
@@ -40,22 +39,41 @@ def read_workbook(path: Path, columns: Columns) -> Table:
         ) from error
 
 
-def _best_sheet(reader: Any, path: Path, columns: Columns) -> Table:
+def _best_sheets(reader: Any, path: Path, columns: Columns) -> Table:
     scores = {}
     for sheet in (sheet for sheet in reader.wb.worksheets if sheet.sheet_state == "visible"):
         top = list(islice(filled_rows(_rows(reader, sheet.title)), HEADER_WITHIN))
         (recognised, width), at = best_header(top, columns)
         scores[sheet.title] = (recognised * (len(top) > at + 1), width > 1)
-    best = max(scores, key=scores.__getitem__)
-    # A workbook's cells cannot shift, so those beyond the header are only remarks.
-    table = replace(grid_table(str(path), _rows(reader, best), columns), overlong=frozenset())
-    if others := [title for title in scores if title != best and scores[title] == scores[best]]:
+    best = max(scores.values())
+    titles = [title for title, score in scores.items() if score == best]
+    tables: dict[str, Table] = {}
+    listed: set[str] = set()
+    for title in titles if best[0] else titles[:1]:
+        table = grid_table(str(path), _rows(reader, title), columns)
+        images = set(table.column([*candidates("path", table.header), 0][0])) - {""}
+        # Sites or splits have a sheet each. A sheet that repeats images is another version.
+        if not tables or (table.header == tables[titles[0]].header and listed.isdisjoint(images)):
+            tables[title] = table
+            listed |= images
+    problems = []
+    if others := [title for title in titles if title not in tables]:
         message = (
-            f"Only the sheet {best!r} of {path} is read, though {listing(map(repr, others))} "
-            "could also be. To use them all, copy their rows into one sheet."
+            f"In {path}, {listing(map(repr, others))} has other columns than {titles[0]!r} or "
+            "repeats its images, and is not read. To read it, move it to the front."
         )
-        table.problems.append(Problem("other_sheets", str(path), message))
-    return table
+        problems.append(Problem("other_sheets", str(path), message))
+    header = tables[titles[0]].header
+
+    def column(at: int) -> list[str]:
+        if at == len(header):
+            return [title for title, table in tables.items() for _ in table.lines]
+        return [cell for table in tables.values() for cell in table.column(at)]
+
+    # A workbook's cells cannot shift, so those beyond the header are only remarks, and no fault.
+    lines = [line for table in tables.values() for line in table.lines]
+    further = ["sheet"] * (len(tables) > 1)
+    return Table(str(path), header + further, column, lines, problems=problems)
 
 
 def _rows(reader: Any, title: str) -> Iterator[Row]:
