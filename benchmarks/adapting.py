@@ -24,7 +24,9 @@ from unseen.stats.metrics import Answers
 from unseen.study.rehearse_adapting import HeldOutSite, draw
 
 LABELLED_GRID = [LabelledPrior(*each) for each in itertools.product((3, 5, 10), (2.5, 5, 10))]
-UNLABELLED_GRID = [UnlabelledPrior(*each) for each in itertools.product((1, 2, 4), (15, 50))]
+UNLABELLED_GRID = [
+    UnlabelledPrior(*each) for each in itertools.product((0.4, 0.6, 0.8), (1, 3), (0.05, 0.1))
+]
 FEWEST_SKEWED = 5
 """Fewer than `adapt` takes, or a site of 8 images a class could not be tried."""
 FEWEST_SCORED = 10
@@ -72,7 +74,11 @@ class Trial:
 
 TWENTY = Trial("20 labels", 20, draws_of_a_site=50)
 LABELLED = [Trial("5 labels", 5), TWENTY, Trial("50 labels", 50), Trial("20, skewed", 20, 0.8)]
-UNLABELLED = [Trial("Unlabelled"), Trial("Skewed", 0, 0.8), Trial("One class", 0, 1)]
+UNLABELLED = [
+    Trial("Unlabelled", 0, None, 10),
+    Trial("Skewed", 0, 0.8, 10),
+    Trial("One class", 0, 1, 10),
+]
 
 
 def site_of(fold: Fold) -> HeldOutSite:
@@ -83,7 +89,9 @@ def site_of(fold: Fold) -> HeldOutSite:
     means, images = site.statistics.means, site.images
     basis = np.linalg.qr(np.vstack([means, images.whitened]).T)[0]
     statistics = replace(site.statistics, means=means @ basis)
-    return replace(site, statistics=statistics, images=SiteImages(images.whitened @ basis, images.logits))
+    return replace(
+        site, statistics=statistics, images=SiteImages(images.whitened @ basis, images.logits)
+    )
 
 
 def recalls(answers: Answers) -> np.ndarray:

@@ -44,7 +44,9 @@ def folds_of(asked: argparse.Namespace) -> dict[str, list[Fold]]:
     settings, folds = dict(setting.split("=", 1) for setting in asked.set), {}
     for table in asked.tables:
         data = unseen.load_data(table, group_column=asked.group_column)
-        plans = (make_plan(data, asked.method, holdout=[s], overrides=settings) for s in data.domains)
+        plans = (
+            make_plan(data, asked.method, holdout=[s], overrides=settings) for s in data.domains
+        )
         folds[table.parent.name] = [
             Fold(data, data.domain.codes == code, model_in_memory(data, plan))
             for code, plan in enumerate(plans)

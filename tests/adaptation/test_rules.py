@@ -177,11 +177,11 @@ def test_referral_is_set_anew_only_on_enough_labels():
     sources = two_classes(1000)
     first = DecisionRule(Calibration.fit(*sources))
     first = replace(first, referral=Referral.fit(first.calibration, *sources))
-    assert rule_at_site(first, *two_classes(10)).referral is first.referral
+    assert rule_at_site(first, *two_classes(10), np.arange(20)).referral is first.referral
 
     (logits, labels), (fresh, truth) = two_classes(500, 1, seed=1), two_classes(2000, 1, seed=2)
     errors = []
-    for rule in (first, rule_at_site(first, logits, labels)):
+    for rule in (first, rule_at_site(first, logits, labels, np.arange(1000))):
         found = rule.apply(fresh, fresh)
         errors.append(np.mean((found.labels != truth)[~found.refer]))
     assert errors[1] < 0.13 < errors[0]

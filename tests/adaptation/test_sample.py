@@ -89,7 +89,7 @@ def test_labels_that_were_filled_in_are_never_overwritten(first, scans, tmp_path
     assert rows_of(drawn.labels)[1] == [drawn.paths[0], "c1"]
 
 
-def test_labels_from_the_page_go_to_evaluate_and_adapt(first, scans, visit, command, tmp_path):  # noqa: F811
+def test_labels_from_the_page_go_to_evaluate_and_adapt(first, scans, visit, command, tmp_path):
     folder, truth = scans
     drawn = unseen.sample(first, folder, count=20, out=tmp_path / "made")
     page = visit(shutil.move(drawn.folder, tmp_path / "moved") / "index.html")
@@ -117,7 +117,7 @@ def test_labels_from_the_page_go_to_evaluate_and_adapt(first, scans, visit, comm
     assert np.mean(np.array(answers) == [truth[path] for path in rest]) > 0.9
 
 
-def test_the_page_shows_dicom_and_keeps_names_as_text(first, visit, tmp_path):  # noqa: F811
+def test_the_page_shows_dicom_and_keeps_names_as_text(first, visit, tmp_path):
     pydicom = pytest.importorskip("pydicom")
     scan = pydicom.Dataset()
     scan.SOPClassUID = pydicom.uid.CTImageStorage

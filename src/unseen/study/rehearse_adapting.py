@@ -16,8 +16,8 @@ from unseen.linear.adapting.site import (
     MOST_LABELLED,
     MOST_UNLABELLED,
     SiteImages,
+    are_most,
     is_another_kind,
-    strays,
 )
 from unseen.linear.adapting.unlabelled import UnlabelledPrior, fit_without_labels
 from unseen.linear.calibration import Calibration
@@ -63,13 +63,17 @@ class HeldOutSite:
     labels: np.ndarray
     """As the model numbers its classes. Those that it lacks follow."""
     units: np.ndarray
+    is_refused: bool = False
+    """Whether `adapt` would take its unlabelled images for another kind of image."""
 
     @classmethod
     def of(cls, model: Model, found: Readout, labels: np.ndarray, groups: np.ndarray) -> Self:
         assert model.statistics is not None
         images = SiteImages(model.statistics.whiten(found.features), found.logits)
         unfamiliar, units = model.decide(found).unfamiliar, units_of(groups, np.arange(len(groups)))
-        return cls(model.statistics, model.rule.calibration, images, unfamiliar, labels, units)
+        is_refused = is_another_kind(model.statistics, found.features, unfamiliar)
+        calibration = model.rule.calibration
+        return cls(model.statistics, calibration, images, unfamiliar, labels, units, is_refused)
 
     def before(self, scored: np.ndarray) -> Answers:
         return self._answers(self.calibration, self.images.logits[scored], scored)
@@ -77,10 +81,10 @@ class HeldOutSite:
     def after_unlabelled(
         self, given: np.ndarray, scored: np.ndarray, prior: UnlabelledPrior | None = None
     ) -> Answers:
-        seen = self.statistics, self.images.whitened[given], self.unfamiliar[given]
-        if is_another_kind(*seen):
-            return self.before(scored)  # `adapt` refuses these images
-        familiar = self.images[given[~strays(*seen)]]
+        if self.is_refused:
+            return self.before(scored)
+        unfamiliar = self.unfamiliar[given]
+        familiar = self.images[given if are_most(unfamiliar) else given[~unfamiliar]]
         logits = self.images[scored].corrected(fit_without_labels(self.statistics, familiar, prior))
         return self._answers(self.calibration, logits, scored)
 

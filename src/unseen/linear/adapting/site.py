@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unseen.linear.clusters import unit_rows
 from unseen.linear.layers import Correction
 from unseen.linear.statistics import FEWEST_IMAGES, SourceStatistics
 
@@ -11,6 +12,8 @@ FEWEST_LABELLED, MOST_LABELLED = FEWEST_IMAGES, 5000
 FEWEST_UNLABELLED, MOST_UNLABELLED = 10, 2000
 _ANOTHER_SITE, _ANOTHER_KIND = 0.5, 1.4
 """Squared distances between mean whitened features, over the variance within a class."""
+_LEAST_COSINE = 0.62
+_MOST_CLASSES = 50
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,11 @@ class LabelledSite:
     centre: np.ndarray
     """Their mean whitened features."""
 
-    def has(self, statistics: SourceStatistics, whitened: np.ndarray) -> bool:
+    def has(self, statistics: SourceStatistics, images: SiteImages) -> bool:
         """Whether these images differ from its own by little more than chance and the class mix."""
-        offsets = off_the_classes(whitened - self.centre, statistics.means)
+        offsets = off_the_classes(
+            statistics, SiteImages(images.whitened - self.centre, images.logits)
+        )
         allowed = _ANOTHER_SITE + 2 / len(self.hashes) + 2 / len(offsets)
         return bool(np.square(offsets.mean(0)).sum() <= allowed * offsets.var(0).sum())
 
@@ -50,25 +55,30 @@ class LabelledSite:
 
 
 def is_another_kind(
-    statistics: SourceStatistics, whitened: np.ndarray, unfamiliar: np.ndarray
+    statistics: SourceStatistics, features: np.ndarray, unfamiliar: np.ndarray
 ) -> bool:
-    """Whether most are unfamiliar, and they lie further from the sources than a site would."""
-    distance = np.square(whitened.mean(0)).sum() / statistics.spread
-    return bool(unfamiliar.mean() > 0.5 and distance > _ANOTHER_KIND)
+    """Whether most are unfamiliar, and their mean is further from the sources' than a site's is."""
+    mean = features.mean(0, keepdims=True)
+    distance = np.square(statistics.whiten(mean)).sum() / statistics.spread
+    cosine = np.vdot(unit_rows(mean), unit_rows(statistics.centre[None]))
+    return bool(are_most(unfamiliar) and distance > _ANOTHER_KIND and cosine < _LEAST_COSINE)
 
 
-def strays(statistics: SourceStatistics, whitened: np.ndarray, unfamiliar: np.ndarray) -> np.ndarray:
-    """The unlabelled images to leave out. If most are unfamiliar, that may be how the site looks."""
-    is_the_site = unfamiliar.mean() > 0.5 and not is_another_kind(statistics, whitened, unfamiliar)
-    return unfamiliar & (not is_the_site)
+def are_most(unfamiliar: np.ndarray) -> bool:
+    """If so, that is how the site looks. Otherwise they are strays, which may be anything."""
+    return 2 * int(unfamiliar.sum()) > len(unfamiliar)
 
 
-def off_the_classes(rows: np.ndarray, means: np.ndarray) -> np.ndarray:
-    """Without the directions between class means, along which a change of the class mix acts."""
-    lengths, axes = np.linalg.eigh(means.astype(float) @ means.T)
+def off_the_classes(statistics: SourceStatistics, images: SiteImages) -> np.ndarray:
+    """The whitened features, less the directions along which a change of the class mix acts."""
+    likeliest = np.argsort(-statistics.centred(images.logits).mean(0))
+    # Any further classes count as one, to bound the time.
+    likely, others = np.split(statistics.means[likeliest], [_MOST_CLASSES])
+    means = np.vstack([likely, others.sum(0)], dtype=float)
+    lengths, axes = np.linalg.eigh(means @ means.T)
     kept = lengths > 1e-8 * lengths[-1]
     axes = ((axes[:, kept] / np.sqrt(lengths[kept])).T @ means).astype(np.float32)
-    return rows - rows @ axes.T @ axes
+    return images.whitened - images.whitened @ axes.T @ axes
 
 
 def no_correction(statistics: SourceStatistics) -> Correction:

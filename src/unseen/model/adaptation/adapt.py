@@ -13,8 +13,9 @@ from unseen.linear.adapting.site import (
     FEWEST_LABELLED,
     FEWEST_UNLABELLED,
     LabelledSite,
+    SiteImages,
+    are_most,
     is_another_kind,
-    strays,
 )
 from unseen.linear.decision import DecisionRule
 from unseen.linear.operating_point import OperatingPoint
@@ -34,10 +35,11 @@ from unseen.support.progress import log
 from unseen.support.tables import counted
 
 _FOREIGN = (
-    "These images are so unlike the training images that they may be another kind of image. Check "
+    "Most of these images are unlike the training images, and may be another kind of image. Check "
     "the model and the images."
 )
-_STILL_REFERRED = " They will still be referred: the labels do not show that it beats guessing."
+_STILL_REFERRED = "They stay unfamiliar until labels show that the adapted model beats guessing."
+_NOW_FAMILIAR = "They become familiar, since the labels show that the adapted model beats guessing."
 
 
 def adapt_model(
@@ -76,14 +78,13 @@ def adapt_model(
             raise UserError(f"{out} holds a model adapted otherwise. Choose another --out.")
         return done
 
-    site = _without_strays(site, statistics, model.rule)
+    site, is_foreign = _screened(site, statistics, model.rule)
     earlier = _earlier_labels(model, statistics, site, classes)
     fit = fit_classes(model, statistics, first, site, classes, earlier)
     warnings = [*_about_earlier_images(model, site, earlier is not None), *fit.warnings]
-    is_foreign = len(site.labelled) > 0 and _is_foreign(site.labelled, statistics, model.rule)
     stays_foreign = is_foreign and not fit.is_useful
     if is_foreign:
-        warnings.append(_FOREIGN + _STILL_REFERRED * stays_foreign)
+        warnings.append(f"{_FOREIGN} {_STILL_REFERRED if stays_foreign else _NOW_FAMILIAR}")
     counts = np.bincount(site.labelled.labels, minlength=len(fit.classes)).tolist()
     record = Record(
         request=request,
@@ -127,26 +128,17 @@ def _request(
     return fingerprint(content, classes, asdict(first.calibration.point), first.max_error)
 
 
-def _without_strays(site: Given, statistics: SourceStatistics, rule: DecisionRule) -> Given:
-    """Nobody has vouched for an unlabelled image, so an unfamiliar one may be anything."""
-    if site.has_label.all():
-        return site
-    unlabelled, left_out = site[~site.has_label], np.zeros(len(site), bool)
-    if not len(site.labelled) and _is_foreign(site, statistics, rule):
+def _screened(site: Given, statistics: SourceStatistics, rule: DecisionRule) -> tuple[Given, bool]:
+    """Without stray unlabelled images; and whether most of the site is unfamiliar."""
+    check, has_label = rule.input_check, site.has_label
+    unfamiliar = check.flags(site.features) if check else np.zeros(len(site), bool)
+    if not has_label.any() and is_another_kind(statistics, site.features, unfamiliar):
         raise UserError(f"{_FOREIGN} If both are right, label 20 or more of the images.")
-    whitened, unfamiliar = statistics.whiten(unlabelled.features), _unfamiliar(unlabelled, rule)
-    left_out[~site.has_label] = strays(statistics, whitened, unfamiliar)
-    if left_out.any():
-        log.warning("Left out %s, as unfamiliar.", counted(left_out.sum(), "unlabelled image"))
-    return site[~left_out]
-
-
-def _is_foreign(site: Given, statistics: SourceStatistics, rule: DecisionRule) -> bool:
-    return is_another_kind(statistics, statistics.whiten(site.features), _unfamiliar(site, rule))
-
-
-def _unfamiliar(site: Given, rule: DecisionRule) -> np.ndarray:
-    return rule.input_check.flags(site.features) if rule.input_check else np.zeros(len(site), bool)
+    is_foreign = are_most(unfamiliar[has_label] if has_label.any() else unfamiliar)
+    if not is_foreign and (strays := unfamiliar & ~has_label).any():
+        log.warning("Left out %s, as unfamiliar.", counted(strays.sum(), "unlabelled image"))
+        return site[~strays], False
+    return site, is_foreign
 
 
 def _earlier_labels(
@@ -159,7 +151,8 @@ def _earlier_labels(
         return None
     if len(hashes) and max(len(classes), len(model.classes)) > statistics.classes:
         return None
-    return earlier if earlier.has(statistics, statistics.whiten(site.features)) else None
+    images = SiteImages(statistics.whiten(site.features), site.logits)
+    return earlier if earlier.has(statistics, images) else None
 
 
 def _about_earlier_images(model: Model, site: Given, is_built_on: bool) -> Iterator[str]:
@@ -201,5 +194,3 @@ def _familiar_with(model: Model, site: Given) -> Model:
         rule=replace(model.rule, input_check=check and check.including(site.features, site.groups)),
         reference=reference and reference.including(site.features, labels, site.groups),
     )
-
-
