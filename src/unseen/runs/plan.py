@@ -88,6 +88,8 @@ class Plan:
         def seen(column: Column) -> tuple[str, ...]:
             return tuple(column.names[code] for code in np.unique(column.codes[rows.train]))
 
+        if data.target != "class":
+            raise UserError(f"--target {data.target} cannot be trained yet. Use --target class.")
         if len(classes := seen(data.label)) < 2:
             without = f" without {listing(self.holdout)}" if self.holdout else ""
             raise UserError(
