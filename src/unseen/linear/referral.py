@@ -56,10 +56,11 @@ class Referral:
         """For each class, the least margin that is answered. It is infinite if none is.
 
         At the sources, many easy images make up for a few close calls. A new site has fewer easy
-        ones, so no call is answered whose own chance of error is over twice `max_error`.
+        ones, so no call is answered whose own chance of error is over twice `max_error`. Errors
+        measured at held-out sites allow for some of that already, and then it is three times.
         """
         measured = np.where(self.errors <= max_error, _MARGINS, np.inf).min(1)
-        return np.maximum(measured, margin_for(2 * max_error))
+        return np.maximum(measured, margin_for((3 if self.sites else 2) * max_error))
 
 
 def margin_for(chance_of_error: float) -> float:
