@@ -23,7 +23,7 @@ class Covariance:
         return float(np.trace(self.matrix) if self._is_whole else np.vdot(self.matrix, self.matrix))
 
     def solve(self, vectors: np.ndarray, ridge: float) -> np.ndarray:
-        """Each row of `vectors` times the inverse of the covariance plus `ridge` on its diagonal."""
+        """Each row of `vectors` times the inverse of the covariance with `ridge` added."""
         matrix, added = self.matrix, ridge * np.eye(len(self.matrix))
         if self._is_whole:
             return np.linalg.solve(matrix + added, vectors.T).T
@@ -52,16 +52,7 @@ class Moments:
         cls, pieces: Callable[[], Iterable[Piece]], classes: int, parts: Sequence[slice]
     ) -> "Moments":
         """The pieces are read twice, and never held together unless they are few."""
-        sums, mass, count = np.zeros((classes, 1)), np.zeros(classes), 0
-        for features, labels, weights in pieces():
-            members = np.zeros((classes, len(labels)))
-            members[labels, np.arange(len(labels))] = weights
-            sums, mass, count = (
-                sums + members @ features,
-                mass + members.sum(1),
-                count + len(labels),
-            )
-        means = sums / mass[:, None]
+        means, mass, count = weighted_means(pieces(), classes)
         widths = [means[:, part].shape[1] for part in parts]
         within = [np.zeros((width if count >= width else 0, width)) for width in widths]
         for features, labels, weights in pieces():
@@ -74,6 +65,20 @@ class Moments:
                     within[at] + rows.T @ rows if is_whole else np.vstack([within[at], rows])
                 )
         return cls(means, list(map(Covariance, within)))
+
+
+def weighted_means(pieces: Iterable[Piece], classes: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """Each class's mean and total weight, and the number of images."""
+    sums, mass, count = np.zeros((classes, 0)), np.zeros(classes), 0
+    for features, labels, weights in pieces:
+        sums = sums if count else np.zeros((classes, features.shape[1]))
+        present, codes = np.unique(labels, return_inverse=True)
+        members = np.zeros((len(present), len(labels)))
+        members[codes, np.arange(len(labels))] = weights
+        sums[present] += members @ features
+        mass[present] += members.sum(1)
+        count += len(labels)
+    return sums / mass[:, None], mass, count
 
 
 def equal_cells(labels: np.ndarray, domains: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from unseen.learners.registry import register
 from unseen.linear.head import FrozenSources, Head
 from unseen.linear.layers import Linear
 from unseen.linear.moments import Moments
+from unseen.linear.site_offsets import Cells
 
 
 @register
@@ -16,6 +18,7 @@ class Anchored(Head):
 
     Each part fails at a new site in its own way, so their sum is steadier than one discriminant
     over all of them. The names know no site, and count as far as they are right on the sources.
+    Where a class comes from only some of the sites, those sites' offsets are taken off its mean.
     """
 
     name = "anchored"
@@ -30,6 +33,9 @@ class Anchored(Head):
             least=1e-6,
         )
         names: float = option(1.5, "Weight of class names that are always right", Uniform(0, 3))
+        sites: float = option(
+            3.0, "Where sites lack classes, how firmly their offsets are removed; 0 keeps them"
+        )
 
     options: Options
 
@@ -40,11 +46,16 @@ class Anchored(Head):
     def solve(self, sources: FrozenSources) -> Linear:
         # Not standardised, which would raise the features that the backbone hardly uses.
         moments = Moments.of(sources.pieces, sources.classes, sources.parts)
-        head = learned = summed_discriminants(moments, sources.parts, self.options.ridge)
+        centre, ridge = moments.means.mean(0), self.options.ridge
+        if self.options.sites and (cells := Cells.if_incomplete(sources)):
+            precisions = zip(sources.parts, _precisions(moments, sources.parts, ridge), strict=True)
+            means = [cells.class_means(*each, self.options.sites) for each in precisions]
+            moments = replace(moments, means=np.hstack(means))
+        head = learned = summed_discriminants(moments, sources.parts, ridge)
         for anchors in sources.anchors:
             weight = np.zeros_like(learned.weight)
             weight[:, anchors.columns] = anchors.directions
-            named = Linear(weight, -weight @ moments.means.mean(0))
+            named = Linear(weight, -weight @ centre)
             share = self.options.names * _earned_weight(sources, named, learned)
             head = Linear(head.weight + share * named.weight, head.bias + share * named.bias)
         return head
@@ -52,13 +63,19 @@ class Anchored(Head):
 
 def summed_discriminants(moments: Moments, parts: Sequence[slice], ridge: float) -> Linear:
     centre = moments.means.mean(0)
-    offsets, weights = moments.means - centre, []
+    precisions = zip(parts, _precisions(moments, parts, ridge), strict=True)
+    weight = np.hstack([times((moments.means - centre)[:, part]) for part, times in precisions])
+    return Linear(weight, -(weight * (moments.means + centre)).sum(1) / 2)
+
+
+def _precisions(
+    moments: Moments, parts: Sequence[slice], ridge: float
+) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
+    """For each part, what multiplies rows by the inverse of its regularised covariance."""
     for within, part in zip(moments.within, parts, strict=True):
         # The floor serves classes of one image each, which have no spread at all.
-        spread = max(within.trace, 1e-3 * np.square(offsets[:, part]).mean(0).sum() + 1e-12)
-        weights.append(within.solve(offsets[:, part], ridge * spread))
-    weight = np.hstack(weights)
-    return Linear(weight, -(weight * (moments.means + centre)).sum(1) / 2)
+        spread = max(within.trace, 1e-3 * moments.means[:, part].var(0).sum() + 1e-12)
+        yield partial(within.solve, ridge=ridge * spread)
 
 
 def _earned_weight(sources: FrozenSources, named: Linear, learned: Linear) -> float:
