@@ -82,7 +82,7 @@ def test_it_is_small_and_has_no_pytorch(programs):
 
 
 def test_inspect(run):
-    assert "30 images" in run("inspect new")
+    assert "Images: 30" in run("inspect new")
 
 
 def test_predict(run, expected):

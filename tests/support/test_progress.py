@@ -28,6 +28,7 @@ def test_a_wait_that_never_advances_is_logged_under_its_outer_counter(lines, mon
     monkeypatch.setattr(module, "duration", lambda seconds: "a while")
     with progress("Runs", 1200, 2) as advance, waiting("Loading \x1b[2J"):
         advance(1)
+        module._display._tasks[-1].started -= 1  # or it may be too young to be named
         monkeypatch.setattr(module, "_SECONDS_BEFORE_A_LINE", 0)
         line = lines.get(timeout=PATIENCE)
     assert line == r"Runs: 3/1,200, a while left > Loading \x1b[2J: a while so far"

@@ -83,8 +83,9 @@ def _shards(missing: list[np.ndarray], executor: Executor) -> list[_Shard]:
     size = min(max(sum(map(len, missing)) // wanted, _SMALLEST_SHARD), _LARGEST_SHARD)
     return [
         _Shard(member, rows[start : start + size])
+        for start in range(0, max(map(len, missing)), size)
         for member, rows in enumerate(missing)
-        for start in range(0, len(rows), size)
+        if start < len(rows)
     ]
 
 
@@ -100,9 +101,9 @@ def _fill(
     device = str(getattr(members[0], "device", "cpu"))
     encoding = _Encoding(data, members, [member.cache_key for member in members], threads)
     workload = Workload(encoding, shards, threads, device, folder)
-    failures = []
+    failures, shards_left = [], np.bincount(np.concatenate([shard.rows for shard in shards]))
     with (
-        progress("Computing features", sum(len(shard.rows) for shard in shards)) as advance,
+        progress("Computing features", int((shards_left > 0).sum())) as advance,
         closing(executor.outcomes(workload)) as outcomes,
     ):
         for position, outcome in outcomes:
@@ -111,7 +112,8 @@ def _fill(
                 failures.append(outcome)
             else:
                 store_of(members[shard.member]).add(data.pixel_keys[shard.rows], outcome)
-            advance(len(shard.rows))
+            shards_left[shard.rows] -= 1  # an image is in a shard of each backbone
+            advance(int((shards_left[shard.rows] == 0).sum()))
     if failures:
         kind = UserError if failures[0].is_mistake else UnseenError
         raise kind(f"A worker could not compute features. {failures[0].cause} {CONTINUES}")

@@ -122,11 +122,12 @@ class _Display:
             with self._lock:
                 if ended.is_set():
                     return
-                tasks = [task for task in self._tasks if not task.is_fallback]
+                lasting = [task for task in self._tasks if task.seconds >= _SECONDS_BETWEEN_TICKS]
+                tasks = [task for task in lasting if not task.is_fallback]
                 if tasks and console.is_interactive:
                     self._draw(tasks)
-                else:
-                    self._log_if_due(tasks or self._tasks)
+                elif lasting:
+                    self._log_if_due(tasks or lasting)
 
     def _draw(self, tasks: list[_Task]) -> None:
         rows = Table.grid(padding=(0, 1))
