@@ -139,7 +139,11 @@ def test_dozens_of_domains_stay_within_the_line(tmp_path):
 
 def test_the_next_command_repeats_the_data_flags_and_settings(tmp_path):
     origin = {"source": "/it's $here/t.csv", "group_column": "patient id", "skip_bad": True}
-    origin |= {"factor_columns": ["scanner"], "label_column": None, "rename": {"vogel": "bird"}}
+    origin |= {
+        "factor_columns": ["scanner"],
+        "label_column": ["a", "b"],
+        "rename": {"vogel": "bird"},
+    }
     origin |= {"test_split": {"fold": ["4", "5"]}, "use_test": True, "keep": {"age": "7"}}
     overrides = {"max_error": 0.05, "steps": 50, "betas": [0.5, 0.9], "device": "cuda:1"}
     runs = fake_comparison(tmp_path, {"erm": 0.8}, data={"origin": origin}, overrides=overrides)
@@ -149,6 +153,7 @@ def test_the_next_command_repeats_the_data_flags_and_settings(tmp_path):
     assert shlex.split(comparison.next_command) == [
         *("unseen", "train", "/it's $here/t.csv", "--method", "erm", "--preset", "quick"),
         *("--group-column", "patient id", "--skip-bad", "--factor-column", "scanner"),
+        *("--label-column", "a,b"),
         *("--test-split", "fold=4", "--test-split", "fold=5", "--use-test", "--keep", "age=7"),
         *(
             "--config",

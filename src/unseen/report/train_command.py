@@ -76,6 +76,8 @@ def _flags(arguments: Mapping[str, Any]) -> Iterator[str]:
         elif isinstance(value, Mapping):
             for column, names in value.items():
                 yield from _flags({key: [f"{column}={name}" for name in _listed(names)]})
+        elif value and key in ("grades", "label_column"):
+            yield from (flag, ",".join(map(str, _listed(value))))
         elif value:
             yield from (word for each in _listed(value) for word in (flag, str(each)))
 
