@@ -56,6 +56,7 @@ def run_config(config: dict[str, Any]) -> dict[str, Any]:
     if copies.get("copies"):
         settings |= copies
     overrides = given_values(overrides)
+    options.get("anchored", {}).setdefault("sites", 0.0)
     if "dir-gan" in options:
         options["dir-gan"].setdefault("recipe", "fast")
     settings = _settings(settings) | {"intensity": "per-image"}

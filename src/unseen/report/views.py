@@ -2,6 +2,7 @@
 
 import base64
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -14,7 +15,9 @@ from unseen.report.classes.suspects import MOST_SHOWN, mislabelled
 from unseen.report.comparison import Comparison
 from unseen.report.feature_map import FeatureMap, map_of
 from unseen.report.ranking import Ranking
-from unseen.support.errors import UserError
+from unseen.report.shortcut import shortcut_for
+from unseen.stats.shortcut import Shortcut
+from unseen.support.errors import UnseenError, UserError
 from unseen.support.files import fingerprint, write_text
 from unseen.support.notebook import jpeg_address
 from unseen.support.outputs import output_file
@@ -40,6 +43,7 @@ class Views(BaseModel):
     mistakes: list[Heated] = []
     sites: list[Heated] = []
     features: FeatureMap | None = None
+    shortcut: Shortcut | None = None
 
 
 @waiting("Preparing the report's pictures")
@@ -60,6 +64,8 @@ def store_views(comparison: Comparison, data: Dataset, out: Path, device: str | 
     answers = fingerprint([cell.answers.predicted.tolist() for cell in cells.values()])
     if device and (stored.runs != runs or stored.answers not in ("", answers)):
         worst = next(iter(cells.values())).run
+        with suppress(UnseenError):  # its model may have been deleted to save room
+            changes["shortcut"] = shortcut_for(worst, data, device)
         try:
             mistakes, sites = heatmaps_of(data, cells, ranking.shown_paths, device)
             changes |= {

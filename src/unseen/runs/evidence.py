@@ -24,6 +24,7 @@ from unseen.stats.metrics import (
     recall,
     units_of,
 )
+from unseen.stats.shortcut import Shortcut, shortcut_of
 from unseen.stats.site_scores import SiteScores
 from unseen.stats.verdict import Verdict, judge
 
@@ -74,6 +75,15 @@ def groups_of(data: Dataset) -> np.ndarray:
 def by_logits(rule: DecisionRule, logits: np.ndarray) -> Decisions:
     """The rule's decisions without its input check, which needs the features."""
     return replace(rule, input_check=None).apply(logits, logits)
+
+
+def shortcut_in(data: Dataset, scores: Scores | None) -> Shortcut | None:
+    """How far these scores follow the site, if the data's classes do."""
+    if not scores:
+        return None
+    cells = data.domain.codes[scores.rows], data.label.codes[scores.rows]
+    right = scores.logits.argmax(1) == scores.labels
+    return shortcut_of(data.counts(), (data.domains, data.classes), cells, scores.logits, right)
 
 
 def performance(

@@ -14,7 +14,7 @@ from unseen.model.folder import save_model
 from unseen.model.model import Model
 from unseen.presets import preset_named
 from unseen.runs import stored
-from unseen.runs.evidence import groups_of, with_new_sites
+from unseen.runs.evidence import groups_of, shortcut_in, with_new_sites
 from unseen.runs.finish import Fitted
 from unseen.runs.heldout import Heldout
 from unseen.runs.labelled import recode
@@ -66,6 +66,9 @@ def store_results(
                     f"so its {count} held-out images count as mistakes."
                 )
                 log.warning("%s", notes[-1])
+    elif shortcut := shortcut_in(data, fitted.validation):
+        notes.append(" ".join([*shortcut.findings(), *shortcut.advice()]))
+        log.warning("%s", notes[-1])
     validation = None
     if fitted.validation:
         answers, _ = fitted.validation.judged_by(model.rule)

@@ -13,7 +13,7 @@ from unseen.runs.stored import StoredRun, identified
 from unseen.study.planning import resolved
 from unseen.support.errors import UserError
 
-_NOT_CHOSEN_BY_AUTO = (MODEL_SETTINGS - {"width"}) | {"intensity", "refit"}
+_NOT_CHOSEN_BY_AUTO = (MODEL_SETTINGS - {"width"}) | {"intensity", "refit", "anchored.sites"}
 
 
 def begun_defaults(data: Dataset, runs: Iterable[StoredRun], preset: str) -> dict[str, Any]:
