@@ -39,6 +39,7 @@ def test_a_recognised_column_keeps_its_images_on_one_side(pictures, title):
         {"group": ["arm 1", "arm 2"] * 12},
         {"patient": ["p1", "p2"] * 12, "site": ["a", "b"] * 12},
         {"lesion": PAIRS, "label": PAIRS},
+        {"subject_id": PAIRS, "label": PAIRS},
         {"patient_age": PAIRS},
     ],
 )

@@ -44,7 +44,7 @@ def from_files(found: Listing, name: str) -> list[str] | None:
         return [os.path.basename(os.path.dirname(path)) for path in found.paths]  # noqa: PTH119, PTH120
     key = header_key(name)
     if keyword := _dicom_keyword("patientid" if key == PATIENT else key, found.paths):
-        tags = [tag_text(path, keyword) or "" for path in found.paths]
+        tags = [_tag(path, keyword) or "" for path in found.paths]
         if len(set(tags)) > 1 or (any(tags) and key != PATIENT):
             return tags
     for title, pattern in _IN_PATHS.items():
@@ -61,10 +61,14 @@ def _own_columns(found: Listing) -> dict[str, list[str]]:
     return roles | named | found.factors | found.columns
 
 
+def _tag(path: str, keyword: str) -> str | None:
+    return tag_text(path, keyword) if os.path.isfile(path) else None  # noqa: PTH113 (never a pipe)
+
+
 def _dicom_keyword(key: str, paths: list[str]) -> str | None:
     """None if a sample of the files has no DICOM, so that other data is not opened again."""
     sample = paths[:: len(paths) // _HEADERS_SAMPLED + 1]
-    if any(tag_text(path, "Modality") is not None for path in sample):
+    if any(_tag(path, "Modality") is not None for path in sample):
         with suppress(ImportError):
             from pydicom.datadict import keyword_dict
 

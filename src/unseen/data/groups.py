@@ -33,9 +33,10 @@ def recognised_groups(found: Listing, has_classes: bool) -> tuple[list[str] | No
             "" if group or cell.lower() in _NOBODY else cell
             for group, cell in zip(groups, cells, strict=True)
         ]
-        if not _ties_images(ids, found.domains):
+        # In face recognition the person is the class, and must be on both sides.
+        if not _divides(ids, found.domains) or (has_classes and not _divides(ids, found.labels)):
             continue
-        if header_key(title) in _ALSO_A_KIND and not _are_ids(ids, found.labels, has_classes):
+        if header_key(title) in _ALSO_A_KIND and not _are_ids(set(ids) - {""}):
             doubts.append(title)
             continue
         prefix = f"{title} " if titles else ""  # so that lesion 7 is not patient 7
@@ -46,10 +47,8 @@ def recognised_groups(found: Listing, has_classes: bool) -> tuple[list[str] | No
     if not titles:
         found.problems += [_doubt(title) for title in doubts if title == SUBFOLDER]
         return None, ""
-    return groups, (
-        f"Images are grouped by {', or else by '.join(map(repr, titles))}. A group stays on one "
-        "side of every split. --group-column none turns this off."
-    )
+    choice = ", or else by ".join(map(repr, titles))
+    return groups, f"Images are grouped by {choice}. --group-column none turns this off."
 
 
 def domains_are_patients(data: Dataset) -> bool:
@@ -81,21 +80,17 @@ def _candidates(found: Listing) -> Iterator[tuple[str, list[str]]]:
         yield SOURCE_IMAGE, sources
 
 
-def _ties_images(ids: list[str], domains: list[str]) -> bool:
-    """Not so for a column that only repeats the domain, or says who is a patient and who is not."""
+def _divides(ids: list[str], others: list[str]) -> bool:
+    """Whether the ids tie some images together, and are not merely other names for `others`."""
     sizes = Counter(filter(None, ids))
-    pairs = set(zip(ids, domains, strict=True))
-    is_flag = {name.lower() for name in sizes} <= _YES_OR_NO
-    return not is_flag and max(sizes.values()) > 1 and len(pairs) > len(set(domains))
+    is_flag = {name.lower() for name in sizes} <= _YES_OR_NO  # who is a patient, and who is not
+    pairs = set(zip(ids, others, strict=True))
+    return not is_flag and max(sizes.values()) > 1 and len(pairs) > len(set(others))
 
 
-def _are_ids(ids: list[str], labels: list[str], has_classes: bool) -> bool:
-    names = set(ids) - {""}
+def _are_ids(names: set[str]) -> bool:
     are_numbered = all(re.search(r"\d", name) for name in names)
-    is_the_class = has_classes and len(set(zip(ids, labels, strict=True))) == len(set(labels))
-    return not is_the_class and len(names) >= (
-        _FEWEST_NUMBERED_IDS if are_numbered else _FEWEST_IDS
-    )
+    return len(names) >= (_FEWEST_NUMBERED_IDS if are_numbered else _FEWEST_IDS)
 
 
 def _doubt(title: str) -> Problem:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal
 
 from unseen.data.benchmarks.catalogue import Benchmark, domain_counts, recognise
+from unseen.data.checks import ABOUT_TRAINING
 from unseen.data.columns import column_values, optional_column
 from unseen.data.dataset import Dataset, Problem
 from unseen.data.filters import filtered
@@ -87,7 +88,8 @@ def as_asked(found: Listing, options: DataOptions) -> Listing:
     found = _chosen(found, options, Renames.of(options.rename, found))
     if not found.paths:
         raise UserError("No image is left after --keep and --drop. Loosen them.")
-    return _with_groups(found, options)
+    found = _with_groups(found, options)
+    return replace(found, problems=[p for p in found.problems if p.kind not in ABOUT_TRAINING])
 
 
 def _with_named_columns(found: Listing, options: DataOptions) -> Listing:
