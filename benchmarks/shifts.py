@@ -168,6 +168,8 @@ def main() -> None:
                 tuned = best_on_sources(data, options, method, fold)
                 if tuned is not None and (run := obtain(data, options, method, fold, seed, tuned)):
                     finished[seed, number] = run
+    if not any(runs.values()):
+        raise SystemExit(f"No run in {options.out} has finished.")
     print(render([table(data, runs, options.metric)], options.format))
 
 
