@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from unseen.learners.registry import make_learner
 from unseen.linear.head import Copies, FrozenSources
-from unseen.linear.site_offsets import Cells
+from unseen.linear.site_offsets import FilledCells
 
 WIDTH, CLASSES = 60, 6
 
@@ -65,7 +65,7 @@ def test_the_means_are_those_of_the_gaussian_process(seed, classes, sites, stren
     kernel = flat + same_class + variance * same_site + np.eye(len(labels))
     expected = (flat + (np.arange(classes)[:, None] == labels)) @ np.linalg.solve(kernel, means)
     expected += (expected - expected.mean(0)) / sites
-    found = Cells(labels, places, means).class_means(slice(None), lambda rows: rows, strength)
+    found = FilledCells(labels, places, means).class_means(slice(None), lambda rows: rows, strength)
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import save_file
 
 from unseen.support.array_files import read_unchecked, sealed, verified
@@ -45,12 +45,6 @@ def load_tensors(path: Path) -> tuple[dict[str, torch.Tensor], dict[str, str]]:
     mapped, header = read_unchecked(path, "pt")
     tensors = {name: tensor.clone() for name, tensor in mapped.items()}
     return tensors, verified(path, _as_bytes(tensors), header)
-
-
-def checksum_of(path: Path) -> str:
-    """That of a file which `load_tensors` has accepted."""
-    with safe_open(path, "pt") as stored:
-        return str(stored.metadata()["crc32"])
 
 
 def save_state(path: Path, state: Any) -> None:

@@ -17,7 +17,7 @@ _MOST_CELLS = 4000
 
 
 @dataclass(frozen=True)
-class Cells:
+class FilledCells:
     """A row for each cell that has images."""
 
     labels: np.ndarray
@@ -25,7 +25,7 @@ class Cells:
     means: np.ndarray
 
     @classmethod
-    def if_incomplete(cls, sources: FrozenSources) -> "Cells | None":
+    def if_incomplete(cls, sources: FrozenSources) -> "FilledCells | None":
         """None if every site has every class: the offsets then cancel between class means."""
         sites = np.unique(sources.domains, return_inverse=True)[1]
         count = int(sites.max()) + 1

@@ -121,7 +121,9 @@ def shortcut_of(
         return float(np.mean([right[among & (labels == code)].mean() for code in both] or [0]))
 
     elsewhere = recall(away) if away.sum() >= _FEWEST_IMAGES else None
-    return Shortcut(least, most, recall(at_main), elsewhere, int(away.sum()), _wanted(counts, *names))
+    return Shortcut(
+        least, most, recall(at_main), elsewhere, int(away.sum()), _wanted(counts, *names)
+    )
 
 
 def _explained(scores: np.ndarray, sites: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
@@ -156,7 +158,8 @@ def _wanted(counts: np.ndarray, sites: Sequence[str], classes: Sequence[str]) ->
     for label in np.flatnonzero(counts.any(0)):
         own = counts[:, label]
         aim = max(_FEWEST_IMAGES, round(_SHARE_OF_THE_MAIN_SITE * own.max()))
-        short = [s for s in np.lexsort((-sizes, own)) if sizes[s] and own[s] < min(aim, own.max())]
+        order = np.lexsort((-sizes, own)).tolist()
+        short = [s for s in order if sizes[s] and own[s] < min(aim, own.max())]
         for turn, site in enumerate(short[:_MOST_CELLS_LISTED]):
             cell = WantedCell(classes[label], sites[site], int(own[site]), int(aim - own[site]))
             queue.append((turn, -own.max() / own.sum(), cell))

@@ -1,6 +1,7 @@
 """POEM's baseline: two separate ERM models, one on the classes and one on the domains."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,8 @@ def baseline_features(run: StoredRun, data: Dataset, own: Features, device: str)
     """Train both on the run's split and settings, or go on doing so, and join their features."""
     plan = stored_plan(run, device)
     sources = _with_fixed_split(data, plan)
-    plain = dict.fromkeys(("positive", "specificity", "sensitivity"))  # domains are no findings
+    # An operating point names a class, which the model of the domains does not have.
+    plain: dict[str, Any] = dict.fromkeys(("positive", "specificity", "sensitivity"))
     settings = replace(plan.settings, score_all_domains=False, tensorboard=False, **plain)
     if run.record.closed_form:  # its steps are not ERM's
         usual = preset_named(settings.preset).defaults(data.benchmark, ["erm"])

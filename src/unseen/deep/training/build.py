@@ -3,6 +3,7 @@
 import copy
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -117,7 +118,7 @@ def _features_as_backbone(encoder: FrozenEncoder) -> Backbone:
 def _backbone_for(task: Task) -> Backbone:
     """Without pretrained weights, it is drawn from torch's generator."""
     settings = task.settings
-    shape = {"image_size": settings.image_size, "channels": settings.channels}
+    shape: dict[str, Any] = {"image_size": settings.image_size, "channels": settings.channels}
     load = partial(load_backbone, settings.backbone, weights=settings.weights, **shape)
     if not settings.train_from:
         return load()

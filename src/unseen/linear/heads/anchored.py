@@ -9,7 +9,7 @@ from unseen.learners.registry import register
 from unseen.linear.head import FrozenSources, Head
 from unseen.linear.layers import Linear
 from unseen.linear.moments import Moments
-from unseen.linear.site_offsets import Cells
+from unseen.linear.site_offsets import FilledCells
 
 
 @register
@@ -47,7 +47,7 @@ class Anchored(Head):
         # Not standardised, which would raise the features that the backbone hardly uses.
         moments = Moments.of(sources.pieces, sources.classes, sources.parts)
         centre, ridge = moments.means.mean(0), self.options.ridge
-        if self.options.sites and (cells := Cells.if_incomplete(sources)):
+        if self.options.sites and (cells := FilledCells.if_incomplete(sources)):
             precisions = zip(sources.parts, _precisions(moments, sources.parts, ridge), strict=True)
             means = [cells.class_means(*each, self.options.sites) for each in precisions]
             moments = replace(moments, means=np.hstack(means))
