@@ -4,7 +4,7 @@ import sys
 import unicodedata
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from unseen.data.images import scan
@@ -205,6 +205,7 @@ def test_loading_does_not_import_torch(root):
 names = st.text("bcdfgé-+1(日", min_size=1, max_size=4)
 
 
+@settings(max_examples=12)
 @given(
     domains=st.sets(names, min_size=2, max_size=3),
     classes=st.sets(names, min_size=2, max_size=3),

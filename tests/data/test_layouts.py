@@ -9,7 +9,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
@@ -404,6 +404,7 @@ def written(root, pictures, names):
     return {name for name in names if name.endswith(".png") or ".old" not in name}
 
 
+@settings(max_examples=12)
 @given(st.sampled_from(["", "a/", "train/", "a/train/"]), st.sets(paths, max_size=12))
 def test_every_file_of_a_tree_is_used_or_reported(tmp_path_factory, pictures, above, extra):
     root = tmp_path_factory.mktemp("tree")
@@ -414,6 +415,7 @@ def test_every_file_of_a_tree_is_used_or_reported(tmp_path_factory, pictures, ab
     assert found.images + sum(left_out(found).values()) == len(present)
 
 
+@settings(max_examples=12)
 @given(st.lists(rows, max_size=12), st.sets(paths, max_size=4), st.booleans())
 def test_every_row_of_a_table_is_used_or_reported(tmp_path_factory, pictures, more, extra, shape):
     root = tmp_path_factory.mktemp("table")

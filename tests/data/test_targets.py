@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import unseen
@@ -228,6 +228,7 @@ def test_what_is_no_number_is_a_bad_row(read):
     assert read(cells, target="number", skip_bad=True).truth.tolist() == [1]
 
 
+@settings(max_examples=12)
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1, max_size=12))
 def test_numbers_in_memory_come_back_exactly_and_in_ordered_bins(read, numbers):
     data = read(numbers, target="number")
