@@ -21,14 +21,14 @@ import numpy as np
 from filelock import FileLock, Timeout
 from scipy.stats import t as student
 
-from unseen.data.dataset import Dataset
+from unseen.data.dataset import Dataset, recode
 from unseen.data.load import load_data
 from unseen.deep.training.build import build
 from unseen.deep.training.fit import fit
 from unseen.deep.training.outputs import by_domain
 from unseen.encoders.cache import cached_features
 from unseen.linear.head import FrozenSources
-from unseen.runs.labelled import known, recode
+from unseen.runs.labelled import known
 from unseen.runs.plan import Plan
 from unseen.study.argument_checks import listed_recipes
 from unseen.study.auto.shortlist import shortlist

@@ -9,7 +9,7 @@ from unseen.support.version import __version__ as __version__
 if TYPE_CHECKING:
     from unseen import losses, nn
     from unseen.api.adapting import adapt
-    from unseen.api.classifier import Classifier
+    from unseen.api.classifier import Classifier, Regressor
     from unseen.api.evaluating import evaluate
     from unseen.api.models import embed, explain, export, load_model
     from unseen.api.runs import compare, train
@@ -27,6 +27,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 __all__ = [
     "Classifier",
     "Method",
+    "Regressor",
     "adapt",
     "compare",
     "embed",
@@ -53,6 +54,7 @@ __all__ = [
 _HOMES = {
     "Classifier": "unseen.api.classifier",
     "Method": "unseen.core",
+    "Regressor": "unseen.api.classifier",
     "adapt": "unseen.api.adapting",
     "compare": "unseen.api.runs",
     "embed": "unseen.api.models",

@@ -27,9 +27,10 @@ VERDICT = Verdict(
 def card_in(folder, classes=("sick", "well"), positive=None, **about):
     recalls = dict.fromkeys(classes, (0.8, 0.7, 0.9)) | {classes[0]: (0.9, 0.8, 0.95)}
     images = dict.fromkeys(classes, 225) | {classes[0]: 75}
-    scores, precisions = [(0.82, 0.78, 0.86), (0.85, 0.8, 0.89)], {classes[0]: (0.6, 0.5, 0.7)}
+    scores = {"accuracy": (0.82, 0.78, 0.86), "balanced_accuracy": (0.85, 0.8, 0.89)}
+    precisions = {classes[0]: (0.6, 0.5, 0.7)}
     tests = [
-        Performance(title, *scores, images, recalls, 0.3, 0.05, precisions)
+        Performance(title, sum(images.values()), scores, images, recalls, 0.3, 0.05, precisions)
         for title in ("Held-out sites", "Cross-validation")
     ]
     about = {"verdict": VERDICT, "performance": tests, "patients": 120} | about

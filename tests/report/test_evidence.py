@@ -107,7 +107,7 @@ def test_the_next_command_gives_a_network_the_verdict_and_figures_of_the_compari
     assert "--comparison" in text and about.verdict.headline in said
     assert "Sensitivity for covid" in about.verdict.headline and "aims at specificity 80%" in card
     assert (
-        f"balanced accuracy was {stated(Interval(*about.performance[0].balanced_accuracy))}" in said
+        f"balanced accuracy was {stated(Interval(*about.performance[0].scores['balanced_accuracy']))}" in said
     )
 
 

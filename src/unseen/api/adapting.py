@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from unseen.api.arguments import Names, Place, check_reading, model_of, names_in
+from unseen.api.arguments import Names, Place, check_reading, model_of, names_in, reading_for
 from unseen.data.dataset import Dataset
 from unseen.data.load import load_labelled
 from unseen.data.unlabelled import images_in
@@ -65,13 +65,19 @@ def adapt(
     if isinstance(model, str | os.PathLike) and Path(model).resolve() == Path(out).resolve():
         raise UserError("The first model is never changed. Give --out a new folder.")
     opened = model_of(model, device).with_max_error(max_error)
-    classes = opened.classes[: opened.statistics.classes] if opened.statistics else opened.classes
+    classes = (
+        opened.classes[: opened.statistics.classes]
+        if opened.statistics and opened.target.has_classes
+        else opened.classes
+    )
     # Beside labelled data, the other arguments describe that data.
     shared = {k: v for k, v in reading.items() if data is None or k in _FOR_FINDING_FILES}
     return adapt_model(
         opened,
         Path(out),
-        None if data is None else _labelled(data, skip_bad=skip_bad, **reading),
+        None
+        if data is None
+        else _labelled(data, skip_bad=skip_bad, **reading_for(opened, data, reading)),
         None if unlabelled is None else images_in(unlabelled, **shared),
         domains=names_in(domain),
         point=asked_point(opened, classes, positive, specificity, sensitivity),

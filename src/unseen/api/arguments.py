@@ -10,6 +10,7 @@ from typing import Any
 
 from platformdirs import user_data_path
 
+from unseen.data.dataset import Dataset
 from unseen.data.options import DataOptions
 from unseen.learners.devices import process_count
 from unseen.model.folder import open_model
@@ -33,6 +34,20 @@ def check_reading(reading: Mapping[str, Any]) -> None:
     for name in reading:
         if name not in known:
             raise TypeError(str(unknown_name("argument", name, known)))
+
+
+def reading_for(model: Model, data: Any, reading: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that read a site's labels as the model's own were read."""
+    about, is_loaded = model.about, isinstance(data, Dataset)
+    asked = data.target if is_loaded else reading.get("target") or about.target
+    if asked != about.target:
+        raise UserError(
+            f"This model predicts --target {about.target}, and the data is read as {asked}. "
+            + (f"Load it with target={about.target!r}." if is_loaded else "Leave --target out.")
+        )
+    own = {"target": about.target, "grades": about.grades, "rename": about.grades and about.renames}
+    given = {name: value for name, value in reading.items() if value or name not in own}
+    return {name: value for name, value in own.items() if value and not is_loaded} | given
 
 
 def out_folder(out: Place | None, executor: str = "local") -> Path:

@@ -1,10 +1,11 @@
-"""`train` and `predict` as a scikit-learn estimator."""
+"""`train` and `predict` as scikit-learn estimators."""
 
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
@@ -12,8 +13,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from unseen.api.models import as_module
 from unseen.api.runs import loaded, overrides_of
 from unseen.data.names import column_text, name_key
+from unseen.data.readers.listing import LabelSet
 from unseen.data.unlabelled import images_in
 from unseen.learners.registry import AUTO
+from unseen.linear.decision import Decisions
 from unseen.study.argument_checks import check_arguments
 from unseen.study.auto.shortlist import choose, shortlist
 from unseen.study.run import model_in_memory
@@ -21,16 +24,7 @@ from unseen.support.errors import UserError
 from unseen.support.faults import explained
 
 
-class Classifier(ClassifierMixin, BaseEstimator):
-    """An image classifier that writes no folder. Its parameters are those of `train`.
-
-    `X` holds paths, PIL images or arrays, or is a DataFrame with a column of them. Frozen features
-    go through the cache, so folds and searches compute each image's only once. With `seed=None`,
-    each fit draws a seed.
-
-    After `fit`, `classes_` has the labels and `model_` the model that `load_model` would give.
-    """
-
+class _Estimator(BaseEstimator):
     def __init__(
         self,
         method: str = AUTO,
@@ -52,26 +46,51 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self.device = device
         self.seed = seed
 
-    def fit(self, X: Any, y: Any, domains: Any = None, groups: Any = None) -> Self:
-        """`domains` names each image's site. `groups` keep a patient, say, out of validation."""
+    def _fit(self, X: Any, target: str, labels: Any, domains: Any, groups: Any) -> None:
         given = overrides_of(self.settings, self.backbone, self.image_size, self.steps, self.device)
         check_arguments([self.method], self.preset, given)
-        classes, codes = np.unique(_labels(y), return_inverse=True)
-        names = _names(classes)
         found = images_in(_samples(X))
         data = loaded(
             found.paths if found.images is None else found.images,
-            {
-                "labels": np.array(names)[codes],
-                "domains": domains,
-                "groups": groups,
-                "target": "class",
-            },
+            {"labels": labels, "domains": domains, "groups": groups, "target": target},
         )
         seed = int(np.random.default_rng().integers(2**31)) if self.seed is None else self.seed
         wanted = shortlist(data, self.method, seed=seed, preset=self.preset, overrides=given)
         with explained():
             self.model_ = as_module(model_in_memory(data, choose(data, wanted)))
+
+    def _decisions(self, X: Any) -> Decisions:
+        check_is_fitted(self)
+        return self.model_.decisions(_samples(X))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.one_d_array = tags.input_tags.three_d_array = tags.input_tags.string = True
+        return tags
+
+
+class Classifier(ClassifierMixin, _Estimator):
+    """An image classifier that writes no folder. Its parameters are those of `train`.
+
+    `X` holds paths, PIL images or arrays, or is a DataFrame with a column of them. `y` holds
+    classes, or for several labels a column of 1, 0 and NaN (unknown) for each. A DataFrame's
+    column names help the default backbone. Frozen features go through the cache, so folds and
+    searches compute each image's only once. With `seed=None`, each fit draws a seed.
+
+    After `fit`, `classes_` has the labels and `model_` the model that `load_model` would give.
+    """
+
+    def fit(self, X: Any, y: Any, domains: Any = None, groups: Any = None) -> Self:
+        """`domains` names each image's site. `groups` keep a patient, say, out of validation."""
+        if len(shape := getattr(y, "shape", None) or np.shape(y)) == 2 and shape[1] > 1:
+            classes = np.asarray(getattr(y, "columns", range(shape[1])))
+            names = _names(classes)
+            self._fit(X, "labels", _label_columns(y, names), domains, groups)
+        else:
+            classes, codes = np.unique(_labels(y), return_inverse=True)
+            names = _names(classes)
+            self._fit(X, "class", np.array(names)[codes], domains, groups)
         keys = list(map(name_key, names))
         self._columns = np.array([keys.index(name_key(name)) for name in self.model_.classes])
         self.classes_ = classes
@@ -79,25 +98,52 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """The model's own decision. A rare class is called even where it is not the likeliest."""
-        probabilities = self._probabilities(X)
-        return self.classes_[self._columns[self.model_.rule.calibration.decide(probabilities)]]
+        labels = self._decided(X).labels
+        return self.classes_[labels] if labels.ndim == 1 else labels.astype(int)
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities, with a column for each of `classes_`."""
-        known = self._probabilities(X)
-        probabilities = np.zeros((len(known), len(self.classes_)))
-        probabilities[:, self._columns] = known
-        return probabilities / probabilities.sum(1, keepdims=True)
+        chances = self._decided(X).probabilities.astype(float)
+        return chances / (chances.sum(1, keepdims=True) if self.model_.target.has_classes else 1)
 
-    def _probabilities(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        return self.model_.probabilities(_samples(X))
+    def _decided(self, X: Any) -> Decisions:
+        found = self._decisions(X)
+        return self.model_.target.renumbered(found, self._columns, len(self.classes_))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.two_d_array = False
-        tags.input_tags.one_d_array = tags.input_tags.three_d_array = tags.input_tags.string = True
+        tags.classifier_tags.multi_label = True
         return tags
+
+
+class Regressor(RegressorMixin, _Estimator):
+    """Predicts a number for each image. It takes the parameters and the `X` of `Classifier`.
+
+    Example:
+        >>> Regressor().fit(paths, ages, domains=clinics).predict_interval(new_paths)
+    """
+
+    def fit(self, X: Any, y: Any, domains: Any = None, groups: Any = None) -> Self:
+        """`domains` names each image's site. `groups` keep a patient, say, out of validation."""
+        numbers = column_or_1d(y, warn=True)
+        if numbers.dtype.kind not in "biuf" or not np.isfinite(numbers).all():
+            raise UserError("y must hold a number for every image. Leave out those that have none.")
+        self._fit(X, "number", numbers.astype(float), domains, groups)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self._decisions(X).labels
+
+    def predict_interval(self, X: Any) -> np.ndarray:
+        """Columns of low and high ends. They aim to miss a share `max_error` of `settings`."""
+        return self._decisions(X).probabilities
+
+
+def _label_columns(y: Any, names: list[str]) -> pd.DataFrame:
+    marks = np.asarray(y.toarray() if hasattr(y, "toarray") else y)
+    if marks.dtype.kind not in "biuf" or not np.isin(marks[~np.isnan(marks)], (0, 1)).all():
+        raise UserError("With several columns, y holds 1, 0, or NaN for a label that is unknown.")
+    return pd.DataFrame(marks.astype(float), columns=names)
 
 
 def _samples(X: Any) -> Any:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from unseen.api.arguments import Names, Place, check_reading, model_of, names_in
+from unseen.api.arguments import Names, Place, check_reading, model_of, names_in, reading_for
 from unseen.data.load import load_for_scoring
 from unseen.model import evaluation
 from unseen.model.asked_point import asked_point, rule_at
@@ -27,6 +27,7 @@ def evaluate(
     specificity: float | None = None,
     sensitivity: float | None = None,
     max_error: float | None = None,
+    pool: str | None = None,
     by: Names | None = None,
     page: Place | None = None,
     device: str | None = None,
@@ -44,6 +45,7 @@ def evaluate(
         specificity: A rate to set the threshold for, on the scores that the model stores.
         sensitivity: The same, in place of `specificity`.
         max_error: The error rate allowed among the answers that are not referred.
+        pool: With `per`, "mean" or "any": how the images of a patient or part are joined.
         by: Columns whose subgroups are also scored.
         page: An HTML file to write, with the curves.
         device: Where a trained network runs.
@@ -58,11 +60,11 @@ def evaluate(
     check_reading(reading)
     if page is not None:
         require_replaceable(Path(page))
-    loaded = model_of(model, device).with_max_error(max_error)
+    loaded = model_of(model, device).with_max_error(max_error).with_pool(pool)
     point = asked_point(loaded, loaded.classes, positive, specificity, sensitivity)
     loaded = replace(loaded, rule=rule_at(loaded.rule, point))
-    requirements = requirements_of(require or (), loaded.classes, point.positive)
-    labelled = load_for_scoring(data, **reading)
+    requirements = requirements_of(require or (), loaded.classes, point.positive, loaded.target)
+    labelled = load_for_scoring(data, **reading_for(loaded, data, reading))
     scores = evaluation.evaluate(
         loaded,
         labelled,

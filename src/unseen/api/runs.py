@@ -57,6 +57,7 @@ def compare(
     specificity: float | None = None,
     sensitivity: float | None = None,
     max_error: float | None = None,
+    pool: str | None = None,
     by: Names | None = None,
     adapt: int | Iterable[int] | None = None,
     workers: int | None = None,
@@ -84,6 +85,7 @@ def compare(
         specificity: Set the threshold so as to reach this on the sources.
         sensitivity: The same, in place of `specificity`.
         max_error: The error rate allowed among the answers that are not referred.
+        pool: With `per`, "mean" or "any": how the images of a patient or part are joined.
         by: Columns whose subgroups are scored too.
         adapt: Numbers of labels with which to try `adapt` at each held-out site.
         workers: Runs at a time.
@@ -108,11 +110,12 @@ def compare(
     checked_executor(executor, workers)
     labels_to_give, recipes = checked_counts(adapt), listed_recipes(methods)
     overrides = overrides_of(settings, backbone, image_size, steps, device)
-    overrides |= _decisions(positive, specificity, sensitivity, max_error)
+    overrides |= _decisions(positive, specificity, sensitivity, max_error, pool)
     check_arguments(recipes, preset, overrides)
     dataset, held_out = sites_of(data, reading, preset, holdout, out)
     options = ReportOptions.of(dataset, metric, overrides.get("positive"), names_in(by))
-    if not overrides.keys() & {"specificity", "sensitivity"}:
+    _check_target(dataset, overrides, labels_to_give)
+    if not overrides.keys() & {"specificity", "sensitivity"} and overrides.get("pool") != "any":
         overrides.pop("positive", None)  # alone it changes no label, so the runs stay the same
     require_ours(folder := out_folder(out, executor))
     with compared(
@@ -158,6 +161,7 @@ def train(
     specificity: float | None = None,
     sensitivity: float | None = None,
     max_error: float | None = None,
+    pool: str | None = None,
     intended_use: str | None = None,
     comparison: Place | None = None,
     workers: int | None = None,
@@ -188,10 +192,11 @@ def train(
     deadline = deadline_of(time_limit)
     engine = checked_executor(executor, workers) if workers or executor != "local" else None
     overrides = overrides_of(settings, backbone, image_size, steps, device)
-    overrides |= _decisions(positive, specificity, sensitivity, max_error)
+    overrides |= _decisions(positive, specificity, sensitivity, max_error, pool)
     overrides |= {} if intended_use is None else {"intended_use": intended_use}
     check_arguments([method], preset, overrides)
     dataset, held_out = sites_of(data, reading, preset, holdout, out)
+    _check_target(dataset, overrides)
     preset, folder = preset or default_preset(dataset.benchmark), out_folder(out, executor)
     begun = [StoredRun(folder)] if (folder / CONFIG).exists() else []
     fold = {"holdout": held_out, "seed": seed, "preset": preset}
@@ -238,10 +243,23 @@ def _decisions(
     specificity: float | None,
     sensitivity: float | None,
     max_error: float | None,
+    pool: str | None,
 ) -> dict[str, Any]:
     rates = {"specificity": specificity, "sensitivity": sensitivity, "max_error": max_error}
-    named = rates | {"positive": None if positive is None else str(positive)}
+    named = rates | {"pool": pool, "positive": None if positive is None else str(positive)}
     return {key: value for key, value in named.items() if value is not None}
+
+
+def _check_target(data: Dataset, overrides: Mapping[str, Any], adapt: Iterable[int] = ()) -> None:
+    if "pool" in overrides and data.per is None:
+        raise UserError(
+            "--pool joins the images of a patient or part. Name their column with --per."
+        )
+    if adapt and (data.target != "class" or data.per):
+        raise UserError(
+            "--adapt rehearses a classifier of single images. Leave it out. `unseen adapt` "
+            "measures its own gain for any target."
+        )
 
 
 def sites_of(

@@ -81,7 +81,12 @@ def sample(
         log.warning(
             "Only %d of the %d images that you asked for could be drawn.", len(paths), count
         )
-    write_sample(found := Sample(folder, paths, earlier), pictures, loaded.classes)
+    write_sample(
+        found := Sample(folder, paths, earlier),
+        pictures,
+        loaded.about.grades or loaded.classes,
+        loaded.about.target,
+    )
     return found
 
 

@@ -12,6 +12,7 @@ from unseen.cli.flags import (
     Metric,
     Out,
     PointFlags,
+    Pool,
     RunFlags,
     TimeLimit,
     Workers,
@@ -37,6 +38,7 @@ def compare(
     folds: Annotated[int | None, typer.Option(help="Hold domains out in this many groups.")] = None,
     metric: Metric = None,
     max_error: MaxError = None,
+    pool: Pool = None,
     by: By = None,
     adapt: Annotated[
         list[int] | None,
@@ -55,6 +57,7 @@ def compare(
         folds=folds,
         metric=metric,
         max_error=max_error,
+        pool=pool,
         by=by,
         adapt=adapt,
         **vars(point_flags),

@@ -14,6 +14,7 @@ from unseen.cli.flags import (
     Metric,
     ModelFolder,
     PointFlags,
+    Pool,
 )
 
 _NOT_ACCEPTED = 3
@@ -29,8 +30,8 @@ def evaluate(
         typer.Option(
             metavar="METRIC=X",
             help="An acceptance test, such as accuracy=0.9. Also balanced_accuracy, sensitivity, "
-            "specificity, recall:CLASS and error_among_answers. Repeatable. The exit status is 3 "
-            "unless all pass.",
+            "specificity, recall:CLASS and error_among_answers, or a target's own, as in mae=2.5. "
+            "Repeatable. The exit status is 3 unless all pass.",
         ),
     ] = None,
     domain: Annotated[
@@ -38,6 +39,7 @@ def evaluate(
     ] = None,
     metric: Metric = None,
     max_error: MaxError = None,
+    pool: Pool = None,
     by: By = None,
     page: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Also write a page, with the curves.")
@@ -55,6 +57,7 @@ def evaluate(
         domain=domain,
         metric=metric,
         max_error=max_error,
+        pool=pool,
         by=by,
         page=page,
         device=device,

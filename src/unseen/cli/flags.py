@@ -54,7 +54,10 @@ Executor = Annotated[
 Metric = Annotated[
     str | None,
     typer.Option(
-        metavar="NAME", help="What ranks: balanced_accuracy (default), accuracy, macro_f1 or auroc."
+        metavar="NAME",
+        help="What ranks: balanced_accuracy (default), accuracy, macro_f1 or auroc. For labels: "
+        "auroc, average_precision, macro_f1. For grades: kappa, mae. For numbers: spearman, mae, "
+        "rmse.",
     ),
 ]
 By = Annotated[
@@ -63,6 +66,13 @@ By = Annotated[
 ]
 Positive = Annotated[
     str | None, typer.Option(metavar="CLASS", help="Of two classes, the one to detect.")
+]
+Pool = Annotated[
+    str | None,
+    typer.Option(
+        metavar="mean|any",
+        help="With --per: average the images, or go by the most severe one.  [default: mean]",
+    ),
 ]
 MaxError = Annotated[
     float | None,

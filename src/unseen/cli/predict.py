@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from unseen.cli.flags import DataFlags, Device, Images, MaxError, ModelFolder
+from unseen.cli.flags import DataFlags, Device, Images, MaxError, ModelFolder, Pool
 from unseen.support.errors import UserError
 from unseen.support.progress import log
 from unseen.support.tables import counted
@@ -21,6 +21,7 @@ def predict(
         bool, typer.Option("--probabilities", help="Add every class's probability.")
     ] = False,
     max_error: MaxError = None,
+    pool: Pool = None,
     device: Device = "auto",
 ) -> None:
     """Label images, and say which of the labels need a person."""
@@ -31,10 +32,11 @@ def predict(
 
     if out is not None:
         require_replaceable(out)
-    loaded = open_model(model, device).with_max_error(max_error)
+    loaded = open_model(model, device).with_max_error(max_error).with_pool(pool)
     log.log(WARNING if loaded.about.verdict.is_weak else INFO, "%s", loaded.about.verdict)
-    images = images_in(paths, **data_flags.arguments())
-    tally = write_predictions(loaded, images, out, probabilities=probabilities)
+    images = images_in(paths, **(reading := data_flags.arguments()))
+    per, noun = reading.get("per"), "answer" if images.per else "image"
+    tally = write_predictions(loaded, images, out, probabilities=probabilities, per=per)
     if out is not None:
         log.info("Wrote %s to %s.", counted(tally.files - len(tally.unreadable), "prediction"), out)
     if tally.referred:
@@ -44,11 +46,12 @@ def predict(
         log.info(
             "Referred to a person: %d of %s%s.",
             tally.referred,
-            counted(tally.files, "image"),
+            counted(tally.files, noun),
             unlike,
         )
     if tally.unreadable and not data_flags.skip_bad:
         raise UserError(
-            f"{len(tally.unreadable)} of {tally.files} files have no prediction; the error column "
-            f"of their rows says why. {tally.unreadable[min(tally.unreadable)]}"
+            f"{len(tally.unreadable)} of {tally.files} {'units' if per else 'files'} have no "
+            "prediction; the error column of their rows says why. "
+            f"{tally.unreadable[min(tally.unreadable)]}"
         )

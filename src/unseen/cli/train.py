@@ -12,6 +12,7 @@ from unseen.cli.flags import (
     MaxError,
     Out,
     PointFlags,
+    Pool,
     RunFlags,
     TimeLimit,
 )
@@ -28,6 +29,7 @@ def train(
     holdout: Holdout = None,
     seed: Annotated[int | None, typer.Option(help="[default: 0]")] = None,
     max_error: MaxError = None,
+    pool: Pool = None,
     intended_use: Annotated[
         str | None, typer.Option(metavar="TEXT", help="What the model is for, for its card.")
     ] = None,
@@ -45,17 +47,17 @@ def train(
     file = data_flags.file
     arguments = run_flags.arguments(file) | file.flags(method=method, holdout=holdout, seed=seed)
     arguments |= file.flags(**vars(point_flags), max_error=max_error, intended_use=intended_use)
-    arguments |= file.flags(comparison=comparison, workers=workers, executor=executor)
+    arguments |= file.flags(pool=pool, comparison=comparison, workers=workers, executor=executor)
     arguments["time_limit"] = deadline_of(time_limit)  # its clock runs while torch is imported
 
     import unseen
-    from unseen.model.card import summary
+    from unseen.model.card import summary, taught
     from unseen.model.folder import stored_about, stored_rule
 
     run = unseen.train(data, out=out, **arguments, **data_flags.arguments())
     outcome, about = run.outcome, stored_about(out)
     chosen = f" ({outcome.choice.chosen})" if outcome.choice else ""
-    print(f"Trained {run.record.method}{chosen} on {len(outcome.classes)} classes.\n")
+    print(f"Trained {run.record.method}{chosen} on {taught(about)}.\n")
     print(summary(about, stored_rule(out).calibration))
     step = "evaluate {} LABELLED_IMAGES" if about.verdict.is_weak else "predict {} IMAGES"
     print(f"\nNext: unseen {step.format(shlex.quote(str(out)))}")

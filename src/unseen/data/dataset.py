@@ -38,6 +38,12 @@ def column_of(values: Sequence[str]) -> Column:
     return Column(names, np.fromiter(map(codes.__getitem__, values), np.int64, len(values)))
 
 
+def recode(column: Column, rows: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """These rows' positions in `names`, or -1 for a value that is not among them."""
+    position = {name: index for index, name in enumerate(names)}
+    return np.array([position.get(name, -1) for name in column.names])[column.codes[rows]]
+
+
 @dataclass(frozen=True)
 class Problem:
     """Something about the data that can spoil a result."""
@@ -229,4 +235,5 @@ class Dataset:
             [None if column is None else column.text(rows).tolist() for column in columns],
             *([self.descriptions] if self.descriptions else []),
             *target,
+            *([self.per.text(rows).tolist()] if self.per else []),
         )

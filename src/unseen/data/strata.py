@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 NO_LABEL = "none"
-_BINS = 5
+BINS = 5
 
 
 def strata_of(truth: np.ndarray, outputs: Sequence[str]) -> tuple[tuple[str, ...], np.ndarray]:
@@ -21,7 +21,7 @@ def strata_of(truth: np.ndarray, outputs: Sequence[str]) -> tuple[tuple[str, ...
         used, codes = np.unique(rarest.argmin(1), return_inverse=True)
         return tuple([*outputs, NO_LABEL][code] for code in used), codes
     ordered = np.sort(truth)
-    starts = np.unique(ordered[np.arange(_BINS) * len(truth) // _BINS])
+    starts = np.unique(ordered[np.arange(BINS) * len(truth) // BINS])
     ranges = (ordered[[a, b - 1]] for a, b in pairwise([*ordered.searchsorted(starts), len(truth)]))
     names = (" to ".join(dict.fromkeys(f"{end:.10g}" for end in ends)) for ends in ranges)
     return tuple(names), starts.searchsorted(truth, "right") - 1

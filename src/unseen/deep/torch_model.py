@@ -36,9 +36,7 @@ class TorchModel(nn.Module):
         if model.correction:
             weight, mixing, bias = map(logits.new_tensor, vars(model.correction).values())
             logits = features @ weight.T + logits @ mixing.T + bias
-        calibration = model.rule.calibration
-        shift = calibration.shift if calibration.point.rate and calibration.shift else 0.0
-        return logits / calibration.temperature + logits.new_tensor(shift)
+        return model.rule.logits(logits, logits.new_tensor)
 
     def __getattr__(self, name: str) -> Any:
         try:

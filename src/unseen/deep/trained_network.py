@@ -1,7 +1,7 @@
 """A trained network as a model's head: running, saving, loading and exporting it."""
 
 import copy
-from dataclasses import asdict, fields, replace
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
@@ -105,7 +105,8 @@ class TrainedNetwork(nn.Module):
         bias, weight = network(origin)[0], network.head.weight
         for stage in reversed(list(network.encoder.stages.values())):
             weight = weight @ stage.weight
-        return Linear((weight / network.encoder.normalize.deviation).numpy(), bias.numpy()).in_float32()
+        weight = weight / network.encoder.normalize.deviation
+        return Linear(weight.numpy(), bias.numpy()).in_float32(self.task.has_classes)
 
     def save(self, folder: Path) -> dict[str, Any]:
         save_tensors(folder / NETWORK, self.state_dict())
@@ -169,4 +170,5 @@ def _read_task(stored: dict[str, Any]) -> Task:
         factors={name: tuple(values) for name, values in stored["factors"].items()},
         inputs=stored["inputs"],
         pretrained=stored["pretrained"],
+        target=stored.get("target", "class"),
     )

@@ -53,6 +53,8 @@ class Learner:
     paper: ClassVar[str] = ""
     family: ClassVar[Family] = Family.OTHER
     needs: ClassVar[frozenset[Need]] = frozenset()
+    any_target: ClassVar[bool] = False
+    """Whether it also learns labels and numbers. Otherwise it needs one class for each image."""
     preset_options: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Defaults of its options that differ under a preset."""
     preset_settings: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
@@ -87,6 +89,11 @@ class Learner:
 
 
 def require_suitable(learner: Learner, task: Task, processes: int = 1) -> None:
+    if not (task.has_classes or learner.any_target):
+        raise Unsuitable(
+            f"{learner.name} needs one class for each image, so it cannot learn --target "
+            f"{task.target}. Use auto, or a method such as erm, poem, swad, miro or coral."
+        )
     for need in Need:
         if need in learner.needs and (reason := _unmet(need, task, processes)):
             raise Unsuitable(f"{learner.name} {reason}")

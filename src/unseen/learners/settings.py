@@ -68,6 +68,7 @@ class ProtocolSettings:
     specificity: float | None = option(None, "Label so as to reach this on source validation")
     sensitivity: float | None = option(None, "The same, for the positive class")
     max_error: float = option(0.1, "Error rate allowed among answers that are not referred", most=1)
+    pool: Literal["mean", "any"] = option("mean", "How --per joins a patient's images")
     intended_use: str | None = option(None, "What the model is for, in words for its card")
     bn_batches: int = option(50, "Batches that re-estimate BatchNorm after averaging", least=1)
 

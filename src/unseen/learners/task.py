@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from unseen.data.strata import BINS
 from unseen.learners.settings import Settings
 
 
@@ -19,3 +20,16 @@ class Task:
     inputs: Literal["pixels", "maps", "features"]
     """What `Batch.inputs` holds: images, or the cached output of frozen stages or backbone."""
     pretrained: bool
+    target: str = "class"
+    """What is predicted. For "labels" and "number", `classes` names the outputs."""
+    scale: tuple[float, ...] = ()
+    """How a number is standardised."""
+
+    @property
+    def has_classes(self) -> bool:
+        return self.target in ("class", "grade")
+
+    @property
+    def strata(self) -> int:
+        """No fewer than the values of `Sources.labels`."""
+        return len(self.classes) if self.has_classes else max(len(self.classes) + 1, BINS)

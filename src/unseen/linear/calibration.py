@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -18,6 +19,28 @@ _MOST_LOGITS = 2_000_000
 _SMALLEST_PROBABILITY = 1e-30
 _DOUBT = 0.05
 """The chance that a rate is below the bound given for it."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Images that a fit did not train on, with a row for each."""
+
+    rows: np.ndarray
+    logits: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+    sites: np.ndarray | None
+    """Each image's site, if its logits come from a fit that did not see that site."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, chosen: np.ndarray) -> Self:
+        return replace(self, **{k: v[chosen] for k, v in vars(self).items() if v is not None})
+
+    def joined(self, other: Self) -> Self:
+        both = {k: [v, getattr(other, k)] for k, v in vars(self).items() if v is not None}
+        return replace(self, **{name: np.concatenate(pair) for name, pair in both.items()})
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,13 @@ def cross_validated(
     A class that the other folds lack gets -inf. Where they have just one class, no head can be
     fitted, and all logits are -inf.
     """
-    logits = np.full((len(scored), sources.classes), -np.inf, np.float32)
+    outputs = sources.classes if sources.values is None else sources.values.shape[1]
+    logits = np.full((len(scored), outputs), -np.inf, np.float32)
     for fold in np.unique(folds[scored]):
         others, present = sources.only(folds != fold)
-        if len(present) > 1:
+        if len(present) > 1 or (sources.values is not None and len(others.rows)):
             at = np.flatnonzero(folds[scored] == fold)
-            solved = head.solve(others).in_float32()
+            solved = head.fit(others)
             logits[np.ix_(at, present)] = solved(sources.features(sources.rows[scored[at]]))
     return logits
 

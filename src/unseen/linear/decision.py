@@ -1,6 +1,8 @@
 """From a model's features and logits to its answers: the label, and whether to trust it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,9 @@ class Decisions:
     """One row for each image."""
 
     probabilities: np.ndarray
+    """For a number, the low and high ends of its interval."""
     labels: np.ndarray
+    """A class's code, a row of flags for several labels, or a number."""
     confidence: np.ndarray
     """The probability of the label."""
     margin: np.ndarray
@@ -26,6 +30,13 @@ class Decisions:
     unfamiliar: np.ndarray
     """All false if the rule has no input check."""
     refer: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Sequence["Decisions"]) -> "Decisions":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+    def __getitem__(self, rows: np.ndarray) -> "Decisions":
+        return Decisions(*(column[rows] for column in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -44,11 +55,25 @@ class DecisionRule:
         probabilities = self.calibration.probabilities(logits)
         labels, margin = self.calibration.decide(probabilities), self.calibration.margins(logits)
         confidence = probabilities[np.arange(len(labels)), labels]
-        check = self.input_check
-        unfamiliar = check.flags(features) if check else np.zeros(len(labels), bool)
+        unfamiliar = self.unfamiliar(features)
         is_clear = margin >= self.least_margins(logits.shape[1])[labels]
         refer = unfamiliar | ~is_clear | ~is_most_probable(probabilities, labels)
         return Decisions(probabilities, labels, confidence, margin, unfamiliar, refer)
+
+    def unfamiliar(self, features: np.ndarray) -> np.ndarray:
+        check = self.input_check
+        return check.flags(features) if check else np.zeros(len(features), bool)
+
+    def by_logits(self, logits: np.ndarray, unfamiliar: np.ndarray | None = None) -> Decisions:
+        """Without the input check, which needs the features, or with its earlier result."""
+        found = replace(self, input_check=None).apply(logits, logits)
+        flags = found.unfamiliar if unfamiliar is None else unfamiliar
+        return replace(found, unfamiliar=flags, refer=found.refer | flags)
+
+    def logits(self, raw: Any, like: Callable[..., Any] = np.asarray) -> Any:
+        """As a model gives them out. `like` makes an array of the kind of `raw`."""
+        shift = self.calibration.logits(np.zeros(raw.shape[1]))
+        return raw / self.calibration.temperature + like(shift)
 
     def least_margins(self, classes: int) -> np.ndarray:
         """For each class, the margin from which a call is answered."""
@@ -64,6 +89,34 @@ class DecisionRule:
             scores = calibration.validation_logits()
             referral = scores and Referral.fit(calibration, *scores)
         return replace(self, calibration=calibration, referral=referral)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoreRule(DecisionRule):
+    """For outputs that each stand alone. A straight line turns each logit into a score."""
+
+    gain: np.ndarray
+    offset: np.ndarray
+
+    def scores(self, raw: Any, like: Callable[..., Any] = np.asarray) -> Any:
+        return raw * like(self.gain) + like(self.offset)
+
+    def logits(self, raw: Any, like: Callable[..., Any] = np.asarray) -> Any:
+        return self.scores(raw, like)
+
+    def apply(self, features: np.ndarray, logits: np.ndarray) -> Decisions:
+        with np.errstate(invalid="ignore"):
+            chances, labels, confidence, margin, is_clear = self.read(self.scores(logits))
+        unfamiliar = self.unfamiliar(features)
+        return Decisions(chances, labels, confidence, margin, unfamiliar, unfamiliar | ~is_clear)
+
+    def read(self, scores: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The first four fields of `Decisions`, and which answers need no person."""
+        raise NotImplementedError
+
+    def nodes(self, add: Callable[..., str], scores: str) -> tuple[str, dict[str, list[int]]]:
+        """`read` in ONNX operators: the name of its last result, and the outputs' row shapes."""
+        raise NotImplementedError
 
 
 def require_max_error(max_error: float) -> None:

@@ -49,21 +49,27 @@ class FrozenSources:
     """The columns of each pooling of each backbone."""
     anchors: Sequence[Anchors] = ()
     copies: Copies | None = None
+    values: np.ndarray | None = None
+    """For regression, a column for each output, NaN where unknown. `labels` are then strata."""
+    folds: np.ndarray | None = None
+    """Each image's fold in cross-validation."""
 
     @property
     def classes(self) -> int:
         return int(self.labels.max()) + 1
 
     def only(self, chosen: np.ndarray) -> tuple["FrozenSources", np.ndarray]:
-        """Some of the images and their copies, and the classes that remain, which are renumbered."""
+        """Some images and their copies, and the outputs that remain. Classes are renumbered."""
         present, labels = np.unique(self.labels[chosen], return_inverse=True)
         rows, copies = self.rows[chosen], self.copies
         if copies:
             kept = np.isin(copies.originals, rows)
             copies = Copies(copies.originals[kept], copies.features[kept], copies.share)
+        values, folds = (None if a is None else a[chosen] for a in (self.values, self.folds))
+        present = present if values is None else np.arange(values.shape[1])
         anchors = [replace(each, directions=each.directions[present]) for each in self.anchors]
         some = replace(self, rows=rows, labels=labels, domains=self.domains[chosen])
-        return replace(some, anchors=anchors, copies=copies), present
+        return replace(some, anchors=anchors, copies=copies, values=values, folds=folds), present
 
     def pieces(self, with_copies: bool = True) -> Iterator[Piece]:
         """Weighted so that all classes count equally, and so do the domains within a class."""
@@ -95,6 +101,16 @@ class Head(Learner):
     def reads_names(self) -> bool:
         """Whether it needs `FrozenSources.anchors`."""
         return False
+
+    def fit(self, sources: FrozenSources) -> Linear:
+        """As it is stored."""
+        if sources.values is None:
+            return self.solve(sources).in_float32()
+        return self.regress(sources).in_float32(has_classes=False)
+
+    def regress(self, sources: FrozenSources) -> Linear:
+        """For a head that has `any_target`: an output for each column of `sources.values`."""
+        raise NotImplementedError
 
     def solve(self, sources: FrozenSources) -> Linear:
         raise NotImplementedError

@@ -14,9 +14,9 @@ class Linear:
     def __call__(self, features: np.ndarray) -> np.ndarray:
         return features @ self.weight.T + self.bias
 
-    def in_float32(self) -> "Linear":
+    def in_float32(self, has_classes: bool = True) -> "Linear":
         """As it is stored. What all classes share decides nothing, and would cost precision."""
-        weight, bias = self.weight - self.weight.mean(0), self.bias - self.bias.mean()
+        weight, bias = (each - each.mean(0) * has_classes for each in (self.weight, self.bias))
         return Linear(weight.astype(np.float32), bias.astype(np.float32))
 
 

@@ -29,21 +29,42 @@ class Referral:
         sites: np.ndarray | None = None,
     ) -> "Referral":
         """`sites` has each image's site if its logits come from a model that did not see it."""
-        weights, site_count = np.ones(len(labels)), 0
-        if sites is not None:
-            _, codes, sizes = np.unique(sites, return_inverse=True, return_counts=True)
-            # A large site says no more about the next site than a usual one does.
-            weights, site_count = np.minimum(np.median(sizes) / sizes, 1)[codes], len(sizes)
-        # A head that never saw an image's class makes a mistake that the final one need not make.
-        weights *= np.isfinite(logits[np.arange(len(labels)), labels])
-        calls, wrong = np.zeros((2, logits.shape[1], len(_MARGINS)))
+        pieces = []
         for rows in np.array_split(np.arange(len(labels)), logits.size // 2**22 + 1):
             probabilities = calibration.probabilities(logits[rows])
             called = calibration.decide(probabilities)
-            reached = np.searchsorted(_MARGINS, calibration.margins(logits[rows]), side="right") - 1
-            counted = weights[rows] * is_most_probable(probabilities, called)
-            np.add.at(calls, (called, reached), counted)
-            np.add.at(wrong, (called, reached), counted * (called != labels[rows]))
+            # A head that never saw an image's class makes a mistake that the final one need not.
+            counts = np.isfinite(logits[rows, labels[rows]]) & is_most_probable(
+                probabilities, called
+            )
+            pieces.append(
+                (called, calibration.margins(logits[rows]), called != labels[rows], counts)
+            )
+        called, margins, is_wrong, counts = map(np.concatenate, zip(*pieces, strict=True))
+        return cls.of_calls(logits.shape[1], called, margins, is_wrong, counts, sites)
+
+    @classmethod
+    def of_calls(
+        cls,
+        classes: int,
+        called: np.ndarray,
+        margins: np.ndarray,
+        is_wrong: np.ndarray,
+        is_counted: np.ndarray,
+        sites: np.ndarray | None,
+    ) -> "Referral":
+        weights, site_count = is_counted.astype(float), 0
+        if sites is not None:
+            _, codes, sizes = np.unique(sites, return_inverse=True, return_counts=True)
+            # A large site says no more about the next site than a usual one does.
+            weights, site_count = (
+                weights * np.minimum(np.median(sizes) / sizes, 1)[codes],
+                len(sizes),
+            )
+        calls, wrong = np.zeros((2, classes, len(_MARGINS)))
+        reached = np.searchsorted(_MARGINS, margins, side="right") - 1
+        np.add.at(calls, (called, reached), weights)
+        np.add.at(wrong, (called, reached), weights * is_wrong)
         calls, wrong = (counts[:, ::-1].cumsum(1)[:, ::-1] for counts in (calls, wrong))
         # Half a mistake is added, so that a few calls without one do not support any low rate.
         pooled = (wrong.sum(0) + 0.5) / (calls.sum(0) + 1)

@@ -18,8 +18,10 @@ class Performance:
 
     title: str
     """Which images, such as "Test set"."""
-    accuracy: Range
-    balanced_accuracy: Range
+    tested: int
+    """How many images, or with `--per` how many patients or parts."""
+    scores: dict[str, Range]
+    """By metric."""
     images: dict[str, int]
     recalls: dict[str, Range]
     """By class, for the classes that have images here."""
@@ -35,8 +37,13 @@ class About(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    target: Literal["class"] = "class"
+    target: Literal["class", "labels", "grade", "number"] = "class"
     classes: list[str]
+    """The classes, grades or labels, or the name of the number."""
+    grades: list[str] = []
+    """All the grades in order, with any that no training image had."""
+    pool: Literal["mean", "any"] = "mean"
+    """How `--per` joins images, unless `--pool` says otherwise."""
     renames: dict[str, str] = {}
     """Other names for the classes, from the `rename` given in training."""
 

@@ -16,7 +16,10 @@ def asked_point(
     sensitivity: float | None,
 ) -> OperatingPoint:
     """What is not asked for stays as the model has it."""
+    model.target.require_classes(positive, specificity, sensitivity)
     own = model.rule.calibration.point
+    if not model.target.has_classes:
+        return own
     if positive is None and own.positive is not None:
         positive = classes[own.positive]
     named = None if positive is None else str(positive)

@@ -20,6 +20,7 @@ from unseen.support.tables import (
     with_interval,
     wrap,
 )
+from unseen.targets import TARGETS, Target
 
 CARD, CARD_PAGE = "README.md", "card.html"
 _MOST_NAMES = 10
@@ -36,13 +37,12 @@ Part = str | list[str] | Grid
 
 def write_card(folder: Path, model: Model) -> None:
     about, verdict = model.about, model.about.verdict
-    names = " or ".join(about.classes) if len(about.classes) == 2 else listing(about.classes, 4)
-    title, facts = f"Model card: images of {names}", _facts(about)
+    title, facts = f"Model card: {model.target.subject(about.classes)}", _facts(about)
     parts: dict[str, list[Part]] = {
         "At a new site": [verdict.details],
         "What to try": [verdict.advice],
         "Adapted to one site": [about.adaptation],
-        "Performance (%)": list(_performance(model)),
+        "Performance" + " (%)" * (about.target == "class"): list(_performance(model)),
         "Limits": [list(_limits(model))],
         "What this folder holds": [list(_contents(model))],
     }
@@ -63,36 +63,35 @@ def summary(about: About, calibration: Calibration) -> str:
     verdict, tests = about.verdict, about.performance
     promise = [calibration.promise(about.classes)] if calibration.point.rate else []
     advice = ["What to try:", *(f"- {line}" for line in verdict.advice)] if verdict.advice else []
-    table = render([replace(performance_grid(tests), notes=[])]) if tests else ""
+    grid = performance_grid(tests, TARGETS[about.target])
+    table = render([replace(grid, notes=[])]) if tests else ""
     texts = (
         "\n".join(map(wrap, p)) for p in ([verdict.headline], verdict.details + promise, advice)
     )
     return "\n\n".join(filter(None, [table, *texts]))
 
 
-def performance_grid(tests: list[Performance]) -> Grid:
+def taught(about: About) -> str:
+    plural = TARGETS[about.target].plural
+    return "a number" if about.target == "number" else f"{len(about.classes)} {plural}"
+
+
+def performance_grid(tests: list[Performance], target: Target) -> Grid:
     rows = [
         [
-            *(test.title, str(sum(test.images.values()))),
-            *(with_interval(*test.balanced_accuracy), with_interval(*test.accuracy)),
+            *(test.title, str(test.tested)),
+            *(metric.shown(*test.scores.get(metric.name, [None])) for metric in target.leading),
             *(percent(test.referred), percent(test.error_among_answers)),
         ]
         for test in tests
     ]
-    header = [
-        "Tested on",
-        "Images",
-        "Balanced accuracy",
-        "Accuracy",
-        "Referred",
-        "Error in the rest",
-    ]
+    headings = (metric.heading for metric in target.leading)
+    header = ["Tested on", "Images", *headings, "Referred", "Error in the rest"]
     note = (
-        "Brackets hold 95% intervals. Balanced accuracy is the mean of "
-        "the classes' recalls. Referred images are left to a person. No image was scored by a "
-        "model that trained on it."
+        f"Brackets hold 95% intervals. {target.legend} Referred images are left to a person. No "
+        "image was scored by a model that trained on it."
     )
-    return Grid("Scores (%)", header, rows, [note])
+    return Grid(f"Scores {target.percent}", header, rows, [note])
 
 
 def predictive_values(found: float, cleared: float, prevalence: float) -> list[float | None]:
@@ -115,11 +114,12 @@ def _facts(about: About) -> dict[str, str]:
     patients = "patients not recorded"
     if about.patients:
         patients = f"{about.patients:,} patients or other groups"
+    joint = "in" if TARGETS[about.target].has_classes else "with"
     sites = (name if n is None else f"{name} ({n:,})" for name, n in about.sources.items())
     return {
         "Made": f"{f'on {about.date}, ' if about.date else ''}with unseen {about.version}",
         "Intended use": about.intended_use or "not stated",
-        "Training data": f"{images} in {len(about.classes)} classes; {patients}; "
+        "Training data": f"{images} {joint} {taught(about)}; {patients}; "
         f"{counted(len(about.sources), 'site')}: {listing(sites, _MOST_NAMES)}",
         "Method": f"{about.method} on {about.backbone}, at {about.image_size} pixels",
     }
@@ -130,9 +130,15 @@ def _performance(model: Model) -> Iterator[Part]:
         yield "This folder holds no scores. Measure them with `unseen evaluate`."
         return
     positive = model.rule.calibration.point.positive
-    yield replace(performance_grid(tests), title="")
-    yield _class_grid(model.about, positive)
-    if len(model.classes) == 2 and set(tests[0].recalls) >= set(model.classes):
+    grid = performance_grid(tests, model.target)
+    yield replace(grid, title="" if model.about.target == "class" else grid.title)
+    if tests[0].recalls:
+        yield _class_grid(model.about, positive)
+    if (
+        model.target.has_classes
+        and len(model.classes) == 2
+        and set(tests[0].recalls) >= set(model.classes)
+    ):
         yield _predictive_grid(model.classes, tests[0], positive)
 
 
@@ -146,19 +152,23 @@ def _class_grid(about: About, positive: int | None) -> Grid:
         [titles[name], *(with_interval(*test.recalls.get(name, ())) for test in tests)]
         for name in names[:_MOST_NAMES]
     ]
-    notes = ["Recall is the share of a class's images that get the right answer."]
-    header, first = ["Class", *(f"Recall: {test.title}" for test in tests)], tests[0]
-    if len(names) > 2:
+    target = TARGETS[about.target]
+    notes = [f"Recall is the share of a {target.noun}'s images that get the right answer."]
+    header, first = (
+        [target.noun.capitalize(), *(f"Recall: {test.title}" for test in tests)],
+        tests[0],
+    )
+    if len(names) > 2 or not target.has_classes:
         header += ["Prevalence", "Predictive value"]
         for row, name in zip(rows, names, strict=False):
-            share = first.images.get(name, 0) / sum(first.images.values())
+            share = first.images.get(name, 0) / first.tested
             row += [percent(share), with_interval(*first.precisions.get(name, ()))]
         notes[0] += (
             f" The predictive value is how often that answer is right, at the prevalence in "
             f'"{first.title}".'
         )
     if len(names) > _MOST_NAMES:
-        notes.append(f"These are the weakest of {len(names)} classes.")
+        notes.append(f"These are the weakest of {len(names)} {target.plural}.")
     return Grid("", header, rows, notes)
 
 
@@ -193,6 +203,8 @@ def _limits(model: Model) -> Iterator[str]:
         f"It refers unclear images, aiming at {100 * rule.max_error:g}% errors or fewer among the "
         "rest. That is an aim, not a guarantee: test it at your site."
     )
+    if model.target.mistake:
+        yield model.target.mistake
     if rule.input_check:
         yield (
             "It also refers images unlike its training images, though it may miss some. So a new "
@@ -206,7 +218,7 @@ def _limits(model: Model) -> Iterator[str]:
         pairs = sorted(zip(calibration.shares, model.classes, strict=True))
         shares = listing(f"{name} {percent(share)}%" for share, name in pairs)
         yield f"Its confidence assumes these shares of the classes: {shares}."
-    else:
+    elif model.target.has_classes:
         yield "Its confidence assumes that the classes are about equally common."
     if model.uses_other_images:
         yield "An image's label depends on the others in its batch: give it one site at a time."
@@ -219,6 +231,8 @@ def _contents(model: Model) -> Iterator[str]:
         yield "Averages and spreads of image features, each over at least five images."
     if model.rule.calibration.validation is not None:
         yield "A sorted list of scores with their classes, not linked to any image."
+    if model.about.target == "number":
+        yield "The range of the training numbers, and a sorted list of errors, linked to no image."
     if model.trained_on is not None:
         yield (
             "A short hash of each training image. Someone who already has an image can tell "

@@ -21,8 +21,8 @@ from unseen.support.tables import roughly
 
 CALIBRATION_BINS = 15
 _MOST_HELD = 32
-_MOST_CURVES = 20
-_OF_A_CLASS = {
+MOST_CURVES = 20
+OF_A_CLASS = {
     "sensitivity": metrics.recall,
     "specificity": metrics.specificity,
     "precision": metrics.precision,
@@ -50,7 +50,7 @@ class ClassScorer:
         decisions: Decisions,
         units: np.ndarray,
     ) -> Self:
-        answers = Answers(truth, decisions.labels, units, decisions.probabilities)
+        answers = model.target.answers(truth, decisions.labels, units, decisions.probabilities)
         return cls(model, names, answers, decisions)
 
     @property
@@ -58,28 +58,39 @@ class ClassScorer:
         return self.model.rule.calibration.point
 
     def scores(self, members: np.ndarray) -> dict[str, Any]:
-        some, refer = self.answers[members], self.decisions.refer[members]
+        some = self.answers[members]
         positive, threshold = self._point.positive, self.model.rule.calibration.threshold
-        found, answered = score(some, self.names, positive), some[~refer]
-        error = mean_of(~answered.correct, answered.groups) if len(answered) else None
-        referral = _with_intervals({"referred": mean_of(refer, some.groups), ERROR: error})
+        found, referral = score(some, self.names, positive), with_intervals(self.referral(members))
         found |= referral | {"intervals": found["intervals"] | referral["intervals"]}
         if positive is not None and threshold is not None:
             called = self.decisions.probabilities[members, 1].astype(float) >= threshold
             cut = replace(some, predicted=called.astype(int))
-            rates = {key: _OF_A_CLASS[key](cut, positive) for key in ("sensitivity", "specificity")}
-            found["at_threshold"] = _with_intervals(rates)
+            rates = {key: OF_A_CLASS[key](cut, positive) for key in ("sensitivity", "specificity")}
+            found["at_threshold"] = with_intervals(rates)
         return found
+
+    def referral(self, members: np.ndarray) -> dict[str, Estimate | None]:
+        refer, groups = self.decisions.refer[members], self.answers.groups[members]
+        wrong = ~self.answers.correct[members][~refer]
+        error = mean_of(wrong, groups[~refer]) if len(wrong) else None
+        return {"referred": mean_of(refer, groups), ERROR: error}
+
+    def referral_curves(self, by_domain: dict[str, np.ndarray]) -> dict[str, Any]:
+        found = self.decisions
+        columns = self.answers.correct, found.margin, found.refer, found.unfamiliar
+        return {
+            name: asdict(referral_curve(*(column[members] for column in columns)))
+            for name, members in list(by_domain.items())[:MOST_CURVES]
+        }
 
     def overall(self, by_domain: dict[str, np.ndarray], metric: Metric) -> dict[str, Any]:
         answers, names, known = self.answers, self.names, len(self.model.classes)
-        positive, found = self._point.positive, self.decisions
+        positive = self._point.positive
         threshold = None if positive is None else self.model.rule.calibration.threshold
         counts = np.bincount(answers.labels, minlength=len(names))
         constant, constant_score = best_constant(metric, counts[None])
-        codes = range(known)[:_MOST_CURVES] if positive is None else [positive]
+        codes = range(known)[:MOST_CURVES] if positive is None else [positive]
         curves = {names[code]: roc_curve(answers, code) for code in codes}
-        columns = answers.correct, found.margin, found.refer, found.unfamiliar
         return {
             "model_classes": names[:known],
             "unknown_classes": dict(zip(names[known:], counts[known:].tolist(), strict=True)),
@@ -88,10 +99,7 @@ class ClassScorer:
             "operating_point": self._point.as_asked(),
             "roc": {name: list(map(asdict, curve)) for name, curve in curves.items() if curve},
             "reliability": list(map(asdict, reliability_curve(answers, positive))),
-            "referral": {
-                name: asdict(referral_curve(*(column[members] for column in columns)))
-                for name, members in list(by_domain.items())[:_MOST_CURVES]
-            },
+            "referral": self.referral_curves(by_domain),
             "constant": {"label": names[constant], metric.name: constant_score},
         }
 
@@ -100,7 +108,9 @@ class ClassScorer:
     ) -> dict[str, Any]:
         """Unlike an interval, the test never takes a site's only group for independent images."""
         evidence = replace(self.answers, groups=groups)[members]
-        return acceptance(requirements, evidence, self.decisions.refer[members], self.model.classes)
+        known = self.model.classes if self.model.about.target == "class" else self.names
+        tested = [each.among(self.model.classes, known) for each in requirements]
+        return acceptance(tested, evidence, self.decisions.refer[members], known)
 
     def statements(self, found: dict[str, Any]) -> Iterator[str]:
         point, metric, constant = self._point, METRICS[found["metric"]], found["constant"]
@@ -152,9 +162,9 @@ def score(answers: Answers, names: Sequence[str], positive: int | None = None) -
     classes = {}
     means = {key: _RunningMean() for key in ("sensitivity", "specificity", "auroc")}
     for code in np.unique(answers.labels):
-        found = {key: measure(answers, code) for key, measure in _OF_A_CLASS.items()}
+        found = {key: measure(answers, code) for key, measure in OF_A_CLASS.items()}
         found["recall"] = found["sensitivity"]
-        classes[names[code]] = {"images": int(confusion[code].sum()), **_with_intervals(found)}
+        classes[names[code]] = {"images": int(confusion[code].sum()), **with_intervals(found)}
         for key, mean in means.items():
             mean.add(found[key])
     has_many = answers.probabilities.shape[1] > 2
@@ -166,10 +176,10 @@ def score(answers: Answers, names: Sequence[str], positive: int | None = None) -
         if positive is None:
             estimates[key] = means[key].result() if has_many else None
         else:
-            estimates[key] = _OF_A_CLASS[key](answers, positive)
+            estimates[key] = OF_A_CLASS[key](answers, positive)
     return {
         "images": len(answers),
-        **_with_intervals(estimates),
+        **with_intervals(estimates),
         "calibration_error": calibration_error(answers.confidence, answers.correct),
         "classes": classes,
         "confusion": confusion.tolist(),
@@ -182,7 +192,7 @@ def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
     return float(np.abs(np.bincount(bins, weights=confidence - correct)).sum() / len(correct))
 
 
-def _with_intervals(estimates: Mapping[str, Estimate | None]) -> dict[str, Any]:
+def with_intervals(estimates: Mapping[str, Estimate | None]) -> dict[str, Any]:
     found = {key: each and interval_of(each) for key, each in estimates.items()}
     return {
         **{key: each and each.mean for key, each in found.items()},

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
 
 from unseen.linear.calibration import Calibration
-from unseen.linear.decision import DecisionRule
+from unseen.linear.decision import DecisionRule, ScoreRule
 from unseen.linear.input_check import InputCheck
 
 
@@ -35,7 +35,35 @@ class _Builder:
 
 def decision_graph(rule: DecisionRule, classes: int, unfamiliar: bool = False) -> GraphProto:
     """From "features" and "raw_logits" to the outputs of an exported file, in opset 18."""
-    add, calibration = _Builder(), rule.calibration
+    add, rows = _Builder(), {"probabilities": [classes], "label_index": []}
+    if isinstance(rule, ScoreRule):
+        is_answered, rows = rule.nodes(
+            add, add("Add", add("Mul", "raw_logits", rule.gain), rule.offset)
+        )
+    else:
+        is_answered = _classes(add, rule, classes)
+    if rule.input_check:
+        is_answered = add("And", is_answered, add("Not", _flags(add, rule.input_check)))
+    add("Not", is_answered, out="refer")
+
+    value, kinds = helper.make_tensor_value_info, {"label_index": TensorProto.INT64}
+    inputs = [
+        value(name, TensorProto.FLOAT, ["batch", None]) for name in ("features", "raw_logits")
+    ]
+    outputs = [
+        value("logits", TensorProto.FLOAT, ["batch", classes]),
+        *[value("unfamiliar", TensorProto.BOOL, ["batch"])] * unfamiliar,
+        *(
+            value(name, kinds.get(name, TensorProto.FLOAT), ["batch", *row])
+            for name, row in rows.items()
+        ),
+        value("refer", TensorProto.BOOL, ["batch"]),
+    ]
+    return helper.make_graph(add.nodes, "decision", inputs, outputs, add.constants)
+
+
+def _classes(add: _Builder, rule: DecisionRule, classes: int) -> str:
+    calibration = rule.calibration
     scaled = add("Div", "raw_logits", float(calibration.temperature))
     add("Add", scaled, calibration.logits(np.zeros(classes)), out="logits")
     shifted = add("Add", scaled, np.array(calibration.shift or 0, float))
@@ -49,23 +77,7 @@ def decision_graph(rule: DecisionRule, classes: int, unfamiliar: bool = False) -
     confidence = add("GatherElements", probabilities, add("Unsqueeze", labels, [1]), axis=1)
     highest = add("ReduceMax", probabilities, [1], keepdims=0)
     is_most_probable = add("GreaterOrEqual", add("Squeeze", confidence, [1]), highest)
-    is_answered = add("And", is_clear, is_most_probable)
-    if rule.input_check:
-        is_answered = add("And", is_answered, add("Not", _flags(add, rule.input_check)))
-    add("Not", is_answered, out="refer")
-
-    value = helper.make_tensor_value_info
-    inputs = [
-        value(name, TensorProto.FLOAT, ["batch", None]) for name in ("features", "raw_logits")
-    ]
-    outputs = [
-        value("logits", TensorProto.FLOAT, ["batch", classes]),
-        *[value("unfamiliar", TensorProto.BOOL, ["batch"])] * unfamiliar,
-        value("probabilities", TensorProto.FLOAT, ["batch", classes]),
-        value("label_index", TensorProto.INT64, ["batch"]),
-        value("refer", TensorProto.BOOL, ["batch"]),
-    ]
-    return helper.make_graph(add.nodes, "decision", inputs, outputs, add.constants)
+    return add("And", is_clear, is_most_probable)
 
 
 def _labels(add: _Builder, calibration: Calibration, scaled: str, probabilities: str) -> str:

@@ -14,12 +14,14 @@ from unseen.model.class_scores import ClassScorer
 from unseen.model.model import Model
 from unseen.model.readout import short_hashes
 from unseen.model.requirements import Requirement
-from unseen.model.true_classes import true_classes
-from unseen.stats.metrics import BALANCED_ACCURACY, metric_named, units_of
+from unseen.model.target_scores import TargetScorer
+from unseen.model.true_classes import places_among, true_answers
+from unseen.stats.metrics import units_of
 from unseen.stats.subgroups import subgroups_of
 from unseen.support.errors import UserError, listing
 from unseen.support.progress import log
 from unseen.support.tables import counted
+from unseen.targets.units import Units
 
 FORMAT = 1
 _FEATURES_HELD = 4096
@@ -35,10 +37,11 @@ def evaluate(
     requirements: Sequence[Requirement] = (),
 ) -> dict[str, Any]:
     """Scores over all the images, under `domains` for each, and under `worst` for the lowest."""
-    ranked_by = metric_named(metric) if metric else BALANCED_ACCURACY
+    ranked_by = (target := model.target).metric_named(metric)
     columns = {name: data.column(name) for name in by}
     rows = labelled_rows(data, domains)
-    names, rows, truth = true_classes(model.classes, model.about.renames, data, rows)
+    names, rows, truth, decisions, trained_on, per = answered(model, data, rows)
+    digests = decoded_with(data, model.about.intensity).digests[rows]
 
     # From here on, an image is known by its position in `rows`.
     sites = data.domain.codes[rows]
@@ -47,9 +50,8 @@ def evaluate(
     units = np.zeros(len(rows), np.int64)
     for members in by_domain.values():
         units[members] = units_of(groups[members], members)
-    digests = decoded_with(data, model.about.intensity).digests[rows]
-    decisions, trained_on = _decisions(model, data, rows), was_seen(model, digests)
-    scorer = ClassScorer.of(model, names, truth, decisions, units)
+    kind = ClassScorer if data.target == "class" else TargetScorer
+    scorer = kind.of(model, names, truth, decisions, units)
 
     def scores_of(members: np.ndarray) -> dict[str, Any]:
         unfamiliar = float(decisions.unfamiliar[members].mean())
@@ -63,11 +65,15 @@ def evaluate(
         for name, members in by_domain.items()
     }
     ranked = {name: s for name, each in scores.items() if (s := each[ranked_by.name]) is not None}
-    if not ranked:
-        raise UserError("AUROC needs a domain that has two classes. Choose another --metric.")
-    worst, has_both = min(ranked, key=ranked.__getitem__), trained_on.any() and not trained_on.all()
+    if metric and not ranked:
+        raise UserError(
+            f"{ranked_by.heading} needs a domain whose labels differ. Choose another --metric."
+        )
+    worst = (max if ranked_by.is_error else min)(ranked or scores, key=lambda s: ranked.get(s, 0))
+    has_both = trained_on.any() and not trained_on.all()
     found = {
         "format": FORMAT,
+        "target": target.name,
         **scores_of(np.arange(len(rows))),
         "skipped": sum(each.left_out for each in data.problems if each.kind == "no_label"),
         "metric": ranked_by.name,
@@ -89,7 +95,26 @@ def evaluate(
     warnings = [*_warnings(found), *scorer.warnings(found)]
     for warning in warnings:
         log.warning("%s", warning)
-    return found | {"notes": [*scorer.statements(found), *_statements(found), *warnings]}
+    pooling = [per.statement((data.origin or {}).get("per"))] if per else []
+    return found | {"notes": [*pooling, *scorer.statements(found), *_statements(found), *warnings]}
+
+
+def answered(
+    model: Model, data: Dataset, rows: np.ndarray
+) -> tuple[list[str], np.ndarray, np.ndarray, Decisions, np.ndarray, Units | None]:
+    """`true_answers`, the model's decisions, and which it trained on; with `--per`, by unit."""
+    (names, rows, truth), target = true_answers(model, data, rows), model.target
+    places = places_among(model, names) if data.target == "grade" else None
+    trained_on = was_seen(model, decoded_with(data, model.about.intensity).digests[rows])
+    logits, unfamiliar = _read(model, data, rows)
+    if per := Units.among(data, rows, model.about.pool):
+        logits, rows = target.pooled(model.rule, logits, per), rows[per.first]
+        truth = target.pooled_truth(truth, per, model.rule.calibration.point.positive)
+        unfamiliar, trained_on = per.highest(unfamiliar), per.highest(trained_on)
+    decisions = model.rule.by_logits(logits, unfamiliar)
+    if places is not None:
+        decisions = target.renumbered(decisions, places, len(names))
+    return names, rows, truth, decisions, trained_on, per
 
 
 def labelled_rows(data: Dataset, domains: Sequence[str]) -> np.ndarray:
@@ -104,14 +129,15 @@ def was_seen(model: Model, digests: np.ndarray) -> np.ndarray:
     return np.isin(short_hashes(digests), () if model.trained_on is None else model.trained_on)
 
 
-def _decisions(model: Model, data: Dataset, rows: np.ndarray) -> Decisions:
-    """A model that reads its whole batch gets one site at a time."""
+def _read(model: Model, data: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The logits, and which are unfamiliar. A model that reads its batch gets a site at a time."""
     in_turn = np.arange(len(rows)) // _FEATURES_HELD
     turns = data.domain.codes[rows] if model.uses_other_images else in_turn
-    parts = [model.decide(model.read_data(data, rows[turns == turn])) for turn in np.unique(turns)]
+    readouts = (model.read_data(data, rows[turns == turn]) for turn in np.unique(turns))
+    parts = [(each.logits, model.rule.unfamiliar(each.features)) for each in readouts]
     back = np.argsort(np.argsort(turns, kind="stable"))
-    columns = zip(*(vars(part).values() for part in parts), strict=True)
-    return Decisions(*(np.concatenate(column)[back] for column in columns))
+    logits, unfamiliar = (np.concatenate(column)[back] for column in zip(*parts, strict=True))
+    return logits, unfamiliar
 
 
 def _new_evidence(digests: np.ndarray, groups: np.ndarray, trained_on: np.ndarray) -> np.ndarray:

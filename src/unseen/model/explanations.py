@@ -30,7 +30,7 @@ _LONGEST_STEM = 50
 class Explanation:
     path: str
     label: str
-    """The class that is explained."""
+    """The class or label that is explained, or the number."""
     confidence: float
     unfamiliar: bool | None
     heatmap: np.ndarray = field(repr=False)
@@ -67,13 +67,14 @@ def explanations_of(
     model: Model, images: Listing, *, out: Path | None, label: str | None, skip_bad: bool
 ) -> Explanations:
     if label is not None and label not in model.classes:
-        raise unknown_name("class", label, model.classes)
+        raise unknown_name(model.target.noun, label, model.classes)
     names = list(_file_names(images.paths))
     if out is not None:
         _require_replaceable(out, names)
     found, unreadable = model.answer(images)
     refuse_unreadable(unreadable, skip_bad)
-    codes, intensity = found.labels, model.about.intensity
+    target, intensity = model.target, model.about.intensity
+    codes = target.explained(found.labels, found.probabilities)
     if label is not None:
         codes[:] = model.classes.index(label)
     explained = Explanations(unreadable=[str(e) for _, e in sorted(unreadable.items())])
@@ -84,9 +85,12 @@ def explanations_of(
             if error := unreadable.get(row):
                 index.append([path, "", "", "", "", error.reason])
                 continue
-            image, confidence = images.read(row), float(found.probabilities[row, code])
+            image, (said, confidence) = (
+                images.read(row),
+                target.about_output(model.classes, found, row, code),
+            )
             flag = bool(found.unfamiliar[row]) if model.rule.input_check else None
-            heat, said = model.heatmap(image, int(code)), model.classes[code]
+            heat = model.heatmap(image, int(code))
             explained.append(
                 Explanation(path, said, confidence, flag, heat, images, row, intensity)
             )

@@ -11,6 +11,7 @@ import onnxruntime
 from google.protobuf.message import EncodeError
 from scipy.special import expit, logit
 
+from unseen.linear.decision import ScoreRule
 from unseen.linear.made_up import unrelated_pictures
 from unseen.model.decision_graph import decision_graph
 from unseen.model.model import Model
@@ -88,6 +89,7 @@ def _metadata(model: Model) -> dict[str, object]:
         shift = calibration.shift
         threshold = threshold and float(expit(logit(threshold) + shift[0] - shift[1]))
     return {
+        "target": model.about.target,
         "classes": model.classes,
         "image_size": model.image_size,
         "decoding": model.about.model_dump(mode="json", include={"view", "intensity"}),
@@ -111,7 +113,7 @@ def _difference(model: Model, path: Path) -> float:
         readout = model.read_pixels(np.ascontiguousarray(pixels))
         found = session.run(names, {"images": pixels.astype(np.float32) / 255})
         outputs = dict(zip(names, found, strict=True))
-        expected, logits = model.rule.calibration.logits(readout.logits), outputs["logits"]
+        expected, logits = model.rule.logits(readout.logits), outputs["logits"]
         difference = np.abs(logits - expected).max() if logits.shape == expected.shape else np.inf
         allowed = _TOLERANCE * max(1, np.abs(expected).max())
         if not difference <= allowed:
@@ -127,6 +129,8 @@ def _decides_alike(
 ) -> bool:
     """Rounding may decide for an image that lies on a threshold."""
     rule, decided = model.rule, model.decide(readout)
+    if isinstance(rule, ScoreRule):
+        return _scores_alike(rule, readout, outputs, allowed)
     scores = readout.logits / rule.calibration.temperature + rule.calibration.offsets
     leads = [np.diff(np.sort(each))[:, -1] for each in (scores, decided.probabilities)]
     beyond = decided.margin - rule.least_margins(len(model.classes))[decided.labels]
@@ -137,6 +141,24 @@ def _decides_alike(
     is_same &= outputs.get("unfamiliar", decided.unfamiliar) == decided.unfamiliar
     is_near = np.abs(outputs["probabilities"] - decided.probabilities) <= allowed
     return bool(is_near.all() and np.all(is_same | is_close))
+
+
+def _scores_alike(
+    rule: ScoreRule, readout: Readout, outputs: dict[str, np.ndarray], allowed: float
+) -> bool:
+    """Only where a small change of the logits would leave the decision as it is."""
+    nudge = 2 * _TOLERANCE * max(1, np.abs(rule.scores(readout.logits)).max()) / rule.gain
+    found, *nudged = (rule.apply(readout.features, readout.logits + k * nudge) for k in (0, -1, 1))
+    is_close = (nudged[0].refer != nudged[1].refer) | (np.abs(found.margin) <= _TOLERANCE)
+    if rule.input_check:
+        is_close |= np.abs(rule.input_check.excess(readout.features)) <= _TOLERANCE
+    is_same = outputs["refer"] == found.refer
+    if "label_index" in outputs:
+        is_close |= (nudged[0].labels != nudged[1].labels).any(1)
+        is_same &= (outputs["label_index"] == found.labels).all(1)
+    given = np.column_stack([outputs[k] for k in ("probabilities", "low", "high") if k in outputs])
+    is_near = np.allclose(given, found.probabilities, 10 * _TOLERANCE, allowed)
+    return bool(is_near and np.all(is_same | is_close))
 
 
 def _disagreement(what: str) -> UnseenError:

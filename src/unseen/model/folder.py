@@ -23,6 +23,7 @@ from unseen.support.errors import UserError, needs_torch
 from unseen.support.files import write_json
 from unseen.support.outputs import is_unfinished
 from unseen.support.records import read_validated
+from unseen.targets import LabelRule, NumberRule
 
 FORMAT = 3
 DESCRIPTION = "model.json"
@@ -40,12 +41,12 @@ class Description(BaseModel):
 @dataclass(frozen=True)
 class Parameters:
     head: Linear | None
-    rule: DecisionRule
+    rule: LabelRule | NumberRule | DecisionRule
     statistics: SourceStatistics | None
     reference: Reference | None
     trained_on: np.ndarray | None
     correction: Correction | None
-    first_rule: DecisionRule | None
+    first_rule: LabelRule | NumberRule | DecisionRule | None
     labelled_site: LabelledSite | None = None
 
 

@@ -26,8 +26,10 @@ from unseen.model.about import About
 from unseen.model.readout import Readout, refuse_unreadable
 from unseen.stats.drift import Reference
 from unseen.support import notebook
-from unseen.support.errors import listing
+from unseen.support.errors import UserError, listing
 from unseen.support.progress import progress
+from unseen.targets import TARGETS, Target
+from unseen.targets.units import Units
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,6 +86,10 @@ class Model:
         return self.about.classes
 
     @property
+    def target(self) -> Target:
+        return TARGETS[self.about.target]
+
+    @property
     def image_size(self) -> int:
         return self.about.image_size
 
@@ -109,8 +115,17 @@ class Model:
             return self
         return replace(self, rule=replace(self.rule, max_error=max_error))
 
+    def with_pool(self, pool: str | None) -> "Model":
+        return replace(self, about=self.about.model_copy(update={"pool": pool})) if pool else self
+
     def classify(
-        self, images: Any, *, skip_bad: bool = False, max_error: float | None = None, **reading: Any
+        self,
+        images: Any,
+        *,
+        skip_bad: bool = False,
+        max_error: float | None = None,
+        pool: str | None = None,
+        **reading: Any,
     ) -> "pd.DataFrame":
         """Label images, and say which of the labels need a person.
 
@@ -119,11 +134,13 @@ class Model:
                 or a DataFrame.
             skip_bad: Give an unreadable image a row with an `error`, and do not raise.
             max_error: The error rate allowed among the answers that are not referred.
-            **reading: The arguments of `load_data`, such as `path_column`.
+            pool: With `per`, "mean" or "any": how the images of a patient or part are joined.
+            **reading: The arguments of `load_data`, such as `path_column` or `per`.
 
         Returns:
             A row for each image: `path`, `label`, `confidence`, `unfamiliar`, `refer` and each
-            `p(CLASS)`. A DataFrame's index and columns are kept.
+            `p(CLASS)`, or for a number `low` and `high`. A DataFrame's index and columns are kept.
+            With `per`, there is a row for each patient or part.
 
         Example:
             >>> load_model("model").classify("new-scans").query("not refer")
@@ -131,45 +148,65 @@ class Model:
         from unseen.data.unlabelled import images_in
         from unseen.model.predictions import prediction_table
 
-        found = prediction_table(
-            self.with_max_error(max_error), images_in(images, **reading), skip_bad
-        )
+        model, listed = self.with_max_error(max_error).with_pool(pool), images_in(images, **reading)
+        found = prediction_table(model, listed, skip_bad, reading.get("per"))
         is_row_for_row = hasattr(images, "iloc") and len(images) == len(found)
         return found.set_axis(images.index) if is_row_for_row else found
 
-    def predict(self, images: Any, **reading: Any) -> list[str]:
-        """The class of each image, even a foreign one. It takes what `classify` does."""
-        chosen = self.rule.calibration.decide(self.probabilities(images, **reading))
-        return [self.classes[index] for index in chosen]
+    def predict(self, images: Any, **reading: Any) -> list[Any]:
+        """The `label` of each image, even a foreign one. It takes what `classify` does."""
+        return self.target.said(self.classes, self.decisions(images, **reading).labels)
 
     def probabilities(self, images: Any, **reading: Any) -> np.ndarray:
         """A row for each image, and a column for each of `classes`."""
+        if self.about.target == "number":
+            raise UserError("A number has no probabilities. `classify` gives its interval.")
+        return self.decisions(images, **reading).probabilities
+
+    def decisions(self, images: Any, pool: str | None = None, **reading: Any) -> Decisions:
         from unseen.data.unlabelled import images_in, is_one_image
 
         if isinstance(images, Iterable) and not (isinstance(images, Sized) or is_one_image(images)):
             # A stream may be larger than memory.
-            pieces = map(self.probabilities, chunked(images, _PICTURES_OF_A_STREAM))
-            return np.concatenate([self.probabilities([]), *pieces])
-        decisions, unreadable = self.answer(images_in(images, **reading))
+            pieces = map(self.decisions, chunked(images, _PICTURES_OF_A_STREAM))
+            return Decisions.joined([self.decisions([]), *pieces])
+        model, listed = self.with_pool(pool), images_in(images, **reading)
+        decisions, unreadable = self.answer(listed, model.units_in(listed))
         refuse_unreadable(unreadable)
-        return decisions.probabilities
+        return decisions
 
-    def answer(self, images: Listing) -> tuple[Decisions, dict[int, Unreadable]]:
-        """The decision on each image, and why some could not be read. No features are held."""
-        count, unreadable = len(images.paths), dict[int, Unreadable]()
-        found = Decisions(
-            np.full((count, len(self.classes)), np.nan, np.float32),
-            np.zeros(count, np.int64),
-            *np.full((2, count), np.nan, np.float32),
-            unfamiliar=np.zeros(count, bool),
-            refer=np.ones(count, bool),
+    def units_in(self, images: Listing) -> Units | None:
+        """The patients or parts of `--per`. An image that names none stands alone."""
+        if not images.per:
+            return None
+        ids = [f"={name}" if name else str(row) for row, name in enumerate(images.per)]
+        units = Units.of(
+            np.array(ids), np.array(images.domains or [""] * len(ids)), self.about.pool
         )
+        if units.pool == "any":
+            self.target.sought(self.rule.calibration.point, len(self.classes))
+        return units
+
+    def answer(
+        self, images: Listing, units: Units | None = None
+    ) -> tuple[Decisions, dict[int, Unreadable]]:
+        """The decision on each image or unit, and why some could not be read."""
+        count, unreadable = len(images.paths), dict[int, Unreadable]()
+        logits = np.full((count, len(self.classes)), np.nan, np.float32)
+        unfamiliar = np.zeros(count, bool)
         with progress("Predicting", count) as advance:
             for positions, readout in self.readouts(reader_of(images), count, unreadable):
-                for name, values in vars(self.decide(readout)).items():
-                    getattr(found, name)[positions] = values
+                logits[positions] = readout.logits
+                unfamiliar[positions] = self.rule.unfamiliar(readout.features)
                 advance(len(positions))
-        return found, unreadable
+        if units:  # The image that could not be read may be the one that matters.
+            unreadable = {int(units.codes[at]): error for at, error in unreadable.items()}
+            logits, unfamiliar = (
+                self.target.pooled(self.rule, logits, units),
+                units.highest(unfamiliar),
+            )
+            logits[list(unreadable)] = np.nan
+        return self.rule.by_logits(logits, unfamiliar), unreadable
 
     def embedding(self, readout: Readout) -> np.ndarray:
         """The features that the head reads, without a network's summaries of its stages."""
@@ -260,6 +297,8 @@ class Model:
         weight = self.head.weight
         if self.correction:
             weight = self.correction.weight + self.correction.mixing @ weight
+        if not self.target.has_classes:
+            return self.encoder.heatmap(pixels, weight[code].astype(np.float32))
         rivals = np.arange(len(weight)) != code
         shares = np.ones(1)
         if rivals.sum() > 1:  # the log-odds weigh each other class by its probability
@@ -295,7 +334,7 @@ class Model:
     def _repr_html_(self) -> str:
         return notebook.fragment(
             f"A model on {self.about.backbone}, at {self.image_size} px.",
-            f"Classes: {listing(self.classes, 20)}.",
+            f"{self.target.plural.capitalize()}: {listing(self.classes, 20)}.",
             f"Trained on: {listing(self.about.sources, 20)}.",
             str(self.about.verdict),
         )

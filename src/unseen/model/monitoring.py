@@ -1,6 +1,6 @@
 """What can be said of a batch of images that has no labels."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ def monitor(
     if before:
         p_value = drift.p_value_between(before.tested, now.tested)
     else:
-        p_value = reference and reference.p_value(now.tested)
+        p_value = reference and reference.p_value(_as_the_reference_has_it(model, now.tested))
         if p_value is None and model.rule.input_check:
             p_value, test = _p_value_of_unfamiliar(now), "unfamiliar"
     names = images.typed_paths or images.paths
@@ -66,16 +66,23 @@ def monitor(
     return found, now.most_changed
 
 
+def _as_the_reference_has_it(model: Model, batch: Batch) -> Batch:
+    """Without classes, the reference's cells are strata that the answers do not name."""
+    return batch if model.target.has_classes else replace(batch, labels=0 * batch.labels)
+
+
 def _survey(model: Model, images: Listing, reference: Reference | None) -> Survey:
     count, groups, unreadable = len(images.paths), group_codes(images), dict[int, Unreadable]()
     labels, distances = np.full(count, -1), np.zeros(count)
-    unfamiliar, refer = np.zeros((2, count), bool)
+    (unfamiliar, refer), answers = np.zeros((2, count), bool), []
     # Of the distinct images, those with the lowest digests are a random sample.
     kept: dict[bytes, tuple[int, np.ndarray, np.ndarray]] = {}
     with progress("Reading images", count) as advance:
         for rows, readout in model.readouts(reader_of(images), count, unreadable):
             decisions = model.decide(readout)
-            labels[rows], refer[rows] = decisions.labels, decisions.refer
+            labels[rows] = model.target.kinds(model.rule, decisions.labels)
+            answers.append(decisions.labels)
+            refer[rows] = decisions.refer
             unfamiliar[rows] = decisions.unfamiliar
             distances[rows] = (
                 reference.distances(readout.features) if reference else unfamiliar[rows]
@@ -91,14 +98,13 @@ def _survey(model: Model, images: Listing, reference: Reference | None) -> Surve
         log.warning("Left out %s.%s", counted(len(unreadable), "unreadable file"), first_error)
 
     read = np.flatnonzero(labels >= 0)
-    mix = np.bincount(labels[read], minlength=len(model.classes)) / len(read)
     summary = {
         "images": len(read),
         "groups": len(np.unique(groups[read])),
         "unreadable": len(unreadable),
         "unfamiliar": float(unfamiliar[read].mean()) if model.rule.input_check else None,
         "referred": float(refer[read].mean()),
-        "mix": dict(zip(model.classes, mix.tolist(), strict=True)),
+        "mix": model.target.mix(model.rule, model.classes, np.concatenate(answers)),
     }
     tested, features, logits = map(np.array, zip(*kept.values(), strict=True))
     furthest = np.argsort(-distances, kind="stable")[:_MOST_CHANGED]
@@ -109,6 +115,8 @@ def _survey(model: Model, images: Listing, reference: Reference | None) -> Surve
 
 def _stable_share(model: Model, now: Survey, before: Survey | None) -> float | None:
     """The share of answers that stay when the batch's mean logits are moved to the reference's."""
+    if not model.target.has_classes:
+        return None
     if before:
         usual = before.logits.mean(0)
     elif model.statistics and model.about.class_counts and not model.correction:

@@ -7,7 +7,6 @@ import numpy as np
 from unseen.report.scores import Row
 from unseen.stats.cautions import FAR_BELOW, Caution, leaks, stated
 from unseen.stats.intervals import Interval
-from unseen.stats.metrics import BALANCED_ACCURACY
 from unseen.support.tables import percent
 
 _FEWEST_GROUPS = 5
@@ -31,12 +30,12 @@ def leaks_of(row: Row) -> Iterator[Caution]:
     yield from found
     if any(caution.is_fatal for caution in found):
         others = row.scores_on(rows[~copied & ~grouped])
-        if clean := others.pooled(BALANCED_ACCURACY.where_telling):
-            yield Caution(f"On the other test images, balanced accuracy is {stated(clean)}.")
+        if clean := others.pooled(row.scores.chief.where_telling):
+            yield Caution(f"On the other test images, {row.scores.chief.words} is {stated(clean)}.")
 
 
 def weak_subgroup(row: Row, column: str, parts: Mapping[str, np.ndarray]) -> Iterator[Caution]:
-    measure, found = BALANCED_ACCURACY.where_telling, dict[str, Interval]()
+    measure, found = row.scores.chief.where_telling, dict[str, Interval]()
     for name, rows in parts.items():
         scores = row.scores_on(rows)
         if score := scores.pooled(measure):

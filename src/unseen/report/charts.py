@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from unseen.stats.curves import ReferralCurve, ReliabilityPoint, RocPoint
 from unseen.stats.intervals import Interval
+from unseen.stats.metrics import Answers
 
 Colours = Mapping[str, str]
 _PALETTE = (
@@ -26,6 +27,7 @@ CLASS_PALETTE = (
 MOST_LINES = len(_PALETTE)
 INK, GREY = "#1c2430", "#9aa3af"
 _WIDTH = 4.6
+_MOST_BARS = 120
 _GUIDE = {"color": INK, "linewidth": 1, "linestyle": (0, (4, 3))}
 _STYLE = {
     "svg.fonttype": "none",  # The browser draws the text, so it has every script's letters.
@@ -142,6 +144,61 @@ def scatter_chart(
         axes.scatter(*np.transpose(points), 16, [colours.get(name, GREY) for name in names], lw=0)
         axes.set(xticks=[], yticks=[], xlabel="t-SNE 1", ylabel="t-SNE 2")
     return chart
+
+
+def number_charts(sites: Mapping[str, ArrayLike], colours: Colours | None = None) -> list[Chart]:
+    """From each site's `points_of`: the answers against the truth, and their intervals."""
+    colours, points = colours or colours_of(sites), {k: np.array(v) for k, v in sites.items()}
+    legend, every = {name: colours[name] for name in sites}, np.vstack(list(points.values()))
+    ends = every[:, :2].min(), every[:, :2].max()
+    scale = "log" if 0 < 30 * ends[0] < ends[1] else "linear"
+    note = "A dot is an image. An exact answer lies on the dashed line."
+    with _drawing(
+        answers := Chart("The answer against the true number", note, legend), 3.8
+    ) as axes:
+        for name, (true, said, _, _) in ((name, each.T) for name, each in points.items()):
+            axes.scatter(true, said, 12, legend[name], lw=0, alpha=0.7)
+        axes.plot(ends, ends, **_GUIDE)
+        axes.set(xlabel="True number", ylabel="Answer", xscale=scale, yscale=scale)
+        _plain_ticks(axes)
+    note = (
+        "A bar is one image's interval, and a dot its true number. A black dot is outside its "
+        "interval. Each site's images are in the order of their answers."
+    )
+    with _drawing(intervals := Chart("Do the intervals hold?", note, legend), 3.8) as axes:
+        for at, (name, each) in enumerate(points.items()):
+            ordered = each[each[:, 1].argsort()][:: -(-len(each) * len(points) // _MOST_BARS)]
+            (true, _, low, high), x = ordered.T, at + np.linspace(0.05, 0.95, len(ordered))
+            axes.vlines(x, low, high, legend[name], alpha=0.35)
+            axes.scatter(
+                x, true, 9, np.where((low <= true) & (true <= high), legend[name], INK), lw=0
+            )
+        axes.set(xticks=[], xlabel="Images", ylabel="Number", yscale=scale)
+        _plain_ticks(axes)
+    return [answers, intervals]
+
+
+def grade_chart(sites: Mapping[str, Answers], grades: Sequence[str], colours: Colours) -> Chart:
+    lines = []
+    for site, answers in ((site, each) for site, each in sites.items() if site in colours):
+        true = np.unique(answers.labels)
+        means = [answers.predicted[answers.labels == grade].mean() for grade in true]
+        lines.append(Line(site, true, means, dots=True))
+    note = "A site above the dashed line is graded too high, and one below it too low."
+    step, top = -(-len(grades) // 8), len(grades) - 1
+    ticks: Any = {f"{axis}ticks": range(0, len(grades), step) for axis in "xy"}
+    ticks |= {f"{axis}ticklabels": [_shortened(n)[:7] for n in grades[::step]] for axis in "xy"}
+    title, axes = "The mean answer for each true grade", ("True grade", "Mean answer")
+    return line_chart(title, lines, *axes, colours, note, [(0, 0), (top, top)], **ticks)
+
+
+def _plain_ticks(axes: Any) -> None:
+    """A log axis writes its powers as mathematics, which is turned off."""
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "log":
+            axis.set_major_formatter("{x:g}")
+            axis.set_minor_formatter("")
+    axes.grid()
 
 
 def roc_chart(curves: Mapping[str, Sequence[RocPoint]], colours: Colours | None = None) -> Chart:

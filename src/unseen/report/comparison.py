@@ -21,7 +21,7 @@ from unseen.report.tables import method_grids, metric_grid, site_grid, subgroup_
 from unseen.report.train_command import train_command
 from unseen.report.verdict import advice_of, verdict_of
 from unseen.runs.stored import StoredRun, damage_in
-from unseen.stats.metrics import ACCURACY, BALANCED_ACCURACY, auroc, macro_f1
+from unseen.stats.metrics import auroc, macro_f1
 from unseen.stats.verdict import Verdict
 from unseen.support import notebook
 from unseen.support.errors import UserError, listing
@@ -52,14 +52,25 @@ class Comparison:
     def table(self) -> pd.DataFrame:
         """The content of `results.csv`: a row per run and held-out domain."""
         records = []
-        for _, method, domain, seed, cell in self.cells():
+        for ranking, method, domain, seed, cell in self.cells():
+            if cell.score.scores:
+                source = {
+                    f"source_{ranking.target.on_sources.name}": cell.run.outcome.source_accuracy
+                }
+                which = {"method": method, "holdout": domain, "seed": seed}
+                records.append(
+                    which | cell.score.scores | source | {"seconds": cell.run.outcome.seconds}
+                )
+                continue
             scores = cell.score.accuracy, cell.score.balanced_accuracy
             whole_run = cell.run.outcome.source_accuracy, cell.run.outcome.seconds
             more = (
                 found and found.value for found in (macro_f1(cell.answers), auroc(cell.answers))
             )
-            records.append((method, domain, seed, *scores, *whole_run, *more))
-        return pd.DataFrame(records, columns=COLUMNS).astype({"auroc": float})
+            values = method, domain, seed, *scores, *whole_run, *more
+            records.append(dict(zip(COLUMNS, values, strict=True)))
+        table = pd.DataFrame(records)
+        return table.astype(dict.fromkeys(table.columns[3:], float))
 
     @property
     def best(self) -> str:
@@ -81,10 +92,9 @@ class Comparison:
     def leading(self) -> Ranking:
         """Of the tables on the first one's data and domains, that with the best result."""
         first = self.rankings[0]
-        metric = ACCURACY if first.follows_paper else BALANCED_ACCURACY
         task = attrgetter("record.data.fingerprint", "domains")
         alike = [table for table in self.rankings if task(table) == task(first)]
-        return max(alike, key=lambda table: table.mean(table.best, metric))
+        return max(alike, key=lambda table: table.mean(table.best, first.usual))
 
     def command_for(self, ranking: Ranking) -> str:
         named = ranking.options.positive is not None and not ranking.point.rate
@@ -141,7 +151,8 @@ class Comparison:
 def _grids_of(ranking: Ranking) -> list[Grid]:
     optional = Referrals.of(ranking), Adapting.shown_for(ranking)
     return [
-        *(*method_grids(ranking), metric_grid(ranking), site_grid(ranking), class_grid(ranking)),
+        *(*method_grids(ranking), metric_grid(ranking), site_grid(ranking)),
+        *filter(None, [class_grid(ranking)]),
         *subgroup_grids(ranking),
         *(each.grid() for each in optional if each),
     ]
@@ -153,7 +164,11 @@ def _chief_grids(ranking: Ranking) -> list[Grid]:
     return [
         *method_grids(ranking),
         *([metric_grid(ranking)] if ranking.best.extras() else []),
-        *([site_grid(ranking)] if ranking.point.positive is not None else []),
+        *(
+            [site_grid(ranking)]
+            if ranking.point.positive is not None or ranking.target.name != "class"
+            else []
+        ),
         *subgroup_grids(ranking),
         *([adapting.grid()] if adapting else []),
     ]

@@ -40,13 +40,13 @@ def contest_of(ranking: Ranking) -> list[str]:
 def _why(ranking: Ranking) -> str:
     """Of a recommended method that is no winner."""
     best = ranking.best
-    if ranking.winners and ranking.mean(best) >= ranking.mean(ranking.winners[0]):
+    if ranking.winners and ranking.merit(best) >= ranking.merit(ranking.winners[0]):
         return f"Use {best.label}, which scores higher still."
     if not ranking.winners and best is ranking.default:
         return (
             f"Use {best.label}, {'the default recipe' if best.method == AUTO else 'the baseline'}."
         )
-    return f"Use {best.label}, going by balanced accuracy."
+    return f"Use {best.label}, going by {ranking.usual.words}."
 
 
 def _named(row: Row) -> str:
@@ -54,7 +54,7 @@ def _named(row: Row) -> str:
 
 
 def _size(ranking: Ranking, gain: Gain) -> str:
-    return f"{100 * abs(gain.here.mean):.1f} points of {ranking.metric.words}"
+    return f"{100 * abs(gain.here.mean):.1f} {ranking.metric.points}"
 
 
 def _win(ranking: Ranking, row: Row) -> str:

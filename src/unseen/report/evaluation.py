@@ -8,16 +8,22 @@ import pandas as pd
 from pydantic import TypeAdapter
 
 from unseen.model.requirements import ERROR, FAIL, PASS
-from unseen.report.charts import MOST_LINES, referral_chart, reliability_chart, roc_chart
+from unseen.report.charts import (
+    MOST_LINES,
+    number_charts,
+    referral_chart,
+    reliability_chart,
+    roc_chart,
+)
 from unseen.stats.curves import ReferralCurve, ReliabilityPoint, RocPoint
-from unseen.stats.metrics import METRICS
 from unseen.support import notebook
 from unseen.support.errors import listing
 from unseen.support.pages import fill_page
-from unseen.support.tables import Grid, counted, percent, render, with_interval, wrap
+from unseen.support.tables import EMPTY, Grid, counted, percent, render, with_interval, wrap
+from unseen.targets import TARGETS
 
 Scores = dict[str, Any]
-_HEADINGS = {name: metric.heading for name, metric in METRICS.items()}
+_ERRORS = {m.name: m for target in TARGETS.values() for m in target.metrics if m.is_error}
 _RATES = {"sensitivity": "Sensitivity", "specificity": "Specificity"}
 _MOST_CLASSES_IN_A_MATRIX = 15
 _MOST_CLASS_ROWS = 20
@@ -50,9 +56,12 @@ def evaluation_page(scores: Scores, title: str) -> str:
         shown = list(scores[key].items())[:MOST_LINES]
         return {name: TypeAdapter(kind).validate_python(curve) for name, curve in shown}
 
-    reliability = TypeAdapter(list[ReliabilityPoint]).validate_python(scores["reliability"])
     charts = [referral_chart(curves("referral", ReferralCurve), scores["max_error"])]
-    charts += [roc_chart(curves("roc", list[RocPoint]))] if scores["roc"] else []
+    charts += [roc_chart(curves("roc", list[RocPoint]))] if scores.get("roc") else []
+    if "reliability" in scores:
+        reliability = TypeAdapter(list[ReliabilityPoint]).validate_python(scores["reliability"])
+        charts.append(reliability_chart(reliability, scores["positive"]))
+    charts[:0] = number_charts(curves("points", Any)) if "points" in scores else []
     decision = scores.get("decision")
     return fill_page(
         "unseen.report",
@@ -63,7 +72,7 @@ def evaluation_page(scores: Scores, title: str) -> str:
         requirements=decision and _requirement_grid(scores),
         notes=[_verdict(scores), *scores["notes"]],
         grids=list(_grids(scores)),
-        charts=[*charts, reliability_chart(reliability, scores["positive"])],
+        charts=charts,
         confusion=_confusion(scores),
     )
 
@@ -76,11 +85,19 @@ def _verdict(scores: Scores) -> str:
 def _requirement_grid(scores: Scores) -> Grid:
     rows, notes = [], []
     for test in scores["requirements"]:
-        side = "at most" if test["metric"] == ERROR else "at least"
-        # Rounded outwards, so that a bound never seems to reach a requirement that it misses.
-        low, high = math.floor(1000 * test["low"]) / 10, math.ceil(1000 * test["high"]) / 10
-        required = f"{side} {100 * test['required']:g}"
-        measured = [str(test["images"]), percent(test["measured"]), f"{low} to {high}"]
+        side, error = (
+            "at most" if _is_upper_limit(test) else "at least",
+            _ERRORS.get(test["metric"]),
+        )
+        required = f"{side} {(1 if error else 100) * test['required']:g}"
+        shown, bounds = error.shown if error else percent, EMPTY
+        if test["low"] is not None:
+            # Rounded outwards, so that a bound never seems to reach a requirement that it misses.
+            low, high = math.floor(1000 * test["low"]) / 10, math.ceil(1000 * test["high"]) / 10
+            bounds = (
+                f"{shown(test['low'])} to {shown(test['high'])}" if error else f"{low} to {high}"
+            )
+        measured = [str(test["images"]), shown(test["measured"]), bounds]
         rows.append([test["metric"], test["decision"], required, *measured])
         if test["groups"] < test["images"]:
             notes.append(
@@ -99,8 +116,14 @@ def _requirement_grid(scores: Scores) -> Grid:
             "that share a group with such an image, or that are copies of others."
         )
     notes.append("Each bound holds with 95% confidence, however often you test with more labels.")
+    if scores["target"] != "class":
+        notes[-1] += " For a score that is no share of the images, this is an approximation."
     header = ["Metric", "Decision", "Required", "Images", "Measured", "Bounds"]
-    return Grid("Acceptance test (%)", header, rows, notes)
+    return Grid(f"Acceptance test {TARGETS[scores['target']].percent}", header, rows, notes)
+
+
+def _is_upper_limit(test: Scores) -> bool:
+    return test["metric"] == ERROR or test["metric"] in _ERRORS
 
 
 def _reason(scores: Scores) -> str:
@@ -115,7 +138,7 @@ def _reason(scores: Scores) -> str:
         )
     needed = int(float(f"{scores['labels_needed']:.2g}"))
     is_behind = any(
-        (test["measured"] - test["required"]) * (-1 if test["metric"] == ERROR else 1) < 0
+        (test["measured"] - test["required"]) * (-1 if _is_upper_limit(test) else 1) < 0
         for test in tests
         if test["measured"] is not None
     )
@@ -130,15 +153,21 @@ def _reason(scores: Scores) -> str:
 def _grids(scores: Scores) -> Iterator[Grid]:
     named = [(name + " *" * one["source"], one) for name, one in scores["domains"].items()]
     metric, is_binary, notes = scores["metric"], scores["positive"] is not None, []
+    target = TARGETS[scores["target"]]
+    every, worst = (
+        {m.name: m.heading for m in (*target.metrics, *target.rates)},
+        target.metric_named(metric),
+    )
     if len(named) > 1:
         named += [("all", scores), (f"worst ({scores['worst']['domain']})", scores["worst"])]
-        notes.append(f"The worst domain is that of the lowest {METRICS[metric].words}.")
+        end = "highest" if worst.is_error else "lowest"
+        notes.append(f"The worst domain is that of the {end} {worst.words}.")
     if scores["new_images"]:
         named.append(("never trained on", scores["new_images"]))
     if any(one["source"] for one in scores["domains"].values()):
         notes.append("* A training domain.")
-    headings = {metric: _HEADINGS[metric]} | _HEADINGS
-    yield _grid("Scores (%), with 95% intervals", "Domain", named, headings, notes)
+    headings = {metric: every[metric]} | every
+    yield _grid(f"Scores {target.percent}, with 95% intervals", "Domain", named, headings, notes)
     if is_binary:
         yield _grid("Sensitivity and specificity of the labels (%)", "Domain", named, _RATES)
     if scores["threshold"] is not None and not scores["operating_point"]:
@@ -148,16 +177,20 @@ def _grids(scores: Scores) -> Iterator[Grid]:
 
     title = f"Images referred to a person (%), with --max-error {scores['max_error']:g}"
     headings = {"referred": "Referred", ERROR: "Error among answers", "unfamiliar": "Unfamiliar"}
-    yield _grid(title, "Domain", named, headings | {"calibration_error": "Calibration error"})
+    headings |= {"calibration_error": "Calibration error"} if "calibration_error" in scores else {}
+    yield _grid(title, "Domain", named, headings)
 
     classes = sorted(scores["classes"].items(), key=lambda item: item[1]["recall"])
     more = ["--json gives every class."] * (len(classes) > _MOST_CLASS_ROWS)
     of_a_class = {"recall": "Recall", "precision": "Precision", "auroc": "AUROC"}
-    title = "Each class (%), the weakest first"
-    yield _grid(title, "Class", classes[:_MOST_CLASS_ROWS], of_a_class, more)
+    title = f"Each {target.noun} (%), the weakest first"
+    if classes:
+        yield _grid(title, target.noun.capitalize(), classes[:_MOST_CLASS_ROWS], of_a_class, more)
     for column, parts in scores["subgroups"].items():
-        shown = {metric: _HEADINGS[metric]} | (_RATES if is_binary else {"accuracy": "Accuracy"})
-        yield _grid(f"Scores (%) by {column}", column, parts.items(), shown)
+        shown = {metric: every[metric]} | (
+            _RATES if is_binary else {m.name: m.heading for m in target.leading[1:]}
+        )
+        yield _grid(f"Scores {target.percent} by {column}", column, parts.items(), shown)
 
 
 def _grid(
@@ -169,6 +202,8 @@ def _grid(
 ) -> Grid:
     def cell(one: Scores, key: str) -> str:
         interval = one["intervals"].get(key)
+        if key in _ERRORS:
+            return _ERRORS[key].shown(one[key], *interval)
         return with_interval(one[key], *interval) if interval else percent(one[key])
 
     rows = [
@@ -178,7 +213,10 @@ def _grid(
 
 
 def _confusion(scores: Scores) -> pd.DataFrame | None:
-    if len(known := scores["model_classes"]) > _MOST_CLASSES_IN_A_MATRIX:
+    if (
+        len(known := scores["model_classes"]) > _MOST_CLASSES_IN_A_MATRIX
+        or "confusion" not in scores
+    ):
         return None
-    names = [*known, *(f"{name} (unknown)" for name in scores["unknown_classes"])]
+    names = [*known, *(f"{name} (unknown)" for name in scores.get("unknown_classes", ()))]
     return pd.DataFrame(scores["confusion"], names, known)

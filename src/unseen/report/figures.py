@@ -11,7 +11,6 @@ from unseen.report.classes.scores import class_colours
 from unseen.report.feature_map import FeatureMap
 from unseen.report.ranking import Ranking
 from unseen.report.scores import Row, shown
-from unseen.stats.metrics import ACCURACY
 from unseen.support.tables import percent, points
 
 _MOST_POINTS = 60
@@ -27,17 +26,15 @@ def site_colours(ranking: Ranking) -> dict[str, str]:
 
 def site_chart(ranking: Ranking, colours: Colours) -> Chart:
     scores = ranking.best.scores
-    found = {site: scores.mean(names=[site]) for site in ranking.worst_first() if site in colours}
-    ranges = [
-        Range(site, score, shown(score), colours[site])
-        for site, score in found.items()
-        if site in scores.counted()
-    ]
+    sites = [site for site in ranking.worst_first() if site in colours and site in scores.counted()]
+    found = {site: scores.mean(names=[site]) for site in sites}
+    ranges = [Range(site, score, shown(score), colours[site]) for site, score in found.items()]
     note = "A bar is a 95% interval. The dashed line is guessing."
     if len(ranges) < len(scores.counted()):
         note += f" These are the worst of {len(scores.counted())} sites."
-    title, axis = "Each site, scored by a model that never saw it", "Balanced accuracy (%)"
-    return charts.interval_chart(title, ranges, axis, scores.guessing(), note, xlim=(0, 100))
+    title, axis = "Each site, scored by a model that never saw it", f"{scores.chief.heading} (%)"
+    least = 100 * min([0, *(score.low for score in found.values())])
+    return charts.interval_chart(title, ranges, axis, scores.guessing(), note, xlim=(least, 100))
 
 
 def method_charts(ranking: Ranking) -> Iterator[Chart]:
@@ -52,17 +49,19 @@ def method_charts(ranking: Ranking) -> Iterator[Chart]:
             for name, gain in gains
         ]
         note = "A bar that crosses the dashed line is within noise."
-        axis = f"Points of {ranking.metric.words}"
+        axis = f"P{ranking.metric.points[1:]}"
         yield charts.interval_chart(f"Gain over {ranking.baseline.method}", ranges, axis, 0, note)
+    metric = ranking.target.on_sources
     drops = [
         Range(row.label, score, f"{percent(source)} → {percent(score.mean)}", INK, source)
         for row in ranking.rows
-        if (score := ranking.score(row, ACCURACY)) and (source := row.source_accuracy()) is not None
+        if (score := ranking.score(row, metric)) and (source := row.source_accuracy()) is not None
     ]
     if drops:
         note = "A ring is the sites trained on, and a dot the held-out ones. The line is guessing."
-        title, guessing = "From known sites to a new one", ranking.guessing(ACCURACY)
-        yield charts.interval_chart(title, drops, "Accuracy (%)", guessing, note, xlim=(0, 100))
+        title, guessing = "From known sites to a new one", ranking.guessing(metric)
+        axis, least = f"{metric.heading} (%)", 100 * min(0, *(each.interval.low for each in drops))
+        yield charts.interval_chart(title, drops, axis, guessing, note, xlim=(least, 100))
 
 
 def map_charts(ranking: Ranking, features: FeatureMap, colours: Colours) -> Iterator[Chart]:
@@ -72,6 +71,8 @@ def map_charts(ranking: Ranking, features: FeatureMap, colours: Colours) -> Iter
             f"{by}. Chance would give {percent(colouring.by_chance)}%."
         )
         used = colours if by == "site" else class_colours(ranking)
+        if by != "site" and not ranking.target.has_classes:  # the colours are then of strata
+            used = colours_of(sorted(set(colouring.names)), charts.CLASS_PALETTE)
         yield charts.scatter_chart(f"By {by}", features.points, colouring.names, used, note)
 
 
@@ -86,6 +87,7 @@ def training_charts(row: Row, colours: Colours) -> Iterator[Chart]:
     for key, (title, scale) in _LOGGED.items():
         series = [(site, _logged(log, key) * (1, scale)) for site, log in logs]
         if lines := [Line(site, *values.T) for site, values in series if len(values) > 1]:
+            title = title.replace("accuracy", row.target.on_sources.words)
             yield charts.line_chart(f"{title}, by held-out site", lines, "Step", title, colours)
 
 

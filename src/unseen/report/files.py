@@ -8,7 +8,7 @@ import numpy as np
 
 from unseen.model.migrate import adopt_report
 from unseen.report.classes.suspects import suspects_of
-from unseen.report.comparison import COLUMNS, Comparison
+from unseen.report.comparison import Comparison
 from unseen.report.options import OPTIONS
 from unseen.report.page import comparison_page
 from unseen.report.train_command import write_rename_file
@@ -28,7 +28,8 @@ _HELDOUT_COLUMNS = ("method", "holdout", "seed", "path", "label", "predicted", "
 def write_report(comparison: Comparison, out: Path) -> None:
     require_ours(out)
     save_text(out / OPTIONS, json.dumps(comparison.options.model_dump()) + "\n")
-    save_csv(out / RESULTS, [COLUMNS, *comparison.table.replace({np.nan: None}).to_numpy()])
+    table = comparison.table.replace({np.nan: None})
+    save_csv(out / RESULTS, [list(table.columns), *table.to_numpy()])
     save_csv(out / HELDOUT, _heldout(comparison))
     save_csv(out / SUSPECTS, _suspects(comparison))
     for ranking in comparison.rankings:
@@ -54,15 +55,18 @@ def save_csv(path: Path, rows: Iterable[Sequence[object]]) -> None:
 
 
 def _heldout(comparison: Comparison) -> Iterator[list[object]]:
-    classes = list(dict.fromkeys(name for table in comparison.rankings for name in table.classes))
-    yield [*_HELDOUT_COLUMNS, *(f"p({name})" for name in classes)]
+    titles = {id(table): table.target.columns(table.classes) for table in comparison.rankings}
+    details = list(dict.fromkeys(title for each in titles.values() for title in each))
+    yield [*_HELDOUT_COLUMNS, *details]
     for ranking, method, domain, seed, cell in comparison.cells():
-        answers, paths, names = cell.answers, ranking.paths, np.array(ranking.classes, object)
+        answers, paths, say = cell.answers, ranking.paths, ranking.target.said
         # As text, single precision is written with no more digits than it has.
-        chances = np.full((len(answers), len(classes)), "", object)
+        chances = np.full((len(answers), len(details)), "", object)
         if answers.probabilities is not None:
-            chances[:, list(map(classes.index, names))] = answers.probabilities.astype(str)
-        labels, predicted = names[answers.labels], names[answers.predicted]
+            chances[:, list(map(details.index, titles[id(ranking)]))] = (
+                answers.probabilities.astype(str)
+            )
+        labels, predicted = (say(ranking.classes, a) for a in (answers.labels, answers.predicted))
         for at, row in enumerate(cell.rows.tolist()):
             said = labels[at], predicted[at], cell.confidence[at]
             yield [method, domain, seed, paths.get(row, ""), *said, row, *chances[at]]

@@ -12,9 +12,10 @@ from unseen.data.spelling import without_machine_paths
 from unseen.learners.registry import method_class, method_names
 from unseen.linear.operating_point import OperatingPoint
 from unseen.runs.stored import StoredRun, identified
-from unseen.stats.metrics import AUROC, metric_named
+from unseen.stats.metrics import AUROC
 from unseen.support.errors import UserError
 from unseen.support.records import read_validated
+from unseen.targets import TARGETS
 
 FORMAT = 1
 OPTIONS = "report.json"
@@ -45,8 +46,9 @@ class ReportOptions(BaseModel):
     def of(
         cls, data: Dataset, metric: str | None, positive: str | None, by: Sequence[str]
     ) -> "ReportOptions":
+        (target := TARGETS[data.target]).require_classes(positive, None, None)
         OperatingPoint.of(data.classes, positive)
-        metric = metric and metric_named(metric).name
+        metric = metric and target.metric_named(metric).name
         if metric == AUROC.name and np.count_nonzero(data.counts(), axis=1).max() < 2:
             raise UserError("AUROC needs a domain that has two classes. Choose another --metric.")
         paths, shown = data.typed_paths or data.paths, without_machine_paths(data)

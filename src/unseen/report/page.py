@@ -72,7 +72,9 @@ def _section(comparison: Comparison, ranking: Ranking, folders: set[str]) -> dic
 def _subject(ranking: Ranking) -> str:
     by_site = ranking.record.data.counts
     images = counted(sum(sum(counts.values()) for counts in by_site.values()), "image")
-    return f"{images} of {listing(ranking.classes, 5)}, from {counted(len(by_site), 'site')}"
+    what = ranking.target.subject(ranking.classes).removeprefix("images ")
+    what = f"of {listing(ranking.classes, 5)}" if ranking.target.name == "class" else what
+    return f"{images} {what}, from {counted(len(by_site), 'site')}"
 
 
 def _of_classes(ranking: Ranking, colours: Colours) -> dict[str, Any]:

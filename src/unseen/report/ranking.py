@@ -17,11 +17,15 @@ from unseen.report.scores import Row, rows_of
 from unseen.runs.record import RunRecord
 from unseen.runs.stored import StoredRun
 from unseen.stats.intervals import Interval, at_a_new_site, at_these_sites
-from unseen.stats.metrics import ACCURACY, BALANCED_ACCURACY, Metric, best_constant, metric_named
+from unseen.stats.metrics import (
+    Answers,
+    Metric,
+)
 from unseen.stats.site_scores import mean_over
 from unseen.stats.subgroups import subgroups_of
-from unseen.stats.verdict import DOES_NOT_WORK, Verdict, judge
+from unseen.stats.verdict import DOES_NOT_WORK, Verdict
 from unseen.support.errors import UserError
+from unseen.targets import Target
 
 LEVEL = 0.01
 """Methods that differ by less are level."""
@@ -58,8 +62,21 @@ class Ranking:
 
     @cached_property
     def metric(self) -> Metric:
-        default = ACCURACY if self.follows_paper else BALANCED_ACCURACY
-        return metric_named(self.options.metric) if self.options.metric else default
+        return self.target.metric_named(self.options.metric) if self.options.metric else self.usual
+
+    @property
+    def usual(self) -> Metric:
+        return self.target.on_sources if self.follows_paper else self.target.metrics[0]
+
+    @property
+    def target(self) -> Target:
+        return self.rows[0].target
+
+    @property
+    def counted_noun(self) -> str:
+        """What the tables count."""
+        per = (self.record.data.origin or {}).get("per") or "unit"
+        return f"Count of {per}" if self.record.data.is_pooled else "Images"
 
     @property
     def classes(self) -> list[str]:
@@ -80,10 +97,15 @@ class Ranking:
         return sorted({seed for row in self.rows for seeds in row.cells.values() for seed in seeds})
 
     @cached_property
+    def truths(self) -> dict[str, Answers]:
+        """By held-out domain, any row's answers, for their labels."""
+        answers = {d: each for row in self.rows for d, each in row.scores.first_seed.items()}
+        return {domain: answers[domain] for domain in self.domains}
+
+    @cached_property
     def counts(self) -> dict[str, np.ndarray]:
         """By held-out domain, the scored images of each class."""
-        counts = {d: each for row in self.rows for d, each in row.scores.counts.items()}
-        return {domain: counts[domain] for domain in self.domains}
+        return {domain: each.counts(len(self.classes)) for domain, each in self.truths.items()}
 
     @cached_property
     def class_counts(self) -> np.ndarray:
@@ -133,7 +155,7 @@ class Ranking:
 
     def counted(self, metric: Metric | None = None) -> list[str]:
         """The domains that a mean is over. A constant answer is perfect at a site of one class."""
-        mixed = [domain for domain, counts in self.counts.items() if np.count_nonzero(counts) > 1]
+        mixed = [domain for domain, answers in self.truths.items() if not answers.has_one_class]
         return mixed if mixed and (metric or self.metric).needs_two_classes else self.domains
 
     def score(self, row: Row, metric: Metric | None = None) -> Interval | None:
@@ -146,9 +168,13 @@ class Ranking:
         sites = row.scores.sites((metric := metric or self.metric).measure)
         return mean_over([sites[domain] for domain in row.scores.counted(metric)])
 
+    def merit(self, row: Row) -> float:
+        """`mean`, but so that higher is always better."""
+        return -self.mean(row) if self.metric.is_error else self.mean(row)
+
     def guessing(self, metric: Metric) -> float:
         """The mean score of the best answer that ignores the image."""
-        return best_constant(metric, np.array([self.counts[d] for d in self.counted(metric)]))[1]
+        return metric.guessing([self.truths[d] for d in self.counted(metric)], len(self.classes))
 
     def verdict(self, row: Row) -> Verdict:
         if row not in self._verdicts:
@@ -157,8 +183,7 @@ class Ranking:
             more = [*leaks_of(row)]
             for column, parts in self.subgroups.items():
                 more += weak_subgroup(row, column, parts)
-            rates = point.sensitivity, point.specificity
-            self._verdicts[row] = judge(row.scores, point.positive, *rates, more, counts)
+            self._verdicts[row] = self.target.judge(row.scores, point, more, counts)
         return self._verdicts[row]
 
     def is_complete(self, row: Row) -> bool:
@@ -182,12 +207,15 @@ class Ranking:
         gains = {}
         for row in self.rows:
             if (rival := self._rival(row)) is not row:
-                sites, luck = row.minus(rival, self.metric.measure, self.counted())
+                sites, luck = row.minus(rival, self.metric, self.counted())
                 if sites:
                     here = at_these_sites(sites, luck, comparisons=len(self.rows) - 1)
                     by_domain = [mean_over([site]) for site in sites]
                     gains[row] = Gain(
-                        rival, here.within(-1, 1), at_a_new_site(sites, luck), by_domain
+                        rival,
+                        here.within(min(here.mean, -1), max(here.mean, 1)),
+                        at_a_new_site(sites, luck),
+                        by_domain,
                     )
         return gains
 
@@ -199,7 +227,7 @@ class Ranking:
             for row, gain in self.gains.items()
             if gain.here.low > 0 and len(gain.by_domain) == len(self.counted())
         ]
-        return sorted(filter(self.is_complete, ahead), key=self.mean, reverse=True)
+        return sorted(filter(self.is_complete, ahead), key=self.merit, reverse=True)
 
     @property
     def losers(self) -> list[Row]:
@@ -217,25 +245,27 @@ class Ranking:
 
         Another metric may recommend another method, but never one with another verdict.
         """
-        best = max([*self.winners, self.default], key=self.mean)
+        best = max([*self.winners, self.default], key=self.merit)
         if self.verdict(best).grade == DOES_NOT_WORK:
             sound = [r for r in self.rows if self.is_complete(r) and not self.verdict(r).is_weak]
-            best = max(sound, key=self.mean, default=best)
+            best = max(sound, key=self.merit, default=best)
         if not self.options.metric:
             return best
         usual = Ranking(self.rows, self.options.model_copy(update={"metric": None})).best
         return best if self.verdict(best).grade == self.verdict(usual).grade else usual
 
     def worst_first(self) -> list[str]:
-        """The recommended method's sites by balanced accuracy. Those of one class come last."""
+        """The recommended method's sites by the chief metric. Those of one class come last."""
         scores = self.best.scores
-        found, counted = scores.by_site(BALANCED_ACCURACY.measure), scores.counted()
-        return sorted(found, key=lambda site: (site not in counted, found[site]))
+        found, counted = scores.by_site(scores.chief.measure), scores.counted()
+        return sorted(scores.answers, key=lambda site: (site not in counted, found.get(site, 0)))
 
     def trails(self, row: Row) -> bool:
         return row in self.gains and self.gains[row].here.mean <= -LEVEL
 
     def _point_of(self, row: Row) -> OperatingPoint:
+        if not self.target.has_classes:
+            return OperatingPoint()
         settings = row.runs[0].record.settings
         rates = settings.specificity, settings.sensitivity
         trained = OperatingPoint.of(self.classes, settings.positive, *rates)
@@ -258,7 +288,13 @@ def rankings_of(runs: Sequence[StoredRun], options: ReportOptions) -> list[Ranki
     groups = map_reduce(scored, lambda run: (run.record.data.fingerprint, run.record.model))
     rankings = [Ranking(rows, options) for group in groups.values() if (rows := rows_of(group))]
     for ranking in rankings:
+        ranking.target.require_classes(options.positive, None, None)
         OperatingPoint.of(ranking.classes, options.positive)
+        if not ranking.rows[0].scores.counted():
+            raise UserError(
+                "At each held-out site all the images have the same true answer, so no score can "
+                "show that the model tells images apart. Check the labels with `unseen inspect`."
+            )
         if not all(row.scores.sites(ranking.metric.measure) for row in ranking.rows):
             raise UserError(
                 "AUROC needs a held-out domain with two classes, and every class's probability, "

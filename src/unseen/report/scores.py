@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -13,10 +13,12 @@ from unseen.learners.registry import AUTO
 from unseen.runs.heldout import Heldout
 from unseen.runs.record import DomainScore
 from unseen.runs.stored import StoredRun
+from unseen.stats.estimates import total
 from unseen.stats.intervals import ASSUMED_LUCK, LUCK_OF_A_HEAD, Interval, Site
-from unseen.stats.metrics import Answers, Measure, units_of
-from unseen.stats.site_scores import SiteScores
+from unseen.stats.metrics import Answers, Metric, units_of
+from unseen.stats.site_scores import SiteScores, mean_over
 from unseen.support.tables import EMPTY, with_interval
+from unseen.targets import TARGETS, Target
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,10 @@ class Row:
         cells = (cell for seeds in self.cells.values() for cell in seeds.values())
         return list(dict.fromkeys(cell.run for cell in cells))
 
+    @property
+    def target(self) -> Target:
+        return TARGETS[self.runs[0].record.data.target]
+
     def first(self, domain: str) -> Cell:
         return next(iter(self.cells[domain].values()))
 
@@ -73,7 +79,8 @@ class Row:
     def scores(self) -> SiteScores:
         answers = {d: {s: c.answers for s, c in seeds.items()} for d, seeds in self.cells.items()}
         is_head = all(run.record.closed_form for run in self.runs)
-        return SiteScores(answers, self.classes, LUCK_OF_A_HEAD if is_head else ASSUMED_LUCK)
+        luck = LUCK_OF_A_HEAD if is_head else ASSUMED_LUCK
+        return SiteScores(answers, self.classes, luck, self.target.metrics[0])
 
     def scores_on(self, rows: np.ndarray) -> SiteScores:
         """Of only these images of the data set."""
@@ -82,13 +89,16 @@ class Row:
             for seed, cell in seeds.items():
                 if (chosen := np.isin(cell.rows, rows)).any():
                     answers.setdefault(domain, {})[seed] = cell.answers[chosen]
-        return SiteScores(answers, self.classes, self.scores.most_luck)
+        return SiteScores(answers, self.classes, self.scores.most_luck, self.scores.chief)
 
     def minus(
-        self, other: "Row", measure: Measure, domains: Collection[str]
+        self, other: "Row", metric: Metric, domains: Collection[str]
     ) -> tuple[list[Site], float]:
-        """Differences from the runs of `other` with the same split and seed, and their luck."""
-        ours, theirs = self.scores.sites(measure), other.scores.sites(measure)
+        """Gains over the runs of `other` with the same split and seed, and their luck.
+
+        A fall in an error is given as a share of the other's error.
+        """
+        ours, theirs = self.scores.sites(metric.measure), other.scores.sites(metric.measure)
         shared = [domain for domain in domains if domain in ours and domain in theirs]
         differences: list[Site] = []
         for domain in shared:
@@ -99,7 +109,11 @@ class Row:
             return [], 0
         our_luck = self.scores.luck([ours[domain] for domain in shared])
         their_luck = other.scores.luck([theirs[domain] for domain in shared])
-        return differences, math.hypot(our_luck, their_luck)
+        if not metric.is_error:
+            return differences, math.hypot(our_luck, their_luck)
+        unit = mean_over([theirs[domain] for domain in shared]) or 1
+        falls = [{seed: total([-each], 1 / unit) for seed, each in d.items()} for d in differences]
+        return list(falls), math.hypot(our_luck, their_luck) / unit
 
     def extras(self) -> dict[str, float]:
         """The mean over domains on each further test set that every run was scored on."""
@@ -133,8 +147,8 @@ def rows_of(runs: Sequence[StoredRun]) -> list[Row]:
     return sorted(filled, key=lambda row: (row.method != "erm", row.method == AUTO, row.label))
 
 
-def shown(interval: Interval | None) -> str:
-    return with_interval(*astuple(interval)) if interval else EMPTY
+def shown(interval: Interval | None, metric: Metric | None = None) -> str:
+    return (metric.shown if metric else with_interval)(*astuple(interval)) if interval else EMPTY
 
 
 def described(values: Mapping[str, Any]) -> str:
@@ -164,9 +178,6 @@ def _label(row: Row, rows: Sequence[Row]) -> str:
 
 def _cell(run: StoredRun, heldout: Heldout, domain: str) -> Cell:
     at = np.flatnonzero(heldout.domains[heldout.domain] == domain)
-    rows, predicted, confidence = heldout.row[at], heldout.predicted[at], heldout.confidence[at]
-    probabilities = None if heldout.probabilities is None else heldout.probabilities[at]
-    answers = Answers(
-        heldout.label[at], predicted, units_of(heldout.group[at], rows), probabilities
-    )
+    rows, confidence = heldout.row[at], heldout.confidence[at]
+    answers = replace(heldout.answers[at], groups=units_of(heldout.group[at], rows))
     return Cell(run, run.outcome.domains[domain], heldout, at, rows, answers, confidence)

@@ -17,7 +17,7 @@ _MOST_IMAGES = 600
 
 def shortcut_for(run: StoredRun, data: Dataset, device: str) -> Shortcut | None:
     """On frozen features the method is fitted once more. Otherwise the run's own model is used."""
-    if not classes_follow_sites(data.counts()):
+    if data.target != "class" or not classes_follow_sites(data.counts()):
         return None
     plan = Plan.of(run.record)
     if plan.settings.frozen:

@@ -69,11 +69,15 @@ def write_picture(folder: Path, digest: str, picture: Image.Image) -> str:
     return address
 
 
-def write_sample(sample: Sample, pictures: Sequence[str], classes: Sequence[str]) -> None:
+def write_sample(
+    sample: Sample, pictures: Sequence[str], classes: Sequence[str], target: str = "class"
+) -> None:
+    classes = [] if target == "number" else classes
     head = [("path", "label"), *sample.earlier]
     # The page only joins cells that are quoted here, so there is one way to write a CSV file.
     task = {
         "store": f"unseen-{fingerprint(str(sample.folder.resolve()), list(classes))}",
+        "target": target,
         "head": _as_csv(head),
         "cells": [_as_csv([[name]]).removesuffix("\n") for name in classes],
         "images": [

@@ -11,9 +11,6 @@ from unseen.report.published import paper_of, published_grids
 from unseen.report.ranking import Ranking
 from unseen.report.scores import Row, shown
 from unseen.stats.intervals import ASSUMED_LUCK, ENOUGH_SEEDS
-from unseen.stats.metrics import (
-    METRICS,
-)
 from unseen.support.errors import listing
 from unseen.support.tables import EMPTY, Grid, counted, percent, points, with_error
 
@@ -33,7 +30,8 @@ def method_grids(ranking: Ranking) -> list[Grid]:
 
 
 def main_grid(ranking: Ranking) -> Grid:
-    metric, error = ranking.metric, " ± standard error" * ranking.follows_paper
+    metric = ranking.metric
+    unit = "" if metric.is_error else " (%)" + " ± standard error" * ranking.follows_paper
     notes = [note for row in ranking.rows if (note := _lacking_note(ranking, row))]
     if apart := [domain for domain in ranking.domains if domain not in ranking.counted()]:
         notes.append(
@@ -41,12 +39,12 @@ def main_grid(ranking: Ranking) -> Grid:
             f"class: {listing(apart, 10)}."
         )
     grid = Grid(
-        f"{ranking.record.title}. {metric.heading} (%){error} on each held-out site, "
+        f"{ranking.record.title}. {metric.heading}{unit} on each held-out site, "
         f"{counted(len(ranking.seeds), 'seed')}",
         ["Method", *ranking.domains, "Mean", "Worst"],
         [[row.label, *_domain_cells(ranking, row)] for row in ranking.rows],
         [*notes, *_choices(ranking), *_run_notes(ranking)],
-        rivals="rows",
+        rivals=None if metric.is_error else "rows",
     )
     return grid.transposed("Held out") if len(ranking.domains) > _MOST_DOMAIN_COLUMNS else grid
 
@@ -54,11 +52,13 @@ def main_grid(ranking: Ranking) -> Grid:
 def _domain_cells(ranking: Ranking, row: Row) -> list[str]:
     measure, is_complete = ranking.metric.measure, ranking.is_complete(row)
     sites, scores = row.scores.sites(measure), row.scores.by_site(measure)
-    worst = min(scores[domain] for domain in row.scores.counted(ranking.metric))
+    worst = (max if ranking.metric.is_error else min)(
+        scores[domain] for domain in row.scores.counted(ranking.metric)
+    )
     overall = [ranking.mean(row), worst] if is_complete else [None, None]
-    cells = [percent(score) for score in [*map(scores.get, ranking.domains), *overall]]
+    cells = [ranking.metric.shown(score) for score in [*map(scores.get, ranking.domains), *overall]]
     has_every_seed = all(sorted(sites.get(d, ())) == ranking.seeds for d in ranking.domains)
-    if not (ranking.follows_paper and has_every_seed):
+    if ranking.metric.is_error or not (ranking.follows_paper and has_every_seed):
         return cells
     by_domain = [[each.value for each in sites[domain].values()] for domain in ranking.domains]
     by_seed = [fmean(sites[d][seed].value for d in ranking.counted()) for seed in ranking.seeds]
@@ -75,7 +75,7 @@ def _gain_grid(ranking: Ranking) -> Grid:
             f"{100 * ASSUMED_LUCK:.0f} points between seeds. --seeds {ENOUGH_SEEDS} measures that."
         )
     return Grid(
-        f"Against {ranking.baseline.label} on the same images, in points of {ranking.metric.words}",
+        f"Against {ranking.baseline.label} on the same images, in {ranking.metric.points}",
         ["Method", "On these sites", "At a new site", "Gain", "Interval", "Ahead on"],
         [[row.label, *_gain_cells(ranking, row)] for row in others],
         notes,
@@ -97,25 +97,28 @@ def _gain_cells(ranking: Ranking, row: Row) -> list[str]:
 
 
 def metric_grid(ranking: Ranking) -> Grid:
-    metrics = dict.fromkeys([ranking.metric, *METRICS.values()])
+    target = ranking.target
+    metrics = dict.fromkeys([ranking.metric, *target.metrics])
     extras = {row: row.extras() for row in ranking.rows}
     names = sorted({name for scores in extras.values() for name in scores})
     lines = []
     for row in ranking.rows:
         plain = [row.source_accuracy(), *map(extras[row].get, names)]
         cells = [percent(score if ranking.is_complete(row) else None) for score in plain]
-        lines.append([row.label, *(shown(ranking.score(row, each)) for each in metrics), *cells])
-    guesses = (percent(ranking.guessing(metric)) for metric in metrics)
+        lines.append(
+            [row.label, *(shown(ranking.score(row, each), each) for each in metrics), *cells]
+        )
+    guesses = (metric.shown(ranking.guessing(metric)) for metric in metrics)
     lines.append(["(guessing)", *guesses, *[""] * (1 + len(names))])
     header = [metric.heading for metric in metrics] + ["Source", *map(str.capitalize, names)]
     notes = [
         "Guessing: the best answer that ignores the image.",
-        "Source: accuracy on validation images of the sites trained on.",
+        f"Source: {target.on_sources.words} on validation images of the sites trained on.",
     ]
     if any(run.outcome.validation and run.outcome.validation.copies for run in ranking.best.runs):
         notes.append("Source may be too high: some validation images nearly copy a training image.")
     notes += [f"{name.capitalize()}: accuracy on that further test set." for name in names]
-    title = "Means over the held-out sites (%), with 95% intervals"
+    title = f"Means over the held-out sites {target.percent}, with 95% intervals"
     return Grid(title, ["Method", *header], lines, notes)
 
 
@@ -125,23 +128,28 @@ def site_grid(ranking: Ranking) -> Grid:
         [
             site,
             str(best.first(site).score.images),
-            *(shown(best.scores.interval(measure, [site])) for measure in measures.values()),
+            *(shown(best.scores.interval(m.where_telling, [site]), m) for m in measures),
         ]
         for site in sorted(best.cells, key=ranking.domains.index)
     ]
-    title = f"Scores of {best.label} at each held-out site (%), with 95% intervals"
-    return Grid(title, ["Site", "Images", *measures], lines, notes_on_measures(ranking))
+    title = (
+        f"Scores of {best.label} at each held-out site {best.target.percent}, with 95% intervals"
+    )
+    header = ["Site", ranking.counted_noun, *(metric.heading for metric in measures)]
+    return Grid(title, header, lines, notes_on_measures(ranking))
 
 
 def subgroup_grids(ranking: Ranking) -> list[Grid]:
     best, measures, grids = ranking.best, measures_of(ranking), []
     for column, parts in ranking.subgroups.items():
         lines = [
-            [name, str(len(rows)), *map(shown, map(best.scores_on(rows).pooled, measures.values()))]
+            [name, str(len(rows)), *(shown(scores.pooled(m.where_telling), m) for m in measures)]
             for name, rows in parts.items()
+            for scores in [best.scores_on(rows)]
         ]
-        title = f"Scores of {best.label} by {column} (%), at all sites together"
-        grids.append(Grid(title, [column, "Images", *measures], lines))
+        title = f"Scores of {best.label} by {column} {best.target.percent}, at all sites together"
+        header = [column, ranking.counted_noun, *(metric.heading for metric in measures)]
+        grids.append(Grid(title, header, lines))
     return grids
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from unseen.report.adapting import Adapting, adapting_advice
 from unseen.report.ranking import Ranking
 from unseen.report.scores import Row
-from unseen.stats.metrics import ACCURACY
 from unseen.stats.verdict import MEND_THE_DATA, Verdict
 from unseen.support.tables import percent
 
@@ -16,6 +15,7 @@ def verdict_of(ranking: Ranking, row: Row | None = None) -> Verdict:
     """On the recommended method, unless `row` is another. A model may carry it."""
     row = row or ranking.best
     verdict, more = ranking.verdict(row), []
+    metric = ranking.target.on_sources
     if ranking.record.data.estimated_domains:
         more.append(
             "These sites were estimated from the images' style. They are not real sites, and a "
@@ -23,8 +23,9 @@ def verdict_of(ranking: Ranking, row: Row | None = None) -> Verdict:
         )
     if _leans_on_the_site(ranking, row):
         more.append(
-            f"Its accuracy is {percent(row.source_accuracy())}% at the sites it trained on and "
-            f"{percent(ranking.mean(row, ACCURACY))}% at the others, so it relies on something "
+            f"Its {metric.words} is {percent(row.source_accuracy())}% at the "
+            "sites it trained on and "
+            f"{percent(ranking.mean(row, metric))}% at the others, so it relies on something "
             "that differs between sites."
         )
     return replace(verdict, details=[*verdict.details, *more])
@@ -49,5 +50,7 @@ def advice_of(ranking: Ranking) -> list[str]:
 
 
 def _leans_on_the_site(ranking: Ranking, row: Row) -> bool:
-    source = row.source_accuracy()
-    return source is not None and source - ranking.mean(row, ACCURACY) >= _LARGE_GAP
+    source, metric = row.source_accuracy(), ranking.target.on_sources
+    return (
+        source is not None and source - ranking.mean(row, metric) >= _LARGE_GAP
+    )

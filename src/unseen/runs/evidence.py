@@ -6,27 +6,26 @@ from dataclasses import astuple, dataclass, replace
 import numpy as np
 
 from unseen.data.dataset import Dataset
-from unseen.linear.decision import DecisionRule, Decisions
+from unseen.linear.calibration import Scored
+from unseen.linear.decision import DecisionRule
 from unseen.linear.layers import Linear
 from unseen.linear.operating_point import OperatingPoint
 from unseen.model.about import Performance, Range
 from unseen.model.model import Model
-from unseen.runs.labelled import recode
 from unseen.stats.cautions import leaks
 from unseen.stats.estimates import Estimate
 from unseen.stats.intervals import ASSUMED_LUCK, LUCK_OF_A_HEAD, interval_of
 from unseen.stats.metrics import (
-    ACCURACY,
     Answers,
-    accuracy,
-    balanced_accuracy,
     precision,
     recall,
     units_of,
 )
 from unseen.stats.shortcut import Shortcut, shortcut_of
 from unseen.stats.site_scores import SiteScores
-from unseen.stats.verdict import Verdict, judge
+from unseen.stats.verdict import Verdict
+from unseen.targets import TARGETS, Target
+from unseen.targets.units import Units
 
 VALIDATION = "Its training sites"
 NEW_SITES = "Sites it had not seen"
@@ -34,37 +33,29 @@ TEST = "Test set"
 
 
 @dataclass(frozen=True)
-class Scores:
-    """A row for each image."""
-
-    rows: np.ndarray
-    logits: np.ndarray
-    labels: np.ndarray
-    groups: np.ndarray
-    sites: np.ndarray | None
-    """Each image's site, if its logits come from a fit that did not see that site."""
-
+class Scores(Scored):
     @classmethod
     def of(
         cls, data: Dataset, classes: Sequence[str], rows: np.ndarray, logits: np.ndarray
     ) -> "Scores":
-        return cls(rows, logits, recode(data.label, rows, classes), groups_of(data)[rows], None)
+        truth = TARGETS[data.target].truth(data, classes, rows)
+        return cls(rows, logits, truth, groups_of(data)[rows], None)
 
-    def __len__(self) -> int:
-        return len(self.rows)
+    def per_unit(self, data: Dataset, rule: DecisionRule, pool: str) -> "Scores":
+        """With `--per`, a row for each patient or part."""
+        if not (units := Units.among(data, self.rows, pool)):
+            return self
+        target, positive = TARGETS[data.target], rule.calibration.point.positive
+        truth = target.pooled_truth(self.labels, units, positive)
+        return replace(
+            self[units.first], logits=target.pooled(rule, self.logits, units), labels=truth
+        )
 
-    def __getitem__(self, chosen: np.ndarray) -> "Scores":
-        return replace(self, **{k: v[chosen] for k, v in vars(self).items() if v is not None})
-
-    def joined(self, other: "Scores") -> "Scores":
-        both = {k: [v, getattr(other, k)] for k, v in vars(self).items() if v is not None}
-        return replace(self, **{name: np.concatenate(pair) for name, pair in both.items()})
-
-    def judged_by(self, rule: DecisionRule) -> tuple[Answers, np.ndarray]:
+    def judged_by(self, rule: DecisionRule, target: Target) -> tuple[Answers, np.ndarray]:
         """The answers, and which of them are referred as too close to call."""
-        found = by_logits(rule, self.logits)
+        found = rule.by_logits(self.logits)
         units = units_of(self.groups, self.rows)
-        return Answers(self.labels, found.labels, units, found.probabilities), found.refer
+        return target.answers(self.labels, found.labels, units, found.probabilities), found.refer
 
 
 def groups_of(data: Dataset) -> np.ndarray:
@@ -72,14 +63,9 @@ def groups_of(data: Dataset) -> np.ndarray:
     return np.arange(len(data)) if data.group is None else data.group.codes
 
 
-def by_logits(rule: DecisionRule, logits: np.ndarray) -> Decisions:
-    """The rule's decisions without its input check, which needs the features."""
-    return replace(rule, input_check=None).apply(logits, logits)
-
-
 def shortcut_in(data: Dataset, scores: Scores | None) -> Shortcut | None:
     """How far these scores follow the site, if the data's classes do."""
-    if not scores:
+    if not scores or data.target != "class":
         return None
     cells = data.domain.codes[scores.rows], data.label.codes[scores.rows]
     right = scores.logits.argmax(1) == scores.labels
@@ -87,20 +73,23 @@ def shortcut_in(data: Dataset, scores: Scores | None) -> Shortcut | None:
 
 
 def performance(
-    title: str, classes: Sequence[str], answers: Answers, refer: np.ndarray
+    title: str, classes: Sequence[str], answers: Answers, refer: np.ndarray, target: Target
 ) -> Performance:
-    codes = np.unique(answers.labels).tolist()
+    counts = answers.counts(len(classes))
+    codes = np.flatnonzero(counts).tolist()
+
+    def ranges(found: Mapping[str, Estimate | None]) -> dict[str, Range]:
+        return {name: astuple(interval_of(each)) for name, each in found.items() if each}
 
     def by_class(measure: Callable[[Answers, int], Estimate | None]) -> dict[str, Range]:
-        found = {classes[code]: measure(answers, code) for code in codes}
-        return {name: astuple(interval_of(each)) for name, each in found.items() if each}
+        return ranges({classes[code]: measure(*answers.of_output(code)) for code in codes})
 
     wrong = ~answers.correct[~refer]
     return Performance(
         title=title,
-        accuracy=astuple(interval_of(accuracy(answers))),
-        balanced_accuracy=astuple(interval_of(balanced_accuracy(answers))),
-        images={classes[code]: int(np.sum(answers.labels == code)) for code in codes},
+        tested=len(answers),
+        scores=ranges({metric.name: metric.measure(answers) for metric in target.leading}),
+        images={classes[code]: int(counts[code]) for code in codes},
         recalls=by_class(recall),
         precisions=by_class(precision),
         referred=float(refer.mean()),
@@ -131,14 +120,14 @@ def with_new_sites(
     positive = None if point.positive is None else classes.index(model.classes[point.positive])
     answers = {site: dict(enumerate(each for each, _ in seeds)) for site, seeds in sites.items()}
     luck = LUCK_OF_A_HEAD if isinstance(model.head, Linear) else ASSUMED_LUCK
-    scores, cautions = SiteScores(answers, classes, luck), leaks(*leaked.tolist())
-    verdict = judge(scores, positive, point.sensitivity, point.specificity, cautions)
+    target = model.target
+    scores = SiteScores(answers, classes, luck, target.metrics[0])
+    verdict = target.judge(scores, replace(point, positive=positive), leaks(*leaked.tolist()))
     first, refer = zip(*(seeds[0] for seeds in sites.values()), strict=True)
     # As in the verdict and the report, each site counts equally.
     found = replace(
-        performance(NEW_SITES, classes, Answers.joined(first), np.concatenate(refer)),
-        accuracy=astuple(scores.mean(ACCURACY)),
-        balanced_accuracy=astuple(scores.mean()),
+        performance(NEW_SITES, classes, Answers.joined(first), np.concatenate(refer), target),
+        scores={m.name: astuple(scores.mean(m)) for m in target.leading if scores.counted(m)},
         recalls={classes[code]: astuple(each) for code, each in scores.recalls.items()},
     )
     return with_performance(model, found, verdict)

@@ -16,13 +16,10 @@ from unseen.data.splits import Split
 from unseen.encoders.frozen import FrozenEncoder
 from unseen.learners.settings import Settings
 from unseen.learners.task import Task
-from unseen.linear.calibration import Calibration
-from unseen.linear.decision import DecisionRule
 from unseen.linear.input_check import InputCheck
 from unseen.linear.layers import Linear
 from unseen.linear.made_up import unrelated_pictures
 from unseen.linear.operating_point import OperatingPoint
-from unseen.linear.referral import Referral
 from unseen.linear.statistics import SourceStatistics
 from unseen.model.about import About
 from unseen.model.model import Model, Network
@@ -34,6 +31,7 @@ from unseen.runs.private import shareable_backbone
 from unseen.stats.drift import Reference
 from unseen.stats.verdict import Verdict
 from unseen.support.version import __version__
+from unseen.targets import TARGETS
 
 _FROZEN_IMAGES, _TRAINED_IMAGES, _IMAGES_OF_A_CLASS = 4000, 1000, 10
 _NO_COMPARISON = "no comparison was named with `unseen train --comparison`"
@@ -61,18 +59,18 @@ class Fitted:
 def finished_model(plan: Plan, fitted: Fitted) -> Model:
     data, task, settings = fitted.data, fitted.task, plan.settings
     sources = known(data, task, fitted.split.sources)
-    counts = np.bincount(sources.labels, minlength=len(task.classes))
-    point, validation = operating_point(task.classes, settings), fitted.validation
-    calibration = Calibration(point=point)
-    if validation:
-        calibration = Calibration.fit(
-            validation.logits, validation.labels, point, counts, validation.groups
-        )
-    referral = referral_of(calibration, fitted.by_site or validation)
-    rule = DecisionRule(calibration, None, referral, settings.max_error)
+    target, point = TARGETS[task.target], operating_point(task.classes, settings)
+    rule = target.rule(fitted.validation, sources.truth, len(task.classes), task.scale, point)
+    rule = target.with_errors(rule, fitted.by_site or fitted.validation)
+    rule = replace(rule, max_error=settings.max_error)
+    validation = fitted.validation and fitted.validation.per_unit(data, rule, settings.pool)
+    counts = target.answers(sources.truth, sources.truth, sources.rows).counts(len(task.classes))
     groups = None if data.group is None else data.group.codes[sources.rows]
     about = About(
+        target=task.target,
         classes=list(task.classes),
+        grades=list(data.outputs) * (task.target == "grade"),
+        pool=settings.pool,
         renames=data.class_renames,
         image_size=settings.image_size,
         intensity=fitted.intensity,
@@ -82,10 +80,12 @@ def finished_model(plan: Plan, fitted: Fitted) -> Model:
         date=date.today().isoformat(),
         intended_use=settings.intended_use,
         sources=dict(zip(task.domains, np.bincount(sources.domains).tolist(), strict=True)),
-        class_counts=dict(zip(task.classes, counts.tolist(), strict=True)),
+        class_counts=dict(zip(task.classes, counts.tolist(), strict=False)),
         patients=None if groups is None else len(np.unique(groups)),
         verdict=Verdict.untested(_NO_COMPARISON),
-        performance=[performance(VALIDATION, task.classes, *validation.judged_by(rule))]
+        performance=[
+            performance(VALIDATION, task.classes, *validation.judged_by(rule, target), target)
+        ]
         if validation
         else [],
     )
@@ -102,6 +102,8 @@ def finished_model(plan: Plan, fitted: Fitted) -> Model:
     own = [parts["stages"]] if "stages" in parts else own
     untrained = None if fitted.encoder else np.isin(sources.rows[some], fitted.split.validation)
     check = InputCheck.fit(features, domains, groups, own, _unrelated_features(model), untrained)
+    if not task.has_classes:  # the statistics are then of the strata
+        logits = np.eye(labels.max() + 2, dtype=np.float32)[labels]
     return replace(
         model,
         rule=replace(rule, input_check=check),
@@ -112,10 +114,6 @@ def finished_model(plan: Plan, fitted: Fitted) -> Model:
 
 def operating_point(classes: Sequence[str], settings: Settings) -> OperatingPoint:
     return OperatingPoint.of(classes, settings.positive, settings.specificity, settings.sensitivity)
-
-
-def referral_of(calibration: Calibration, scores: Scores | None) -> Referral | None:
-    return scores and Referral.fit(calibration, scores.logits, scores.labels, scores.sites)
 
 
 def _unrelated_features(model: Model) -> np.ndarray:

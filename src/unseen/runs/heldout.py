@@ -9,6 +9,7 @@ import numpy as np
 from unseen.linear.decision import Decisions
 from unseen.stats.metrics import Answers, units_of
 from unseen.support.files import atomic
+from unseen.targets import TARGETS
 
 FORMAT = 3
 _MOST_PROBABILITIES = 2_000_000
@@ -31,7 +32,8 @@ class Heldout:
     probabilities: np.ndarray | None = None
     """A column for each of `classes`. Left out where they would be too many."""
     logits: np.ndarray | None = None
-    """Of a model with two classes, from which another operating point can be applied."""
+    """Of a model with two classes, from which another operating point can be applied; and of
+    labels and numbers."""
     margin: np.ndarray | None = None
     unfamiliar: np.ndarray | None = None
     refer: np.ndarray | None = None
@@ -39,6 +41,8 @@ class Heldout:
     """The row of a source image that shows the same, or else -1."""
     shares_group: np.ndarray | None = None
     """Whether the image's group has source images too."""
+    target: np.ndarray | None = None
+    """Its name, unless it is "class". `label` and the answers are then as in `Decisions`."""
 
     # Formats 1 and 2 held these too. A comparison now keeps them outside its models.
     paths: np.ndarray | None = None
@@ -47,16 +51,28 @@ class Heldout:
     mistake_paths: np.ndarray | None = None
     thumbnails: np.ndarray | None = None
 
+    @property
+    def target_name(self) -> str:
+        return "class" if self.target is None else str(self.target)
+
+    @property
+    def answers(self) -> Answers:
+        kind = TARGETS[self.target_name].answers
+        return kind(self.label, self.predicted, self.group, self.probabilities)
+
     def decided(self, found: Decisions, model_classes: Sequence[str]) -> "Heldout":
         """With a model's decisions on these images, numbered as the data set numbers classes."""
         position = {name: code for code, name in enumerate(self.classes.tolist())}
-        in_data, probabilities = np.array([position[name] for name in model_classes]), None
-        if len(self.row) * len(self.classes) <= _MOST_PROBABILITIES or len(self.classes) == 2:
-            probabilities = np.zeros((len(self.row), len(self.classes)), np.float32)
-            probabilities[:, in_data] = found.probabilities
+        in_data, count = np.array([position[name] for name in model_classes]), len(self.classes)
+        target = TARGETS[self.target_name]
+        if len(self.row) * count <= _MOST_PROBABILITIES or count == 2 or self.target is not None:
+            found = target.renumbered(found, in_data, count)
+            predicted, probabilities = found.labels, found.probabilities
+        else:
+            predicted, probabilities = in_data[found.labels], None
         return replace(
             self,
-            predicted=in_data[found.labels],
+            predicted=predicted,
             confidence=found.confidence,
             probabilities=probabilities,
             margin=found.margin,
@@ -67,8 +83,7 @@ class Heldout:
     def by_site(self) -> dict[str, tuple[Answers, np.ndarray]]:
         """Each domain's answers, and which of them were referred."""
         refer = np.zeros(len(self.row), bool) if self.refer is None else self.refer
-        every = Answers(self.label, self.predicted, self.group, self.probabilities)
-        sites = {}
+        every, sites = self.answers, {}
         for code in np.unique(self.domain):
             at = np.flatnonzero(self.domain == code)
             units = units_of(self.group[at], self.row[at])

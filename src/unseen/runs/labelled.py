@@ -1,23 +1,21 @@
 """Rows of a data set, with their labels and domains numbered as one model numbers them."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from unseen.data.dataset import Column, Dataset
+from unseen.data.dataset import Dataset, recode
 from unseen.learners.task import Task
-
-
-def recode(column: Column, rows: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """These rows' positions in `names`, or -1 for a value that is not among them."""
-    position = {name: index for index, name in enumerate(names)}
-    return np.array([position.get(name, -1) for name in column.names])[column.codes[rows]]
+from unseen.targets import TARGETS
 
 
 class Labelled:
     def __init__(self, data: Dataset, task: Task, rows: np.ndarray) -> None:
         self.rows = rows
-        self.labels = recode(data.label, rows, task.classes)
+        self.target = target = TARGETS[task.target]
+        self.truth = target.truth(data, task.classes, rows)
+        self.values = target.values(self.truth, task.scale)
+        """For labels and numbers, what the logits are to follow."""
+        self.labels = self.truth if task.has_classes else data.strata(rows)
+        """Classes, or else strata by which to sample."""
         self.domains = recode(data.domain, rows, task.domains)
         self.factors = {
             name: recode(data.factors[name], rows, values) for name, values in task.factors.items()

@@ -9,8 +9,8 @@ from unseen.linear.decision import DecisionRule
 from unseen.model.folder import PARAMETERS, open_model, stored_rule, update_model
 from unseen.runs import stored
 from unseen.runs.claim import write_record
-from unseen.runs.evidence import VALIDATION, by_logits, performance, with_performance
-from unseen.runs.finish import operating_point, referral_of
+from unseen.runs.evidence import VALIDATION, performance, with_performance
+from unseen.runs.finish import operating_point
 from unseen.runs.heldout import Heldout
 from unseen.runs.record import RunRecord
 from unseen.runs.results import domain_score, validation_counts, with_heldout
@@ -18,6 +18,7 @@ from unseen.runs.stored import StoredRun
 from unseen.support.errors import UserError
 from unseen.support.files import write_json
 from unseen.support.outputs import claimed
+from unseen.targets import TARGETS
 
 _MOVING = "moving"
 
@@ -31,9 +32,8 @@ def redecided(run: StoredRun, settings: Settings) -> tuple[Heldout, DecisionRule
     if (point.rate or calibration.point.rate) and point != calibration.point:
         calibration = calibration.at(point)
         if sources := run.source_scores():
-            rule = replace(
-                rule, referral=referral_of(calibration, sources.by_site or sources.validation)
-            )
+            moved, target = replace(rule, calibration=calibration), TARGETS[heldout.target_name]
+            rule = target.with_errors(moved, sources.by_site or sources.validation)
     rule = replace(
         rule, calibration=replace(calibration, point=point), max_error=settings.max_error
     )
@@ -44,11 +44,7 @@ def redecided(run: StoredRun, settings: Settings) -> tuple[Heldout, DecisionRule
     if logits is None:
         log_chances = np.log(heldout.probabilities[:, columns].astype(float).clip(1e-45))
         logits = (log_chances - (calibration.shift or 0.0)) * calibration.temperature
-    found = by_logits(rule, logits)
-    flags = found.unfamiliar if heldout.unfamiliar is None else heldout.unfamiliar
-    return heldout.decided(
-        replace(found, unfamiliar=flags, refer=found.refer | flags), classes
-    ), rule
+    return heldout.decided(rule.by_logits(logits, heldout.unfamiliar), classes), rule
 
 
 def move_to(run: StoredRun, wanted: RunRecord) -> None:
@@ -80,11 +76,13 @@ def _rewrite(run: StoredRun, heldout: Heldout, rule: DecisionRule) -> None:
     model, outcome = replace(open_model(run.folder), rule=rule), run.outcome
     validation = outcome.validation
     if validation and (sources := run.source_scores()):
-        answers, refer = sources.validation.judged_by(rule)
-        model = with_performance(model, performance(VALIDATION, model.classes, answers, refer))
+        answers, refer = sources.validation.judged_by(rule, model.target)
+        model = with_performance(
+            model, performance(VALIDATION, model.classes, answers, refer, model.target)
+        )
         validation = validation_counts(answers, model.classes, validation.copies)
     scores = {
-        site: domain_score(answers, outcome.domains[site].extra)
+        site: domain_score(answers, outcome.domains[site].extra, model.target)
         for site, (answers, _) in heldout.by_site().items()
     }
     heldout.save(run.folder / stored.HELDOUT)

@@ -16,7 +16,8 @@ from unseen.learners.settings import MACHINE_SETTINGS, Settings
 from unseen.learners.task import Task
 from unseen.learners.variants import Variant
 from unseen.runs.record import Choice, DataRecord, OwnCode, RunRecord, library_versions
-from unseen.support.errors import UserError, listing
+from unseen.support.errors import listing
+from unseen.targets import TARGETS
 
 
 @dataclass(frozen=True)
@@ -88,15 +89,8 @@ class Plan:
         def seen(column: Column) -> tuple[str, ...]:
             return tuple(column.names[code] for code in np.unique(column.codes[rows.train]))
 
-        if data.target != "class":
-            raise UserError(f"--target {data.target} cannot be trained yet. Use --target class.")
-        if len(classes := seen(data.label)) < 2:
-            without = f" without {listing(self.holdout)}" if self.holdout else ""
-            raise UserError(
-                f"The training images{without} hold only the class {''.join(classes)!r}, and a "
-                "classifier needs two. Check the labels with `unseen inspect`"
-                + (", or choose other domains with --holdout." if self.holdout else ".")
-            )
+        target = TARGETS[data.target]
+        classes = target.outputs(data, rows.train, listing(self.holdout) if self.holdout else "")
         return Task(
             settings=self.settings,
             classes=classes,
@@ -104,6 +98,8 @@ class Plan:
             factors={name: seen(column) for name, column in data.factors.items()},
             inputs="features" if self.settings.frozen else "pixels",
             pretrained=starts_pretrained(self.settings.backbone, self.settings.weights),
+            target=data.target,
+            scale=target.scale(data.truth[rows.train]),
         )
 
     def intensity(self, data: Dataset, rows: Split) -> IntensityRule:

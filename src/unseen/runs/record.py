@@ -32,6 +32,9 @@ class DataRecord(_Stored):
     counts: dict[str, dict[str, int]]
     """Images by domain and class."""
     problems: list[Problem]
+    target: str = "class"
+    is_pooled: bool = False
+    """Whether `--per` gives one answer for each patient or part."""
 
     @classmethod
     def of(cls, data: Dataset) -> "DataRecord":
@@ -46,6 +49,8 @@ class DataRecord(_Stored):
                 for domain, row in zip(data.domains, data.counts().tolist(), strict=True)
             },
             problems=list(data.problems),
+            target=data.target,
+            is_pooled=data.per is not None,
         )
 
 
@@ -145,9 +150,12 @@ class RunRecord(_Stored):
 class DomainScore(_Stored):
     images: int
     accuracy: float
-    balanced_accuracy: float
+    """For labels, the share of images with every label right. For a number, the coverage."""
+    balanced_accuracy: float | None
     extra: dict[str, float]
     """Accuracy on further test sets, such as "unseen digits"."""
+    scores: dict[str, float | None] = {}
+    """For labels, grades and numbers, each of their metrics."""
 
 
 class Choice(_Stored):
@@ -179,7 +187,8 @@ class Outcome(_Stored):
     seconds: float
     selected_step: int
     source_accuracy: float | None
-    """The mean over source domains on their validation images, if there are any."""
+    """The mean over source domains on their validation images, if there are any. For labels,
+    grades and numbers it is AUROC, kappa and Spearman's correlation."""
     classes: list[str]
     """What the model can predict: the classes of the sources' training split."""
     domains: dict[str, DomainScore]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from unseen.data.dataset import Dataset
+from unseen.data.dataset import Dataset, recode
 from unseen.data.near_duplicates import copies_among, near_duplicates
 from unseen.linear.decision import Decisions
 from unseen.model.folder import save_model
@@ -17,13 +17,14 @@ from unseen.runs import stored
 from unseen.runs.evidence import groups_of, shortcut_in, with_new_sites
 from unseen.runs.finish import Fitted
 from unseen.runs.heldout import Heldout
-from unseen.runs.labelled import recode
 from unseen.runs.plan import Plan
 from unseen.runs.record import DomainScore, Outcome, Validation
 from unseen.stats.metrics import Answers, balanced_accuracy
 from unseen.support.array_files import save_dataclass
 from unseen.support.files import write_json
 from unseen.support.progress import log
+from unseen.targets import TARGETS, Target
+from unseen.targets.units import Units
 
 _ROWS_AT_ONCE = 4096
 
@@ -37,32 +38,35 @@ def store_results(
     """
     data, split, classes = fitted.data, fitted.split, fitted.task.classes
     copies_held_out, copies_validating = _copies(plan, fitted)
-    scores, notes = {}, list(notes)
+    scores, notes, target = {}, list(notes), model.target
+    if units := Units.among(data, split.sources, plan.settings.pool):
+        notes.append(units.statement((data.origin or {}).get("per")))
     if plan.holdout:
         heldout = _heldout(fitted, model, copies_held_out)
         heldout.save(folder / stored.HELDOUT)
-        if len(classes) == 2 and fitted.validation:  # from which another threshold can be judged
-            kept = stored.SourceScores(fitted.validation, fitted.by_site)
+        if target.has_classes and len(classes) == 2 and fitted.validation:
+            # From these another threshold can be judged.
+            validated = fitted.validation.per_unit(data, model.rule, plan.settings.pool)
+            kept = stored.SourceScores(validated, fitted.by_site or fitted.validation)
             save_dataclass(folder / stored.SOURCE_SCORES, kept)
         sites = heldout.by_site()
         extra = {
             name: accuracy_by_domain(data, rows, _decide(fitted, model, rows)[0].labels, classes)
             for name, rows in split.extra.items()
-            if len(rows)
+            if len(rows) and target.has_classes
         }
         scores = {
             site: domain_score(
-                answers, {k: each[site] for k, each in extra.items() if site in each}
+                answers, {k: each[site] for k, each in extra.items() if site in each}, target
             )
             for site, (answers, _) in sites.items()
         }
         model = with_heldout(model, heldout)
-        for name, count in zip(
-            *np.unique(data.label.text(split.test), return_counts=True), strict=True
-        ):
-            if name not in classes:
+        counts = heldout.answers.counts(len(data.outputs))
+        for name, count in zip(data.outputs, counts, strict=False):
+            if count and name not in classes:
                 notes.append(
-                    f"No source domain trains the class {str(name)!r}, "
+                    f"No source domain trains the {target.noun} {name!r}, "
                     f"so its {count} held-out images count as mistakes."
                 )
                 log.warning("%s", notes[-1])
@@ -70,8 +74,8 @@ def store_results(
         notes.append(" ".join([*shortcut.findings(), *shortcut.advice()]))
         log.warning("%s", notes[-1])
     validation = None
-    if fitted.validation:
-        answers, _ = fitted.validation.judged_by(model.rule)
+    if fitted.validation and target.has_classes:
+        answers, _ = fitted.validation.judged_by(model.rule, target)
         validation = validation_counts(answers, classes, copies_validating)
     save_model(replace(model, about=model.about.model_copy(update={"notes": notes})), folder)
     result = Outcome(
@@ -102,11 +106,13 @@ def leaks_across_sites(plan: Plan, fitted: Fitted) -> np.ndarray:
     return counts
 
 
-def domain_score(answers: Answers, extra: dict[str, float]) -> DomainScore:
+def domain_score(answers: Answers, extra: dict[str, float], target: Target) -> DomainScore:
+    metrics = () if target.name == "class" else (*target.metrics, *target.rates)
     return DomainScore(
         images=len(answers),
         accuracy=float(answers.correct.mean()),
-        balanced_accuracy=balanced_accuracy(answers).value,
+        balanced_accuracy=balanced_accuracy(answers).value if target.has_classes else None,
+        scores={m.name: (found := m.measure(answers)) and found.value for m in metrics},
         extra=extra,
     )
 
@@ -125,6 +131,16 @@ def accuracy_by_domain(
     """`predicted` numbers the `classes`."""
     right, domains = predicted == recode(data.label, rows, classes), data.domain.codes[rows]
     return {data.domains[code]: float(right[domains == code].mean()) for code in np.unique(domains)}
+
+
+def scores_by_domain(
+    data: Dataset, rows: np.ndarray, logits: np.ndarray, classes: Sequence[str]
+) -> dict[str, float]:
+    """Accuracy, or what takes its place for the target, where it is defined."""
+    target, domains = TARGETS[data.target], data.domain.codes[rows]
+    answers = target.uncalibrated(target.truth(data, classes, rows), logits)
+    found = {d: target.on_sources.measure(answers[domains == d]) for d in np.unique(domains)}
+    return {data.domains[code]: each.value for code, each in found.items() if each}
 
 
 def protocol_accuracies(
@@ -146,17 +162,27 @@ def _decide(fitted: Fitted, model: Model, rows: np.ndarray) -> tuple[Decisions, 
 
 def _heldout(fitted: Fitted, model: Model, copies: np.ndarray) -> Heldout:
     data, rows, groups = fitted.data, fitted.split.test, groups_of(fitted.data)
-    found, logits = _decide(fitted, model, rows)
+    (found, logits), target, truth = _decide(fitted, model, rows), model.target, data.truth[rows]
+    if units := Units.among(data, rows, model.about.pool):
+        positive = model.rule.calibration.point.positive
+        positive = None if positive is None else data.outputs.index(model.classes[positive])
+        truth, logits = (
+            target.pooled_truth(truth, units, positive),
+            target.pooled(model.rule, logits, units),
+        )
+        found = model.rule.by_logits(logits, units.highest(found.unfamiliar))
+        rows, copies = rows[units.first], units.highest(copies)
     images = Heldout(
         domains=np.array(data.domains, dtype=str),
-        classes=np.array(data.classes, dtype=str),
+        classes=np.array(data.outputs, dtype=str),
         row=rows,
         domain=data.domain.codes[rows],
         group=groups[rows],
-        label=data.label.codes[rows],
+        label=truth,
         predicted=found.labels,
         confidence=found.confidence,
-        logits=logits if len(model.classes) == 2 else None,
+        logits=logits if len(model.classes) == 2 or not target.has_classes else None,
+        target=None if data.target == "class" else np.array(data.target),
         copy_row=copies,
         shares_group=np.isin(groups[rows], groups[fitted.split.sources]),
     )

@@ -43,6 +43,7 @@ class Health(BaseModel):
     version: str = __version__
     name: str
     intended_use: str | None
+    target: str = Field(description="class, labels, grade or number.")
     classes: list[str]
     sources: list[str] = Field(description="The sites that the model was trained on.")
     image_size: int
@@ -83,7 +84,9 @@ def make_app(model: Model, name: str, most_bytes: int) -> FastAPI:
     for failure in (HTTPException, UnseenError, MemoryError):
         app.add_exception_handler(failure, _refuse)
 
-    @app.post("/predict", openapi_extra=_UPLOAD, responses=_REFUSALS)
+    @app.post(
+        "/predict", openapi_extra=_UPLOAD, response_model_exclude_unset=True, responses=_REFUSALS
+    )
     async def predict(request: Request) -> Answer:
         """Label one image."""
         async with uploads.file_of(request) as file:
@@ -96,9 +99,11 @@ def make_app(model: Model, name: str, most_bytes: int) -> FastAPI:
         """The image under a heatmap of what speaks for its label, or else for `label`."""
         async with uploads.file_of(request) as file:
             if label is None:
-                label = (await _while_wanted(request, workers.predict(file))).label
+                answer = await _while_wanted(request, workers.predict(file))
+                likeliest = max(model.classes, key=lambda name: answer.probabilities.get(name, 0))
+                label = str(answer.label) if model.target.has_classes else likeliest
             elif label not in model.classes:
-                raise unknown_name("class", label, model.classes)
+                raise unknown_name(model.target.noun, label, model.classes)
             png = await _while_wanted(request, workers.explain(file, label))
         return Response(png, media_type="image/png")
 
@@ -108,6 +113,7 @@ def make_app(model: Model, name: str, most_bytes: int) -> FastAPI:
         return Health(
             name=name,
             intended_use=about.intended_use,
+            target=about.target,
             classes=model.classes,
             sources=list(about.sources),
             image_size=model.image_size,

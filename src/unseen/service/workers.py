@@ -15,9 +15,11 @@ _MOST_THREADS = 16  # each may hold a large decoded image
 
 
 class Answer(BaseModel):
-    label: str
+    label: str | float = Field(description="A class or grade, labels joined by |, or a number.")
     confidence: float = Field(description="The calibrated probability of the label.")
     probabilities: dict[str, float]
+    low: float | None = Field(None, description="With `high`, the interval of a number.")
+    high: float | None = None
     unfamiliar: bool | None = Field(
         description="Whether the image looks unlike every training site, so that the label "
         "should not be trusted. Null if the model cannot tell."
@@ -47,11 +49,15 @@ class Workers:
     def _answer(self, file: bytes) -> Answer:
         model = self._model
         decided = model.decide(model.read_pixels(model.pixels_of(as_image(file))[None]))
-        chances, code = decided.probabilities[0].astype(float).round(6).tolist(), decided.labels[0]
+        cells, is_number = (
+            model.target.cells(decided.probabilities[0]),
+            model.about.target == "number",
+        )
         return Answer(
-            label=model.classes[code],
-            confidence=chances[code],
-            probabilities=dict(zip(model.classes, chances, strict=True)),
+            label=model.target.said(model.classes, decided.labels)[0],
+            confidence=round(float(decided.confidence[0]), 6),
+            probabilities={} if is_number else dict(zip(model.classes, cells, strict=True)),
+            **(dict(zip(("low", "high"), cells, strict=True)) if is_number else {}),
             unfamiliar=bool(decided.unfamiliar[0]) if model.rule.input_check else None,
             refer=bool(decided.refer[0]),
         )

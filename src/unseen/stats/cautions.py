@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unseen.stats.intervals import Interval
-from unseen.stats.metrics import BALANCED_ACCURACY, recall
+from unseen.stats.metrics import recall
 from unseen.stats.site_scores import SiteScores, of_class
 from unseen.support.errors import listing
 from unseen.support.tables import counted, ends, percent
@@ -27,6 +27,8 @@ class Caution:
     """A clause for its headline, if the matter is serious."""
     is_fatal: bool = False
     """Whether the scores may mean nothing at all."""
+    needs_adapting: bool = False
+    """Whether the model ranks a site's images, but its answers there are of no use as they are."""
 
 
 def least_useful(guessing: float) -> float:
@@ -69,7 +71,7 @@ def labels_follow_site(counts: np.ndarray) -> Iterator[Caution]:
 
 def lost_sites(scores: SiteScores) -> list[str]:
     """Those at which the model is of no use, and worse than its mean beyond noise."""
-    overall, found = scores.mean().mean, scores.by_site(BALANCED_ACCURACY.measure)
+    overall, found = scores.mean().mean, scores.by_site(scores.chief.measure)
     return [
         site
         for site in scores.counted()
@@ -79,12 +81,12 @@ def lost_sites(scores: SiteScores) -> list[str]:
 
 
 def weak_sites(scores: SiteScores) -> Iterator[Caution]:
-    found = scores.by_site(BALANCED_ACCURACY.measure)
+    found = scores.by_site(scores.chief.measure)
     worst = min(scores.counted(), key=found.__getitem__)
     if found[worst] == max(found[site] for site in scores.counted()):
         return
-    images = counted(scores.counts[worst].sum(), "image")
-    score = f"{percent(found[worst])}% balanced accuracy"
+    images = counted(len(scores.first_seed[worst]), "image")
+    score = f"{percent(found[worst])}% {scores.chief.words}"
     is_far_below = found[worst] < scores.mean().mean - FAR_BELOW
     lost = lost_sites(scores)
     exception = f"at {worst} it has only {score}" if is_far_below and not lost else ""

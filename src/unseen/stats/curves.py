@@ -12,6 +12,7 @@ _CUTS_PER_SIDE = 20
 _BINS = 10
 _REFERRAL_STEPS = 50
 _FEWEST_ANSWERS = 10
+_MOST_POINTS = 200
 
 
 @dataclass(frozen=True)
@@ -84,3 +85,10 @@ def reliability_curve(answers: Answers, positive: int | None = None) -> list[Rel
         )
         for members in (bins == number for number in np.unique(bins))
     ]
+
+
+def points_of(answers: Answers) -> list[list[float]]:
+    """For some images of a number: the true one, the answer, and the ends of its interval."""
+    assert answers.probabilities is not None
+    every = np.column_stack([answers.labels, answers.predicted, answers.probabilities])
+    return every[np.sort(np.random.default_rng(0).permutation(len(every))[:_MOST_POINTS])].tolist()

@@ -37,7 +37,7 @@ class Interval:
 
 def interval_of(estimate: Estimate) -> Interval:
     """One model's score, allowing for the choice of images."""
-    return at_these_sites([{0: estimate}]).within(0, 1)
+    return at_these_sites([{0: estimate}]).within(*estimate.bounds)
 
 
 def at_these_sites(sites: Sequence[Site], luck: float = 0, comparisons: int = 1) -> Interval:

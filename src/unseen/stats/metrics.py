@@ -7,6 +7,7 @@ import numpy as np
 
 from unseen.stats.estimates import Estimate, average, mean_of, total
 from unseen.support.errors import unknown_name
+from unseen.support.tables import figure, percent, with_interval
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,13 +26,13 @@ class Answers:
 
     def __getitem__(self, rows: np.ndarray) -> "Answers":
         chances = None if self.probabilities is None else self.probabilities[rows]
-        return Answers(self.labels[rows], self.predicted[rows], self.groups[rows], chances)
+        return type(self)(self.labels[rows], self.predicted[rows], self.groups[rows], chances)
 
     @classmethod
     def joined(cls, parts: Sequence["Answers"]) -> "Answers":
         columns = zip(*(vars(part).values() for part in parts), strict=True)
         whole = [column for column in columns if all(part is not None for part in column)]
-        return cls(*map(np.concatenate, whole))
+        return type(parts[0])(*map(np.concatenate, whole))
 
     @property
     def correct(self) -> np.ndarray:
@@ -45,6 +46,14 @@ class Answers:
     @property
     def has_one_class(self) -> bool:
         return bool(np.all(self.labels == self.labels[0]))
+
+    def counts(self, outputs: int) -> np.ndarray:
+        """The images of each class."""
+        return np.bincount(self.labels, minlength=outputs)
+
+    def of_output(self, code: int) -> tuple["Answers", int]:
+        """The arguments for a measure of one class, such as `recall`."""
+        return self, code
 
 
 Measure = Callable[[Answers], Estimate | None]
@@ -123,10 +132,36 @@ class Metric:
     measure: Measure
     needs_two_classes: bool = True
     """Whether a site of one class says nothing by it: any constant answer may be perfect there."""
+    constant: Callable[[Sequence[Answers]], float] | None = None
+    """The mean over these sites for the best answer that ignores the image."""
+    bars: tuple[float, float] = (0.6, 0.75)
+    """The scores below which a model is of no use, and errs enough for a verdict to say so."""
+    is_error: bool = False
+    """Whether it is in the target's own unit, and lower is better. Others are shown in percent."""
+
+    def guessing(self, sites: Sequence[Answers], outputs: int) -> float:
+        if self.constant:
+            return self.constant(sites)
+        return best_constant(self, np.array([site.counts(outputs) for site in sites]))[1]
+
+    def shown(self, mean: float | None, *ends: float) -> str:
+        """A score in a table, with the ends of its interval if they are given."""
+        if not self.is_error or mean is None:
+            return with_interval(mean, *ends) if ends else percent(mean)
+        return figure(mean) + (f" [{', '.join(map(figure, ends))}]" if ends else "")
 
     @property
     def heading(self) -> str:
         return self.words[0].upper() + self.words[1:]
+
+    @property
+    def points(self) -> str:
+        """The unit of a gain."""
+        return (
+            f"percent of the baseline's {self.words}"
+            if self.is_error
+            else f"points of {self.words}"
+        )
 
     def where_telling(self, answers: Answers) -> Estimate | None:
         """As `measure`, but None where the images' one class would make it mislead."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from unseen.stats.estimates import Estimate
 from unseen.stats.intervals import ASSUMED_LUCK, Interval, Site, at_these_sites
-from unseen.stats.metrics import BALANCED_ACCURACY, Answers, Measure, Metric, best_constant, recall
+from unseen.stats.metrics import BALANCED_ACCURACY, Answers, Measure, Metric, recall
 
 
 @dataclass(eq=False)
@@ -18,15 +18,18 @@ class SiteScores:
     """By site and seed. A group that spans sites has the same number at each."""
     classes: Sequence[str]
     most_luck: float = ASSUMED_LUCK
+    chief: Metric = BALANCED_ACCURACY
+    """What the verdict goes by."""
     _measured: dict[Measure, dict[str, Site]] = field(default_factory=dict)
+
+    @cached_property
+    def first_seed(self) -> dict[str, Answers]:
+        return {site: next(iter(seeds.values())) for site, seeds in self.answers.items()}
 
     @cached_property
     def counts(self) -> dict[str, np.ndarray]:
         """By site, the images of each class."""
-        return {
-            site: np.bincount(next(iter(seeds.values())).labels, minlength=len(self.classes))
-            for site, seeds in self.answers.items()
-        }
+        return {site: each.counts(len(self.classes)) for site, each in self.first_seed.items()}
 
     def sites(self, measure: Measure) -> dict[str, Site]:
         """The sites at which `measure` is defined."""
@@ -39,10 +42,10 @@ class SiteScores:
         """Each site's mean over seeds."""
         return {name: mean_over([site]) for name, site in self.sites(measure).items()}
 
-    def counted(self, metric: Metric = BALANCED_ACCURACY) -> list[str]:
+    def counted(self, metric: Metric | None = None) -> list[str]:
         """The sites that a mean is over. A constant answer is perfect at a site of one class."""
-        defined = list(self.sites(metric.measure))
-        mixed = [site for site in defined if np.count_nonzero(self.counts[site]) > 1]
+        defined = list(self.sites((metric := metric or self.chief).measure))
+        mixed = [site for site in defined if not self.first_seed[site].has_one_class]
         return mixed if mixed and metric.needs_two_classes else defined
 
     def interval(self, measure: Measure, names: Collection[str]) -> Interval | None:
@@ -52,15 +55,15 @@ class SiteScores:
             return None
         return self._interval([sites[name] for name in names])
 
-    def mean(self, metric: Metric = BALANCED_ACCURACY, names: Collection[str] = ()) -> Interval:
+    def mean(self, metric: Metric | None = None, names: Collection[str] = ()) -> Interval:
         """Over these sites, or else the counted ones."""
-        sites = self.sites(metric.measure)
+        sites = self.sites((metric or self.chief).measure)
         return self._interval([sites[name] for name in names or self.counted(metric)])
 
-    def guessing(self, metric: Metric = BALANCED_ACCURACY, names: Collection[str] = ()) -> float:
+    def guessing(self, metric: Metric | None = None, names: Collection[str] = ()) -> float:
         """What `mean` would be for the best answer that ignores the image."""
-        counts = [self.counts[name] for name in names or self.counted(metric)]
-        return best_constant(metric, np.array(counts))[1]
+        sites = [self.first_seed[name] for name in names or self.counted(metric)]
+        return (metric or self.chief).guessing(sites, len(self.classes))
 
     @cached_property
     def together(self) -> dict[int, Answers]:
@@ -78,16 +81,19 @@ class SiteScores:
     @cached_property
     def recalls(self) -> dict[int, Interval]:
         """Over all sites together, the weakest class first."""
-        found = {code: self.pooled(of_class(recall, code)) for code in range(len(self.classes))}
+        codes = range(len(next(iter(self.counts.values()), ())))
+        found = {code: self.pooled(of_class(recall, code)) for code in codes}
         known = {code: interval for code, interval in found.items() if interval}
         return dict(sorted(known.items(), key=lambda item: item[1].mean))
 
     def luck(self, sites: Sequence[Site]) -> float:
         """How much of a score may come from the seed. A model that hardly errs has little room."""
+        if _bounds(sites)[1] > 1:  # an error, in its own unit
+            return self.most_luck * mean_over(sites)
         return min(self.most_luck, (1 - mean_over(sites)) / 3)
 
     def _interval(self, sites: Sequence[Site]) -> Interval:
-        return at_these_sites(sites, self.luck(sites)).within(0, 1)
+        return at_these_sites(sites, self.luck(sites)).within(*_bounds(sites))
 
 
 def mean_over(sites: Sequence[Site]) -> float:
@@ -95,7 +101,11 @@ def mean_over(sites: Sequence[Site]) -> float:
 
 
 def of_class(measure: Callable[[Answers, int], Estimate | None], code: int) -> Measure:
-    return lambda answers: measure(answers, code)
+    return lambda answers: measure(*answers.of_output(code))
+
+
+def _bounds(sites: Sequence[Site]) -> tuple[float, float]:
+    return next(iter(sites[0].values())).bounds
 
 
 def _defined(measure: Measure, seeds: Mapping[int, Answers]) -> Site:

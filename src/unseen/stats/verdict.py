@@ -3,7 +3,7 @@
 The sentences go into model folders, so they name sites and classes and nothing else.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,8 +22,6 @@ MEND_THE_DATA = (
     "Mend the data first: keep each patient and each image at one site only, and collect every "
     "class at every site."
 )
-_USABLE, _GOOD = 0.6, 0.75
-"""Balanced accuracies below which a model is of no use, and errs enough to be an exception."""
 _GOOD_RANKING = 0.8
 
 
@@ -83,16 +81,25 @@ def judge(
     if positive is not None and specificity:
         found[:0] = cautions.missed_rate(scores, 1 - positive, specificity, "specificity")
     found += [*more, *cautions.labels_follow_site(counts), *_limits(scores)]
+    return _verdict(scores, found, [] if positive is None else _rates(scores, positive))
+
+
+def judge_by_chief_metric(scores: SiteScores, more: Callable[[], Iterable[Caution]]) -> Verdict:
+    """For labels, grades and numbers."""
+    if not scores.counted():
+        return Verdict.untested("at each test site, all the images have the same true answer")
+    return _verdict(scores, [*cautions.weak_sites(scores), *more(), *_limits(scores)], [])
+
+
+def _verdict(scores: SiteScores, found: list[Caution], rates: list[str]) -> Verdict:
     grade, reason = _graded(scores, found)
 
     score, sites = scores.mean(), scores.counted()
     measured = (
-        f"{counted(len(sites), 'site')} that it had not seen, balanced accuracy was "
+        f"{counted(len(sites), 'site')} that it had not seen, {scores.chief.words} was "
         f"{stated(score)}, where guessing gives {percent(scores.guessing())}%."
     )
-    sentences = [f"{reason}. At {measured}" if reason else f"at {measured}"]
-    if positive is not None:
-        sentences += _rates(scores, positive)
+    sentences = [f"{reason}. At {measured}" if reason else f"at {measured}", *rates]
     details = [caution.detail for caution in found if caution.detail]
     if grade in (WORKS, WITH_EXCEPTIONS):
         details += _at_a_new_site(scores)
@@ -107,7 +114,7 @@ def _title(grade: str) -> str:
 
 
 def _limits(scores: SiteScores) -> Iterator[Caution]:
-    if all(np.count_nonzero(counts) == 1 for counts in scores.counts.values()):
+    if all(answers.has_one_class for answers in scores.first_seed.values()):
         clause = "each test site has only one class, so it may only be telling the sites apart"
         yield Caution(exception=clause, is_fatal=True)
     if len(scores.counted()) == 1:
@@ -117,20 +124,23 @@ def _limits(scores: SiteScores) -> Iterator[Caution]:
 def _graded(scores: SiteScores, found: list[Caution]) -> tuple[str, str]:
     """The grade, and the reason for it as a clause."""
     score, useful = scores.mean(), least_useful(scores.guessing())
+    usable, good = scores.chief.bars
     if score.high < useful < 1:
         return DOES_NOT_WORK, "at new sites it is little or no better than guessing"
-    if score.high < _USABLE:
+    if score.high < usable:
         return DOES_NOT_WORK, "at new sites it makes far too many mistakes"
     if fatal := [caution.exception for caution in found if caution.is_fatal]:
         return NOT_SHOWN, f"the scores cannot be trusted, because {' and '.join(fatal)}"
     if score.low < useful:
         reason = f"the test cannot rule out a score below {useful:.0%}, which is close to guessing"
         return NOT_SHOWN, reason
-    if score.mean < _USABLE:
+    if score.mean < usable:
         return NOT_SHOWN, "at new sites it beats guessing, but makes too many mistakes"
+    if off := [caution.exception for caution in found if caution.needs_adapting]:
+        return NOT_SHOWN, f"it puts a new site's images in order, but {off[0]}"
     if 2 * len(lost := cautions.lost_sites(scores)) >= len(scores.counted()):
         return NOT_SHOWN, f"at {listing(lost, 3)} it is little or no better than guessing"
-    exceptions = ["it makes many mistakes"] * (score.mean < _GOOD)
+    exceptions = ["it makes many mistakes"] * (score.mean < good)
     exceptions += [caution.exception for caution in found if caution.exception]
     return WITH_EXCEPTIONS if exceptions else WORKS, "; ".join(exceptions)
 
@@ -145,9 +155,9 @@ def _rates(scores: SiteScores, positive: int) -> list[str]:
 
 
 def _at_a_new_site(scores: SiteScores) -> Iterator[str]:
-    sites = [scores.sites(BALANCED_ACCURACY.measure)[name] for name in scores.counted()]
+    sites = [scores.sites(scores.chief.measure)[name] for name in scores.counted()]
     if likely := at_a_new_site(sites, scores.luck(sites)):
-        likely = likely.within(0, 1)
+        likely = likely.within(*next(iter(sites[0].values())).bounds)
         low, high = ends(likely.low, likely.high)
         yield f"Nine in ten further sites like these should score between {low}% and {high}%."
     else:
@@ -161,9 +171,15 @@ def _advice(scores: SiteScores, grade: str, found: list[Caution]) -> Iterator[st
         yield MEND_THE_DATA
         if grade == NOT_SHOWN:
             return
+    has_classes = scores.chief is BALANCED_ACCURACY
     if grade == NOT_SHOWN and scores.mean().low < least_useful(scores.guessing()):
-        yield "Add labelled images, above all of the rarest class. That narrows the interval."
-    if scores.counted(AUROC) and (auroc := scores.mean(AUROC).mean) >= _GOOD_RANKING:
+        rarest = ", above all of the rarest class" * has_classes
+        yield f"Add labelled images{rarest}. That narrows the interval."
+    if not has_classes:
+        if not any(caution.needs_adapting for caution in found):
+            yield "Check that the labels can be told from the images, and mean the same everywhere."
+        yield "Label some images of the new site, and fit the model to it with `unseen adapt`."
+    elif scores.counted(AUROC) and (auroc := scores.mean(AUROC).mean) >= _GOOD_RANKING:
         yield (
             f"It ranks a new site's images well (AUROC {percent(auroc)}%), but draws the line "
             "between the classes in the wrong place. `unseen adapt` can move that line."

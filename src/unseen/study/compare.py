@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from unseen.study.planning import redraws_images
 from unseen.data.dataset import Dataset
 from unseen.learners.registry import AUTO, head_names
 from unseen.learners.settings import DECISION_SETTINGS, MACHINE_SETTINGS
@@ -66,6 +67,7 @@ def compared(
 ) -> Iterator[Compared]:
     """Do the runs that `out` lacks, and hold it while the caller writes the report."""
     engine, usual = checked_executor(executor, workers), preset_named(preset).methods
+    usual = tuple(name for name in usual if data.target != "number" or not redraws_images(name))
     check_arguments(methods or usual, preset, overrides)
     held_out, left_out = folds_of(data, holdout, folds), dict[str, str]()
     stored = identified(find_runs([out / RUNS]))

@@ -18,6 +18,7 @@ from unseen.stats.metrics import Answers, balanced_accuracy
 from unseen.support.errors import UserError, listing
 from unseen.support.progress import log, progress
 from unseen.support.tables import Grid, percent
+from unseen.targets import TARGETS
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,8 @@ def ensemble_grids(scores: Sequence[EnsembleScore]) -> list[Grid]:
 
 def _score_team(team: Sequence[StoredRun], data: Dataset, device: str) -> Iterator[EnsembleScore]:
     record, classes = team[0].record, team[0].outcome.classes
+    if not TARGETS[data.target].has_classes:
+        raise UserError(f"Ensembles are scored for classes, and not for --target {data.target}.")
     if odd := [run.folder for run in team if run.outcome.classes != classes]:
         raise UserError(
             f"{listing(odd)} trained on other classes than {team[0].folder}, "

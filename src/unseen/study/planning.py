@@ -11,9 +11,10 @@ from unseen.data.dataset import Dataset
 from unseen.data.splits import Split, sample_of
 from unseen.learners.backbone_names import SMALL_CNN, split_names
 from unseen.learners.devices import process_count
-from unseen.learners.learner import require_suitable
+from unseen.learners.learner import Family, Need, require_suitable
 from unseen.learners.options import fill_options
 from unseen.learners.registry import (
+    AUTO,
     head_names,
     is_built_in,
     make_learner,
@@ -23,6 +24,7 @@ from unseen.learners.registry import (
 from unseen.learners.settings import MODEL_SETTINGS, Settings
 from unseen.learners.task import Task
 from unseen.linear.decision import require_max_error
+from unseen.linear.operating_point import OperatingPoint
 from unseen.presets import default_preset, preset_named
 from unseen.runs.finish import operating_point
 from unseen.runs.plan import Plan
@@ -30,6 +32,7 @@ from unseen.runs.private import shareable_backbone
 from unseen.runs.record import OwnCode
 from unseen.support import plugins
 from unseen.support.errors import UserError
+from unseen.targets import TARGETS
 
 
 def make_plan(
@@ -102,6 +105,8 @@ def resolved(
             **options.get(name, {}),
             **given_options.get(name, {}),
         }
+    if data.target == "number":  # A crop changes a count, a flip an angle, and a tint a colour.
+        values["augment"] = "none"
     filled = {name: asdict(make_learner(name, options[name]).options) for name in sorted(names)}
     return _settle(values, given_settings, preset), filled
 
@@ -111,6 +116,14 @@ def replanned(data: Dataset, plan: Plan, holdout: Sequence[str], **changes: Any)
     same = {name: getattr(plan.settings, name) for name in MODEL_SETTINGS - plan.overrides.keys()}
     values = {"preset": plan.settings.preset, "overrides": plan.overrides | changes}
     return make_plan(data, plan.recipe, holdout=holdout, defaults=same, **values)
+
+
+def redraws_images(name: str) -> bool:
+    """Whether a method trains on translations of the pixels, which may show another number."""
+    if name == AUTO:
+        return False
+    method = method_class(name)
+    return method.family is Family.TRANSLATION and Need.PIXELS in method.needs
 
 
 def _notes(data: Dataset, names: Sequence[str], settings: Settings) -> Iterator[str]:
@@ -123,6 +136,11 @@ def _notes(data: Dataset, names: Sequence[str], settings: Settings) -> Iterator[
         )
     if data.group is not None and data.role is None and settings.split in ("domainbed", "tenth"):
         yield f"The {settings.split} split ignores groups. --set split=stratified keeps them whole."
+    if data.target == "number" and (settings.augment != "none" or any(map(redraws_images, names))):
+        yield (
+            "Training alters the images, and keeps their numbers. Check that this is right: a crop "
+            "changes a count, and a flip or a warp changes an angle."
+        )
     if (used := sample_of(data, settings.most_images).sum()) < len(data):
         yield f"Only {used:,} of the {len(data):,} images were trained on or scored."
 
@@ -145,7 +163,13 @@ def _augmentation(name: str) -> str:
 
 def _check_decisions(data: Dataset, plan: Plan, task: Task, rows: Split) -> None:
     require_max_error(plan.settings.max_error)
-    point = operating_point(task.classes, plan.settings)
+    target, settings = TARGETS[task.target], plan.settings
+    target.require_classes(settings.positive, settings.specificity, settings.sensitivity)
+    point = operating_point(task.classes, settings) if task.has_classes else OperatingPoint()
+    if settings.pool == "any":
+        target.sought(point, len(task.classes))
+    if settings.copies and task.target != "class":
+        raise UserError(f"copies are made for classes. Leave them out with --target {task.target}.")
     scored = data.label.text(rows.sources if plan.closed_form else rows.validation)
     if point.rate and (kept := task.classes[point.kept_class]) not in scored:
         raise UserError(

@@ -19,19 +19,20 @@ from unseen.linear.head import Copies, FrozenSources
 from unseen.model.model import Model
 from unseen.runs.claim import begun
 from unseen.runs.evidence import Scores, with_new_sites
-from unseen.runs.finish import Fitted, finished_model, referral_of
+from unseen.runs.finish import Fitted, finished_model
 from unseen.runs.labelled import known
 from unseen.runs.plan import Plan
 from unseen.runs.results import (
-    accuracy_by_domain,
     leaks_across_sites,
     protocol_accuracies,
+    scores_by_domain,
     store_results,
 )
 from unseen.stats.verdict import Verdict
 from unseen.study.frozen import class_anchors, encoder_for
 from unseen.support.errors import UserError
 from unseen.support.progress import log
+from unseen.targets import TARGETS
 
 _MOST_SCORED = 10_000
 
@@ -61,15 +62,22 @@ def train_head(data: Dataset, plan: Plan, folder: Path) -> None:
 
 def head_model(data: Dataset, plan: Plan) -> tuple[Fitted, Model]:
     """Solve the head, and score each source image by a head that did not see it, or its site."""
-    split, (head,) = plan.split(data), plan.learners()
+    split, (head,), target = plan.split(data), plan.learners(), TARGETS[data.target]
     task, intensity = plan.task(data, split), plan.intensity(data, split)
     data, encoder = decoded_with(data, intensity), encoder_for(plan.settings)
     features = cached_features(data, encoder, split.rows).__getitem__
     train = known(data, task, split.sources if plan.settings.refit else split.train)
-    anchors = class_anchors(data, task) if head.reads_names else []
+    anchors = class_anchors(data, task) if head.reads_names and target.reads_names else []
+    head, parts = target.head(head), list(encoder.parts.values())
     sources = FrozenSources(
-        train.rows, train.labels, train.domains, features, list(encoder.parts.values()), anchors
+        train.rows, train.labels, train.domains, features, parts, anchors, values=train.values
     )
+
+    def folds_of(sources: FrozenSources) -> np.ndarray:
+        cells = sources.labels * len(task.domains) + sources.domains
+        return stratified_folds(units_of_rows(data, sources.rows, plan.seed), cells)
+
+    sources = replace(sources, folds=folds_of(sources))
     if plan.settings.copies:
         from unseen.deep.training.copies import copies_of
 
@@ -77,7 +85,7 @@ def head_model(data: Dataset, plan: Plan) -> tuple[Fitted, Model]:
         made = cached_features(copies, encoder)[np.arange(len(copies))]
         share = plan.settings.copies_share
         sources = replace(sources, copies=Copies(train.rows[positions], made, share))
-    solved = head.solve(sources).in_float32()
+    solved = head.fit(sources)
 
     def outputs(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         found = features(rows)
@@ -89,12 +97,10 @@ def head_model(data: Dataset, plan: Plan) -> tuple[Fitted, Model]:
         return Scores.of(data, task.classes, sources.rows[some], logits)
 
     def validation_of(sources: FrozenSources, unused: np.ndarray) -> Scores | None:
-        cells = sources.labels * len(task.domains) + sources.domains
-        found = scores(
-            sources, stratified_folds(units_of_rows(data, sources.rows, plan.seed), cells)
-        )
+        found = scores(sources, folds_of(sources))
         # An image of a class that its fold's head lacks says nothing of the head that ships.
-        found = found[np.isfinite(found.logits[np.arange(len(found.rows)), found.labels])]
+        own = found.labels if task.has_classes else 0
+        found = found[np.isfinite(found.logits[np.arange(len(found.rows)), own])]
         return found.joined(Scores.of(data, task.classes, unused, outputs(unused)[1])) or None
 
     unused = np.setdiff1d(known(data, task, split.validation).rows, train.rows)[:_MOST_SCORED]
@@ -138,9 +144,10 @@ def _with_own_verdict(
                 )
                 rule = replace(rule, calibration=rule.calibration.at(point))
         others = scores[fold_of_scores != fold] or None
-        rule = replace(rule, referral=referral_of(rule.calibration, others))
+        rule = model.target.with_errors(rule, others)
         for site in np.unique(scores.sites[fold_of_scores == fold]):
-            sites[fitted.data.domains[site]] = [scores[scores.sites == site].judged_by(rule)]
+            here = scores[scores.sites == site].per_unit(fitted.data, model.rule, model.about.pool)
+            sites[fitted.data.domains[site]] = [here.judged_by(rule, model.target)]
     return with_new_sites(model, model.classes, dict(sorted(sites.items())), leaked)
 
 
@@ -148,15 +155,12 @@ def _validated(fitted: Fitted, only: np.ndarray | None = None) -> dict[str, floa
     if (scores := fitted.validation) is None:
         return {}
     scores = scores if only is None else scores[np.isin(scores.rows, only)]
-    return accuracy_by_domain(
-        fitted.data, scores.rows, scores.logits.argmax(1), fitted.task.classes
-    )
+    return scores_by_domain(fitted.data, scores.rows, scores.logits, fitted.task.classes)
 
 
 def _protocol_accuracies(fitted: Fitted) -> dict[str, dict[str, float | None]]:
     def accuracies(rows: np.ndarray) -> dict[str, float]:
-        predicted = fitted.outputs(rows)[1].argmax(1)
-        return accuracy_by_domain(fitted.data, rows, predicted, fitted.task.classes)
+        return scores_by_domain(fitted.data, rows, fitted.outputs(rows)[1], fitted.task.classes)
 
     split = fitted.split
     outer = accuracies(split.extra.get("out", split.test[:0])) | _validated(

@@ -6,8 +6,8 @@ import numpy as np
 from more_itertools import map_reduce
 
 from unseen.data.dataset import Dataset
-from unseen.data.names import match_classes
 from unseen.learners.settings import DECISION_SETTINGS
+from unseen.model.evaluation import answered
 from unseen.model.folder import open_model, update_model
 from unseen.model.model import Model
 from unseen.runs.evidence import TEST, groups_of, performance, with_new_sites, with_performance
@@ -47,8 +47,8 @@ def add_evidence(run: StoredRun, test: Dataset | None, compared: list[StoredRun]
     updated = _with_verdict_of(compared, model, run.record) if compared else model
     if test:
         names, answers, refer = _scored(model, test)
-        updated = with_performance(updated, performance(TEST, names, answers, refer))
-        outcome = outcome.model_copy(update={"test": domain_score(answers, {})})
+        updated = with_performance(updated, performance(TEST, names, answers, refer, model.target))
+        outcome = outcome.model_copy(update={"test": domain_score(answers, {}, model.target)})
     if (updated.about, outcome) != (model.about, run.outcome):
         with claimed(run.folder):
             update_model(updated, run.folder)
@@ -71,15 +71,6 @@ def _with_verdict_of(runs: list[StoredRun], model: Model, record: RunRecord) -> 
 
 def _scored(model: Model, test: Dataset) -> tuple[list[str], Answers, np.ndarray]:
     """A class that the model lacks follows its own, and its images count as mistakes."""
-    names, codes = (
-        list(model.classes),
-        match_classes(model.classes, test.classes, model.about.renames),
-    )
-    names += [name for name, code in zip(test.classes, codes, strict=True) if code is None]
-    labels = [names.index(n) if c is None else c for n, c in zip(test.classes, codes, strict=True)]
-    rows = np.arange(len(test))
-    pieces = np.array_split(rows, 1 if model.uses_other_images else -(-len(rows) // 4096))
-    found = [model.decide(model.read_data(test, some)) for some in pieces]
-    predicted, refer = (np.concatenate([getattr(f, k) for f in found]) for k in ("labels", "refer"))
-    units = units_of(groups_of(test), rows)
-    return names, Answers(np.array(labels)[test.label.codes], predicted, units), refer
+    names, rows, truth, found, _, _ = answered(model, test, np.arange(len(test)))
+    units = units_of(groups_of(test)[rows], rows)
+    return names, model.target.answers(truth, found.labels, units, found.probabilities), found.refer

@@ -57,6 +57,12 @@ def percent(fraction: float | None) -> str:
     return f"{100 * fraction:.1f}"
 
 
+def figure(number: float) -> str:
+    """In its own unit, to at least three digits."""
+    decimals = 2 - math.floor(math.log10(abs(number))) if number else 0
+    return f"{number:.{max(decimals, 0)}f}" if -9 < decimals < 9 else f"{number:.3g}"
+
+
 def roughly(fraction: float) -> str:
     """A whole percentage, unless rounding would make it all or nothing."""
     if 0 < fraction <= 0.005 or 0.995 <= fraction < 1:

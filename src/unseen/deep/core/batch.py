@@ -14,6 +14,7 @@ class Batch:
     inputs: Tensor
     """Augmented N×C×H×W pixels in 0-1, or what the backbone's frozen part made of them."""
     labels: Tensor
+    """Classes or grades. For labels and numbers, floats with a column for each logit."""
     domains: Tensor
     sizes: tuple[int, ...]
     """How many rows each source domain has; zero for one that this step did not draw."""

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from unseen.deep.core.batch import Batch
@@ -85,7 +84,7 @@ class Recipe(nn.Module):
         if self._task_loss:
             task = self._call(self._task_loss[0], self._task_loss[0].task_loss, step)
         else:
-            task = F.cross_entropy(step.logits, step.batch.labels)
+            task = step.losses(step.logits).mean()
         terms: dict[str, Tensor | Term] = {TASK_TERM: task}
         for method in self:
             for name, term in self._call(method, method.terms, step).items():

@@ -21,6 +21,7 @@ Progress = Callable[..., AbstractContextManager[Callable[[int], None]]]
 @dataclass(frozen=True)
 class Sources:
     labels: np.ndarray
+    """Classes or grades. For labels and numbers, strata: the rarest label, or a range."""
     domains: np.ndarray
     inputs: Callable[[np.ndarray], Tensor]
     """These rows as `Batch.inputs` would hold them, on the device, but not augmented."""

@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import cast
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from unseen.deep.backbones.encoder import Encoded, Encoder, StageEdit
@@ -15,6 +14,7 @@ from unseen.deep.core.batch import Batch
 from unseen.deep.core.network import Network
 from unseen.deep.core.setup import CLASS_ENCODER, Setup
 from unseen.deep.core.team import Team
+from unseen.deep.losses.tasks import task_losses
 
 
 def autocast(device: torch.device, dtype: torch.dtype | None) -> AbstractContextManager[object]:
@@ -67,9 +67,12 @@ class Step:
 
     @cached_property
     def risks(self) -> Tensor:
-        """The mean cross-entropy of each domain present."""
-        losses = F.cross_entropy(self.logits, self.batch.labels, reduction="none")
-        return self.batch.domain_means(losses)
+        """The mean of `losses` for each domain present."""
+        return self.batch.domain_means(self.losses(self.logits))
+
+    def losses(self, logits: Tensor) -> Tensor:
+        """The target's loss for each of the batch's images. For classes it is cross-entropy."""
+        return task_losses(self.setup.task.target, logits, self.batch.labels)
 
     @cached_property
     def by_domain(self) -> list["Step"]:

@@ -11,6 +11,7 @@ class AndMask(MaskedGradients):
     """Moves a weight only where the domains' gradients have the same sign."""
 
     name = "andmask"
+    any_target = True
     paper = "Parascandolo et al., Learning Explanations that are Hard to Vary, ICLR 2021"
     domainbed_name = "ANDMask"
     domainbed_names = {"tau": "threshold"}

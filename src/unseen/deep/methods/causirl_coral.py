@@ -12,6 +12,7 @@ class CausIrlCoral(MixtureAlignment):
     """Pulls two random mixtures of the domains towards equal means and covariances."""
 
     name = "causirl-coral"
+    any_target = True
     domainbed_name = "CausIRL_CORAL"
 
     def distance(self, mixtures: Sequence[Tensor]) -> Tensor:

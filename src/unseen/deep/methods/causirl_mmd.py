@@ -12,6 +12,7 @@ class CausIrlMmd(MixtureAlignment):
     """Pulls two random mixtures of the domains towards equal distributions."""
 
     name = "causirl-mmd"
+    any_target = True
     domainbed_name = "CausIRL_MMD"
 
     def distance(self, mixtures: Sequence[Tensor]) -> Tensor:

@@ -9,6 +9,7 @@ class Coral(Method):
     """Pulls the domains' features towards equal means and covariances."""
 
     name = "coral"
+    any_target = True
     family = Family.ALIGNMENT
     paper = "Sun and Saenko, Deep CORAL, ECCV Workshops 2016"
     needs = frozenset({Need.DOMAINS, Need.PAIRS})

@@ -49,7 +49,7 @@ class DirGan(Dir):
         augmented = game.augments and settings.augment != "none"
         plan = GanPlan(
             game,
-            GanShape(channels, side, len(task.domains), len(task.classes)),
+            GanShape(channels, side, len(task.domains), task.strata),
             options.steps or game.default_steps,
             options.batch_size,
             options.single_class,

@@ -15,6 +15,7 @@ class Eqrm(WarmedUpAtOwnRate):
     """Minimises a high quantile of the risk over domains, estimated from the sources' risks."""
 
     name = "eqrm"
+    any_target = True
     family = Family.RISK
     paper = (
         "Eastwood et al., Probable Domain Generalization via Quantile Risk Minimization, "

@@ -64,4 +64,4 @@ class ErmPlusPlus(Sma):
             return {}
         with torch.no_grad():
             step.encoded()  # kept by the step, so that only the head's part has a graph
-        return {"task": F.cross_entropy(step.logits, step.batch.labels)}
+        return {"task": step.losses(step.logits).mean()}

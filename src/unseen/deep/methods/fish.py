@@ -11,6 +11,7 @@ class Fish(Method):
     """Steps on each domain in turn, then keeps part of the way, which favours agreeing steps."""
 
     name = "fish"
+    any_target = True
     family = Family.GRADIENTS
     paper = "Shi et al., Gradient Matching for Domain Generalization, ICLR 2022"
     needs = frozenset({Need.DOMAINS, Need.ONE_PROCESS})

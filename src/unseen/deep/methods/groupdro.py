@@ -11,6 +11,7 @@ class GroupDro(Method):
     """Shifts weight towards the domains with the highest loss."""
 
     name = "groupdro"
+    any_target = True
     family = Family.RISK
     paper = "Sagawa et al., Distributionally Robust Neural Networks for Group Shifts, ICLR 2020"
     needs = frozenset({Need.DOMAINS})

@@ -12,6 +12,7 @@ class IbErm(WarmedUpPenalty):
     """Penalises the features' variance, so that they hold little beyond the class."""
 
     name = "ib-erm"
+    any_target = True
     family = Family.FEATURES
     paper = (
         "Ahuja et al., Invariance Principle Meets Information Bottleneck for Out-of-Distribution "

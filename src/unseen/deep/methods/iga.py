@@ -24,6 +24,7 @@ class Iga(Method):
     """Penalises the spread of the domains' gradients around their mean."""
 
     name = "iga"
+    any_target = True
     family = Family.GRADIENTS
     paper = (
         "Koyama and Yamaguchi, Out-of-Distribution Generalization with Maximal Invariant "

@@ -47,6 +47,7 @@ class Miro(Method):
     """Keep each stage's output close to the pretrained network's, under learned variances."""
 
     name = "miro"
+    any_target = True
     family = Family.ALIGNMENT
     paper = (
         "Cha, Lee, Park and Chun, Domain Generalization by Mutual-Information Regularization "

@@ -17,6 +17,7 @@ class MixStyle(Method):
     """Makes up new styles by blending images' channel statistics in early stages."""
 
     name = "mixstyle"
+    any_target = True
     family = Family.IMAGES
     paper = "Zhou et al., Domain Generalization with MixStyle, ICLR 2021"
     needs = frozenset({Need.STAGES, Need.ONE_PROCESS})

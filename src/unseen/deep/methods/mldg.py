@@ -20,6 +20,7 @@ class Mldg(Method):
     """Prefers steps on some source domains that also help the others."""
 
     name = "mldg"
+    any_target = True
     family = Family.GRADIENTS
     paper = "Li et al., Learning to Generalize: Meta-Learning for Domain Generalization, AAAI 2018"
     needs = frozenset({Need.DOMAINS, Need.ONE_PROCESS})

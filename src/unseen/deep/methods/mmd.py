@@ -9,6 +9,7 @@ class Mmd(Method):
     """Pulls the domains' feature distributions together under Gaussian kernels."""
 
     name = "mmd"
+    any_target = True
     family = Family.ALIGNMENT
     paper = "Li et al., Domain Generalization with Adversarial Feature Learning, CVPR 2018"
     needs = frozenset({Need.DOMAINS})

@@ -26,6 +26,7 @@ class Poem(Method):
     """
 
     name = "poem"
+    any_target = True
     family = Family.FACTORS
     paper = (
         "Jo and Yoon, POEM: Polarization of Embeddings for Domain-Invariant Representations, "
@@ -49,6 +50,10 @@ class Poem(Method):
     options: Options
 
     def check(self, task: Task) -> None:
+        if self.options.decorrelation and not task.has_classes:
+            raise Unsuitable(
+                "poem.decorrelation works within classes. Set it to 0 for this target."
+            )
         for factor, values in task.factors.items():
             if len(values) < 2:
                 raise Unsuitable(

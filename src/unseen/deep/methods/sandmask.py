@@ -12,6 +12,7 @@ class SandMask(MaskedGradients):
     """Moves a weight as far as the domains' gradients agree in sign and in size."""
 
     name = "sandmask"
+    any_target = True
     paper = (
         "Shahtalebi et al., SAND-mask: An Enhanced Gradient Masking Strategy for the Discovery "
         "of Invariances in Domain Generalization, arXiv 2106.02266"

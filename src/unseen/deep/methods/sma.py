@@ -13,6 +13,7 @@ class Sma(Method):
     """Validate, select and predict with the running mean of the weights."""
 
     name = "sma"
+    any_target = True
     family = Family.BASELINE
     paper = (
         "Arpit, Wang, Zhou and Xiong, Ensemble of Averages: Improving Model Selection and "

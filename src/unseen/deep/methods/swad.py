@@ -23,6 +23,7 @@ class Swad(Method):
     """Average the weights of every step while the validation loss stays in its valley."""
 
     name = "swad"
+    any_target = True
     family = Family.BASELINE
     paper = "Cha et al., SWAD: Domain Generalization by Seeking Flat Minima, NeurIPS 2021"
 

@@ -74,6 +74,8 @@ class SourceLoader:
             drawn = random.integers(first[swapped], end[swapped])
             inputs[torch.from_numpy(swapped)], picked[swapped] = copies[drawn], originals[drawn]
         labels, domains, *factors = upload(self._annotations.take(picked, 1), self.feed.device)
+        if self.train.values is not None:
+            labels = upload(self.train.values[picked].astype(np.float32), self.feed.device)
         sizes = np.bincount(self.train.domains[picked], minlength=self._source_count)
         named = dict(zip(self.train.factors, factors, strict=True))
         return Batch(inputs, labels, domains, tuple(sizes.tolist()), named)

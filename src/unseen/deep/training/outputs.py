@@ -10,7 +10,7 @@ from unseen.deep.stage_summaries import can_summarize
 from unseen.deep.trained_network import features_and_logits
 from unseen.deep.training.build import Training
 from unseen.deep.training.scoring import outputs_for
-from unseen.runs.results import accuracy_by_domain, protocol_accuracies
+from unseen.runs.results import protocol_accuracies, scores_by_domain
 
 
 def by_domain(training: Training, rows: np.ndarray, forward: Callable[[Tensor], Tensor]) -> Tensor:
@@ -32,8 +32,10 @@ def outputs_of(training: Training, rows: np.ndarray) -> tuple[np.ndarray, np.nda
 
 
 def accuracies_of(training: Training, rows: np.ndarray) -> dict[str, float]:
-    predicted = by_domain(training, rows, training.network).argmax(1).numpy() if len(rows) else rows
-    return accuracy_by_domain(training.data, rows, predicted, training.task.classes)
+    if not len(rows):
+        return {}
+    logits = by_domain(training, rows, training.network).numpy()
+    return scores_by_domain(training.data, rows, logits, training.task.classes)
 
 
 def every_accuracy(training: Training, step: int) -> dict[str, dict[str, float | None]]:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from unseen.deep.core import Evaluation, Network
+from unseen.deep.losses.tasks import task_losses
 from unseen.deep.training.feed import Feed
 from unseen.runs.labelled import Labelled
 
@@ -48,15 +48,18 @@ def validate(
     known = (examples.labels >= 0) & (examples.domains >= 0)
     for domain in np.unique(examples.domains[known]).tolist():
         members = known & (examples.domains == domain)
-        labels = torch.from_numpy(examples.labels[members])
+        learned = examples.labels if examples.values is None else examples.values.astype(np.float32)
 
         def forward(inputs: Tensor, domain: int = domain) -> Tensor:
             return network.validate(inputs, domain)
 
         logits = outputs_for(network, feed, examples.rows[members], forward, augment_seed)
-        losses.append(F.cross_entropy(logits, labels).item())
-        accuracies[domain] = (logits.argmax(1) == labels).double().mean().item()
+        labels, target = torch.from_numpy(learned[members]), examples.target
+        losses.append(task_losses(target.name, logits, labels).mean().item())
+        answers = target.uncalibrated(examples.truth[members], logits.numpy())
+        if found := target.on_sources.measure(answers):
+            accuracies[domain] = found.value
     if not losses:
         return None, {}
-    mean_accuracy = float(np.mean(list(accuracies.values())))
+    mean_accuracy = float(np.mean(list(accuracies.values()) or 0))
     return Evaluation(step, float(np.mean(losses)), mean_accuracy), accuracies

@@ -9,6 +9,7 @@ from unseen.learners.registry import register
 from unseen.linear.head import FrozenSources, Head
 from unseen.linear.layers import Linear
 from unseen.linear.moments import Moments
+from unseen.linear.regression import averaged_ridges
 from unseen.linear.site_offsets import FilledCells
 
 
@@ -38,10 +39,14 @@ class Anchored(Head):
         )
 
     options: Options
+    any_target = True
 
     @property
     def reads_names(self) -> bool:
         return bool(self.options.names)
+
+    def regress(self, sources: FrozenSources) -> Linear:
+        return averaged_ridges(sources, self.options.ridge, self.options.names)
 
     def solve(self, sources: FrozenSources) -> Linear:
         # Not standardised, which would raise the features that the backbone hardly uses.

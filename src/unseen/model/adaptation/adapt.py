@@ -23,6 +23,7 @@ from unseen.linear.statistics import SourceStatistics
 from unseen.model.adaptation.classes import Fit, fit_classes
 from unseen.model.adaptation.given import Given, read_labelled, read_unlabelled
 from unseen.model.adaptation.outcome import ADAPTATION_FILE, Adaptation, Record
+from unseen.model.adaptation.scores import fit_scores
 from unseen.model.asked_point import rule_at
 from unseen.model.evaluation import was_seen
 from unseen.model.folder import DESCRIPTION, PARAMETERS, save_model
@@ -62,7 +63,8 @@ def adapt_model(
     if not is_done:
         require_empty(out)
     first = rule_at(replace(model.first_rule or model.rule, max_error=model.rule.max_error), point)
-    parts, classes = [], model.classes[: statistics.classes]
+    is_class = model.about.target == "class"
+    parts, classes = [], model.classes[: statistics.classes] if is_class else model.classes
     if data is not None:
         labelled, classes = read_labelled(model, classes, data, domains)
         parts.append(labelled)
@@ -79,8 +81,11 @@ def adapt_model(
         return done
 
     site, is_foreign = _screened(site, statistics, model.rule)
-    earlier = _earlier_labels(model, statistics, site, classes)
-    fit = fit_classes(model, statistics, first, site, classes, earlier)
+    if is_class:
+        earlier = _earlier_labels(model, statistics, site, classes)
+        fit = fit_classes(model, statistics, first, site, classes, earlier)
+    else:
+        earlier, fit = None, fit_scores(model, statistics, first, site)
     warnings = [*_about_earlier_images(model, site, earlier is not None), *fit.warnings]
     stays_foreign = is_foreign and not fit.is_useful
     if is_foreign:
@@ -88,7 +93,9 @@ def adapt_model(
     counts = np.bincount(site.labelled.labels, minlength=len(fit.classes)).tolist()
     record = Record(
         request=request,
-        labelled=dict(zip(fit.classes, counts, strict=True)),
+        labelled=dict(
+            zip(fit.classes if model.target.has_classes else ["all"], counts, strict=False)
+        ),
         unlabelled=len(site) - len(site.labelled),
         changed=fit.changed,
         scores=fit.scores,
@@ -123,6 +130,7 @@ def _request(
     model: Model, statistics: SourceStatistics, site: Given, classes: list[str], first: DecisionRule
 ) -> str:
     arrays = [statistics.centre, statistics.logit_means, site.digests, site.labels, site.groups]
+    arrays += [] if model.target.has_classes else [site.truth]
     arrays += [model.correction.bias] if model.correction else []
     content = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
     return fingerprint(content, classes, asdict(first.calibration.point), first.max_error)
@@ -188,7 +196,7 @@ def _familiar_with(model: Model, site: Given) -> Model:
     check, reference = model.rule.input_check, model.reference
     assert model.correction is not None
     called = model.correction(site.features, site.logits).argmax(1)
-    labels = np.where(site.has_label, site.labels, called)
+    labels = np.where(site.has_label, site.labels, called * model.target.has_classes)
     return replace(
         model,
         rule=replace(model.rule, input_check=check and check.including(site.features, site.groups)),

@@ -8,10 +8,11 @@ import numpy as np
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.readers.listing import Listing
+from unseen.linear.adapting.residuals import MOST_IMAGES
 from unseen.linear.adapting.site import MOST_LABELLED, MOST_UNLABELLED
 from unseen.model.evaluation import labelled_rows
 from unseen.model.model import Model, reader_of
-from unseen.model.true_classes import true_classes
+from unseen.model.true_classes import places_among, true_answers, true_classes
 from unseen.support.errors import UserError, listing
 from unseen.support.progress import log
 from unseen.support.tables import counted
@@ -30,6 +31,8 @@ class Given:
     labels: np.ndarray
     groups: np.ndarray
     """The user's ids, or the digest of an image that has none, until `distinct` numbers them."""
+    truth: np.ndarray
+    """For several labels or a number, `labels` is 0 for every labelled image, and this has them."""
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -66,11 +69,20 @@ def read_labelled(
             len(codes),
             listing(data.domains[code] for code in codes),
         )
-    classes, rows, labels = true_classes(known, model.about.renames, data, rows)
-    drawn = _at_most(MOST_LABELLED, np.bincount(labels)[labels], "labelled")
+    if data.target == "class":
+        classes, rows, truth = true_classes(known, model.about.renames, data, rows)
+    else:
+        classes, (names, rows, truth) = model.classes, true_answers(model, data, rows)
+    if data.target == "grade":  # one that the model lacks counts as the nearest that it has
+        truth = np.abs(truth[:, None] - places_among(model, names)).argmin(1)
+    labels = truth if model.target.has_classes else np.zeros(len(rows), int)
+    most = MOST_LABELLED if data.target == "class" else MOST_IMAGES
+    drawn = _at_most(most, np.bincount(labels)[labels], "labelled")
     rows, found = rows[drawn], model.read_data(data, rows[drawn])
     groups = (data.group.text(rows) if data.group else found.digests).astype(str)
-    return Given(found.features, found.first_logits, found.digests, labels[drawn], groups), classes
+    return Given(
+        found.features, found.first_logits, found.digests, labels[drawn], groups, truth[drawn]
+    ), classes
 
 
 def read_unlabelled(model: Model, images: Listing, skip_bad: bool) -> Given:
@@ -87,7 +99,8 @@ def read_unlabelled(model: Model, images: Listing, skip_bad: bool) -> Given:
     ids = np.array([images.groups[row] if images.groups else "" for row in rows], str)
     groups = np.where(ids == "", found.digests.astype(str), ids)
     labels = np.full(len(rows), NO_LABEL)
-    given = Given(found.features, found.first_logits, found.digests, labels, groups)
+    blank = np.zeros_like(model.rule.by_logits(found.logits).labels)
+    given = Given(found.features, found.first_logits, found.digests, labels, groups, blank)
     return given[np.delete(np.arange(len(rows)), list(found.unreadable))]
 
 

@@ -6,13 +6,14 @@ from pathlib import Path
 from pydantic import BaseModel, ConfigDict
 
 from unseen.stats.intervals import Interval
-from unseen.stats.metrics import METRICS
 from unseen.support.files import write_json
 from unseen.support.records import read_validated
 from unseen.support.tables import Grid, counted, percent, points, render, with_interval, wrap
+from unseen.targets import TARGETS
 
 FORMAT = 2
 ADAPTATION_FILE = "adaptation.json"
+_METRICS = {metric.name: metric for target in TARGETS.values() for metric in target.metrics}
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,13 @@ class Change:
     """Cross-validated."""
     gain: Interval
 
-    def cells(self) -> list[str]:
+    def cells(self, name: str) -> list[str]:
         """The gain is the difference of the two figures as they are shown."""
+        if _is_error(name):
+            return [
+                _METRICS[name].shown(*vars(each).values())
+                for each in (self.before, self.after, self.gain)
+            ]
         gain = (float(percent(self.after.mean)) - float(percent(self.before.mean))) / 100
         scores = [with_interval(**vars(each)) for each in (self.before, self.after)]
         return [*scores, f"{points(gain)} [{points(self.gain.low)}, {points(self.gain.high)}]"]
@@ -55,8 +61,11 @@ class Record(BaseModel):
         return f"Adapted to one site with {images}."
 
     def for_the_card(self) -> list[str]:
-        score = "{} (%) on the labelled images: {} before, and {} after, cross-validated."
-        scores = [score.format(_heading(k), *each.cells()) for k, each in self.scores.items()]
+        score = "{}{} on the labelled images: {} before, and {} after, cross-validated."
+        scores = [
+            score.format(_heading(k), "" if _is_error(k) else " (%)", *each.cells(k))
+            for k, each in self.scores.items()
+        ]
         limits = [
             "This model is for that site. At any other, use or adapt the first model.",
             "The verdict and the other scores are those of the model before it was adapted.",
@@ -82,9 +91,17 @@ class Adaptation:
         return str(self.folder)
 
     def __str__(self) -> str:
-        rows = [[_heading(name), *change.cells()] for name, change in self.record.scores.items()]
-        title = "On the labelled images (%), with 95% intervals"
-        grid = Grid(title, ["", "Before", "After, cross-validated", "Gain"], rows)
+        rows = [
+            [_heading(name), *change.cells(name)] for name, change in self.record.scores.items()
+        ]
+        has_errors = any(map(_is_error, self.record.scores))
+        unit = "%, but errors in their own unit" if has_errors else "%"
+        title = f"On the labelled images ({unit}), with 95% intervals"
+        grid = Grid(
+            title,
+            ["", "Before", "After, cross-validated", "Change" if has_errors else "Gain"],
+            rows,
+        )
         findings = "\n".join(map(wrap, self.record.findings))
         return "\n\n".join([self.record.opening, *([render([grid])] if rows else []), findings])
 
@@ -92,4 +109,8 @@ class Adaptation:
 
 
 def _heading(name: str) -> str:
-    return METRICS[name].heading if name in METRICS else name[0].upper() + name[1:]
+    return _METRICS[name].heading if name in _METRICS else name[0].upper() + name[1:]
+
+
+def _is_error(name: str) -> bool:
+    return name in _METRICS and _METRICS[name].is_error

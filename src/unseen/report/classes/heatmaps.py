@@ -17,6 +17,7 @@ from unseen.report.scores import Cell
 from unseen.runs.stored import StoredRun
 from unseen.support.notebook import jpeg_address
 from unseen.support.progress import progress
+from unseen.targets import TARGETS
 
 SIDE = 288
 _FEWEST, _MOST, _OF_A_SITE = 6, 24, 3
@@ -34,6 +35,8 @@ class Heated(BaseModel):
     explained: str
     """The wrong answer for a mistake, and otherwise the label."""
     held_out: bool
+    output: str = ""
+    """For labels and numbers: what the heat speaks for."""
     source: Jpeg
 
 
@@ -41,6 +44,8 @@ class _Wanted(NamedTuple):
     run: StoredRun
     row: int
     explained: str
+    said: str = ""
+    """The answer, if it is wrong."""
 
 
 def heatmaps_of(
@@ -78,11 +83,14 @@ def _drawn(
         with _reading:
             image, site = images[each.row], data.domains[data.domain.codes[each.row]]
         heat = model.heatmap(image, model.classes.index(each.explained), cache=True)
+        label = model.target.caption(data.outputs, data.truth[each.row])
+        output = "a higher number" if data.target == "number" else each.explained
         heated = Heated(
             path=paths[each.row].encode("utf-8", "backslashreplace").decode(),
             domain=site,
-            label=data.classes[data.label.codes[each.row]],
-            explained=each.explained,
+            label=label,
+            explained=each.said or label,
+            output="" if model.target.has_classes else output,
             held_out=site in each.run.record.holdout,
             source=jpeg_address(overlay(image, heat), SIDE),
         )
@@ -94,8 +102,12 @@ def _mistakes(data: Dataset, cells: Mapping[str, Cell]) -> Iterator[_Wanted]:
 
     def of(cell: Cell) -> Iterator[_Wanted]:
         wrong = ~cell.answers.correct
-        for at in np.flatnonzero(wrong)[np.argsort(-cell.confidence[wrong], kind="stable")]:
-            yield _Wanted(cell.run, int(cell.rows[at]), data.classes[cell.answers.predicted[at]])
+        answers, target = cell.answers, TARGETS[data.target]
+        codes = target.explained(answers.predicted, answers.probabilities)
+        badness = target.badness(answers, cell.confidence)
+        for at in np.flatnonzero(wrong)[np.argsort(-badness[wrong], kind="stable")]:
+            said = target.caption(data.outputs, answers.predicted[at])
+            yield _Wanted(cell.run, int(cell.rows[at]), data.outputs[codes[at]], said)
 
     return interleave_longest(*map(of, cells.values()))
 
@@ -103,13 +115,14 @@ def _mistakes(data: Dataset, cells: Mapping[str, Cell]) -> Iterator[_Wanted]:
 def _examples(data: Dataset, cells: Mapping[str, Cell]) -> Iterator[_Wanted]:
     """Images of each site in turn, for a run that trained there: that is where it learns a cue."""
     runs, random = [cell.run for cell in cells.values()], np.random.default_rng(0)
+    own = TARGETS[data.target].explained(np.nan_to_num(data.truth), None)
 
     def of(code: int) -> Iterator[_Wanted]:
         run = next((r for r in runs if data.domains[code] not in r.record.holdout), runs[0])
-        is_known = np.isin(data.classes, run.outcome.classes)[data.label.codes]
+        is_known = np.isin(data.outputs, run.outcome.classes)[own]
         rows = random.permutation(np.flatnonzero((data.domain.codes == code) & is_known))
         one_of_each = rows[np.unique(data.label.codes[rows], return_index=True)[1]]
         for row in take(_OF_A_SITE, dict.fromkeys([*np.roll(one_of_each, -code), *rows])):
-            yield _Wanted(run, int(row), data.classes[data.label.codes[row]])
+            yield _Wanted(run, int(row), data.outputs[own[row]])
 
     return interleave_longest(*map(of, range(len(data.domains))))

@@ -20,6 +20,7 @@ class Mistake:
     label: str
     predicted: str
     confidence: float
+    badness: float
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,15 @@ class Confusions:
 
 def confusions_of(ranking: Ranking) -> Confusions:
     """Of the recommended method. Only its first seed counts, so that each image does once."""
+    if not ranking.target.has_classes:
+        return Confusions({}, [])
     worst, classes, tables = ranking.worst_first(), np.array(ranking.classes), []
     for domain in worst:
         said = ranking.best.first(domain).answers
         label, answer = classes[said.labels], classes[said.predicted]
         tables.append(pd.DataFrame({"domain": domain, "label": label, "answer": answer}))
     answers = pd.concat(tables)
-    names = sorted({*answers.label, *answers.answer})
+    names = sorted({*answers.label, *answers.answer}, key=ranking.classes.index)
     parts = {"All sites together": answers} if len(worst) > 1 else {}
     parts |= {f"At {name}": answers[answers.domain == name] for name in worst[:_MOST_DOMAINS]}
     matrices = {
@@ -58,7 +61,12 @@ def most_confident_mistakes(row: Row) -> list[Mistake]:
     for domain in row.cells:
         cell = row.first(domain)
         wrong = np.flatnonzero(~cell.answers.correct)
-        for at in wrong[np.argsort(-cell.confidence[wrong], kind="stable")[:_MOST_MISTAKES]]:
-            names = row.classes[cell.answers.labels[at]], row.classes[cell.answers.predicted[at]]
-            found.append(Mistake(int(cell.rows[at]), domain, *names, float(cell.confidence[at])))
-    return sorted(found, key=lambda mistake: -mistake.confidence)[:_MOST_MISTAKES]
+        badness = row.target.badness(cell.answers, cell.confidence)
+        for at in wrong[np.argsort(-badness[wrong], kind="stable")[:_MOST_MISTAKES]]:
+            label, answer = (
+                row.target.caption(row.classes, each[at])
+                for each in (cell.answers.labels, cell.answers.predicted)
+            )
+            how = float(cell.confidence[at]), float(badness[at])
+            found.append(Mistake(int(cell.rows[at]), domain, label, answer, *how))
+    return sorted(found, key=lambda mistake: -mistake.badness)[:_MOST_MISTAKES]

@@ -8,24 +8,33 @@ from unseen.report import charts
 from unseen.report.charts import CLASS_PALETTE, MOST_LINES, Chart, Colours, colours_of
 from unseen.report.ranking import Ranking
 from unseen.report.scores import shown
-from unseen.stats.curves import reliability_curve, roc_curve
-from unseen.stats.metrics import ACCURACY, AUROC, BALANCED_ACCURACY, Measure, precision, recall
+from unseen.stats.curves import points_of, reliability_curve, roc_curve
+from unseen.stats.metrics import (
+    ACCURACY,
+    AUROC,
+    BALANCED_ACCURACY,
+    Metric,
+    class_auroc,
+    precision,
+    recall,
+)
 from unseen.stats.site_scores import of_class
 from unseen.support.tables import Grid
 
 MOST_CLASS_ROWS = 20
 
 
-def measures_of(ranking: Ranking) -> dict[str, Measure]:
+def measures_of(ranking: Ranking) -> list[Metric]:
     """What a site or subgroup is judged by."""
+    if (target := ranking.target).name != "class":
+        return [*target.metrics, *target.rates]
     metrics = [BALANCED_ACCURACY, ranking.metric, *([ACCURACY] * (len(ranking.classes) != 2))]
-    measures: dict[str, Measure] = {metric.heading: metric.where_telling for metric in metrics}
+    recalls = {f"recall of {name}": code for code, name in enumerate(ranking.classes)}
     if (positive := ranking.point.positive) is not None:
-        measures["Sensitivity"] = of_class(recall, positive)
-        measures["Specificity"] = of_class(recall, 1 - positive)
-    elif len(ranking.classes) == 2:
-        measures |= {f"Recall of {n}": of_class(recall, c) for c, n in enumerate(ranking.classes)}
-    return measures | {AUROC.heading: AUROC.measure}
+        recalls = {"sensitivity": positive, "specificity": 1 - positive}
+    if len(recalls) == 2:
+        metrics += [Metric(n, n, of_class(recall, code), False) for n, code in recalls.items()]
+    return list(dict.fromkeys([*metrics, AUROC]))
 
 
 def notes_on_measures(ranking: Ranking) -> list[str]:
@@ -36,23 +45,29 @@ def notes_on_measures(ranking: Ranking) -> list[str]:
     )
 
 
-def class_grid(ranking: Ranking) -> Grid:
-    scores = ranking.best.scores
+def class_grid(ranking: Ranking) -> Grid | None:
+    """None for a number."""
+    scores, target = ranking.best.scores, ranking.target
+    if not ranking.class_counts.any():
+        return None
+    measures = {"Precision": precision} | ({} if target.has_classes else {"AUROC": class_auroc})
     lines = [
         [
-            *(ranking.classes[code], str(ranking.class_counts[code])),
-            *(shown(found), shown(scores.pooled(of_class(precision, code)))),
+            *(ranking.classes[code], str(ranking.class_counts[code]), shown(found)),
+            *(shown(scores.pooled(of_class(measure, code))) for measure in measures.values()),
         ]
         for code, found in list(scores.recalls.items())[:MOST_CLASS_ROWS]
     ]
     notes = [
-        "Recall is the share of a class's images that get the right answer. Precision is how "
-        "often that answer is right."
+        f"Recall is the share of a {target.noun}'s images that get the right answer. Precision is "
+        "how often that answer is right."
     ]
-    if len(scores.recalls) > MOST_CLASS_ROWS:
-        notes.append(f"heldout.csv has the other {len(scores.recalls) - MOST_CLASS_ROWS} classes.")
-    title = "Each class (%), at all sites together, the weakest first"
-    return Grid(title, ["Class", "Images", "Recall", "Precision"], lines, notes)
+    if (others := len(scores.recalls) - MOST_CLASS_ROWS) > 0:
+        notes.append(f"heldout.csv has the other {others} {target.plural}.")
+    title = f"Each {target.noun} (%), at all sites together, the weakest first"
+    return Grid(
+        title, [target.noun.capitalize(), ranking.counted_noun, "Recall", *measures], lines, notes
+    )
 
 
 def threshold_charts(ranking: Ranking, colours: Colours) -> Iterator[Chart]:
@@ -61,16 +76,26 @@ def threshold_charts(ranking: Ranking, colours: Colours) -> Iterator[Chart]:
     answers = next(iter(best.scores.together.values()))
     if answers.probabilities is None:
         return
-    if len(ranking.classes) == 2:
+    if ranking.target.name == "number":
+        sites = {site: each for site, each in best.scores.first_seed.items() if site in colours}
+        yield from charts.number_charts({site: points_of(a) for site, a in sites.items()}, colours)
+        return
+    if ranking.target.name == "grade":
+        yield charts.grade_chart(best.scores.first_seed, ranking.classes, colours)
+        return
+    if len(ranking.classes) == 2 and ranking.target.has_classes:
         code = int(ranking.class_counts.argmin()) if positive is None else positive
         curves = {d: roc_curve(best.first(d).answers, code) for d in best.cells if d in colours}
         title = f"ROC curves for finding {ranking.classes[code]}, by site"
     else:
         weakest = list(best.scores.recalls)[:MOST_LINES]
-        curves = {ranking.classes[code]: roc_curve(answers, code) for code in weakest}
-        title, colours = "ROC curves, each class against the rest", class_colours(ranking)
+        curves = {ranking.classes[code]: roc_curve(*answers.of_output(code)) for code in weakest}
+        title = f"ROC curves, each {ranking.target.noun} against the rest"
+        colours = class_colours(ranking)
     if curves := {name: curve for name, curve in curves.items() if curve}:
         yield replace(charts.roc_chart(curves, colours), title=title)
+    if not ranking.target.has_classes:
+        return
     name = None if positive is None else ranking.classes[positive]
     yield charts.reliability_chart(reliability_curve(answers, positive), name)
 

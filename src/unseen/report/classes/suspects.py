@@ -31,6 +31,8 @@ def suspects_of(row: Row, paths: Mapping[int, str]) -> list[Suspect]:
 
 
 def mislabelled(row: Row) -> list[Suspect]:
+    if not row.target.has_classes:
+        return []
     return [suspect for domain in row.cells for suspect in _mislabelled(row, domain)]
 
 
@@ -66,4 +68,5 @@ def _copies(row: Row, domain: str, paths: Mapping[int, str]) -> Iterator[Suspect
     cell = row.first(domain)
     for at, original in cell.originals().items():
         other = original if isinstance(original, str) else paths.get(original, f"image {original}")
-        yield Suspect(COPY, int(cell.rows[at]), domain, row.classes[cell.answers.labels[at]], other)
+        label = row.target.caption(row.classes, cell.answers.labels[at])
+        yield Suspect(COPY, int(cell.rows[at]), domain, label, other)

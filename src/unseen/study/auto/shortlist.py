@@ -18,7 +18,7 @@ from unseen.runs.record import Choice, RunRecord
 from unseen.runs.stored import CONFIG, StoredRun
 from unseen.study.auto.trials import planned_trials, trial_scores
 from unseen.study.folds import folds_of
-from unseen.study.planning import make_plan, replanned
+from unseen.study.planning import make_plan, redraws_images, replanned
 from unseen.study.run import on_one_process, run
 from unseen.support.errors import Unsuitable, UserError, listing
 from unseen.support.faults import explained
@@ -76,6 +76,16 @@ def shortlist(
     given = {key: value for key, value in given.items() if "." not in key}
     plans: dict[str, Plan] = {}
     for candidate in preset_named(preset).candidates:
+        if data.target == "number":
+            if redraws_images(candidate.recipe):
+                continue
+            values = {key: value for key, value in candidate.values.items() if key != "augment"}
+            name = (
+                candidate.name
+                if values == candidate.values
+                else f"{candidate.recipe}, unaltered images"
+            )
+            candidate = replace(candidate, name=name, values=values)
         with suppress(Unsuitable):
             planned = plan(candidate.recipe, candidate.values | given)
             lacks_colour = candidate.needs_colour and planned.settings.channels == 1

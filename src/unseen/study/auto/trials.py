@@ -7,7 +7,6 @@ import numpy as np
 
 from unseen.data.dataset import Dataset
 from unseen.runs.plan import Plan
-from unseen.stats.metrics import Answers, balanced_accuracy
 from unseen.study.folds import deal
 from unseen.study.planning import replanned
 from unseen.study.run import fitted_in_memory
@@ -15,6 +14,7 @@ from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint, read_versioned, write_json
 from unseen.support.version import __version__
+from unseen.targets import TARGETS
 
 _FORMAT = 1
 _MOST_FOLDS = 3
@@ -38,7 +38,7 @@ def planned_trials(
 
 
 def trial_scores(data: Dataset, plans: Mapping[str, Plan]) -> dict[str, float]:
-    """Each candidate's mean balanced accuracy on the source domains that its trials left out."""
+    """Each candidate's mean by the first metric, on the source domains that its trials left out."""
     folds, trials = planned_trials(data, plans)
     if not trials:
         return {}
@@ -67,9 +67,11 @@ def _trial(data: Dataset, plan: Plan, fold: Sequence[int]) -> Plan:
 
 def _score(data: Dataset, trial: Plan, fold: Sequence[int]) -> list[float]:
     fitted, scores = fitted_in_memory(data, trial, "auto: a trial on source domains"), []
+    target = TARGETS[data.target]
     for code in fold:
         rows = fitted.split.test[data.domain.codes[fitted.split.test] == code]
-        predicted = np.array(list(map(data.classes.index, fitted.task.classes)))
-        predicted = predicted[fitted.outputs(rows)[1].argmax(1)]
-        scores.append(balanced_accuracy(Answers(data.label.codes[rows], predicted, rows)).value)
+        logits = np.full((len(rows), len(data.outputs)), -np.inf, np.float32)
+        logits[:, list(map(data.outputs.index, fitted.task.classes))] = fitted.outputs(rows)[1]
+        found = target.metrics[0].measure(target.uncalibrated(data.truth[rows], logits))
+        scores.append(found.value if found else 0)
     return scores

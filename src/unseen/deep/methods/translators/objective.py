@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from unseen.deep.core import (
@@ -36,6 +35,7 @@ class Dir(Method):
         "Density Transformations, NeurIPS 2021"
     )
     family = Family.TRANSLATION
+    any_target = True
     needs = frozenset({Need.PIXELS, Need.DOMAINS})
 
     @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Dir(Method):
         if not self.options.classify:
             return {}
         logits = step.network.classify(step.network.encoder.dropout(translated), step.batch)
-        return {f"{self.name}.classify": F.cross_entropy(logits, step.batch.labels)}
+        return {f"{self.name}.classify": step.losses(logits).mean()}
 
     def translated_view(self, batch: Batch) -> Tensor:
         return self.translate(batch.inputs, batch.domains, self.draw_destinations(batch))
