@@ -46,7 +46,7 @@ def reading_for(model: Model, data: Any, reading: Mapping[str, Any]) -> dict[str
             + (f"Load it with target={about.target!r}." if is_loaded else "Leave --target out.")
         )
     own = {"target": about.target, "grades": about.grades, "rename": about.grades and about.renames}
-    given = {name: value for name, value in reading.items() if value or name not in own}
+    given = {name: value for name, value in reading.items() if name not in own or value is not None}
     return {name: value for name, value in own.items() if value and not is_loaded} | given
 
 

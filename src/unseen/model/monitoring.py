@@ -54,6 +54,7 @@ def monitor(
     names = images.typed_paths or images.paths
     found = {
         "format": FORMAT,
+        "target": model.about.target,
         **now.summary,
         "stable": _stable_share(model, now, before),
         "drift": p_value is not None and p_value < drift.FALSE_ALARM_RATE,

@@ -81,7 +81,8 @@ def _grid(found: dict[str, Any]) -> Grid:
         row(key.capitalize(), [one[key] for one in each]) for key in ("unfamiliar", "referred")
     ]
     commonest = sorted(found["mix"], key=lambda name: -sum(one["mix"][name] for one in each))
-    for name in commonest[:_MOST_CLASS_ROWS]:
+    is_ordered = found["target"] in ("grade", "number")
+    for name in (list(found["mix"]) if is_ordered else commonest)[:_MOST_CLASS_ROWS]:
         rows.append(row(f"Answered {name}", [one["mix"][name] for one in each]))
     notes = ["--json gives every class."] * (len(commonest) > _MOST_CLASS_ROWS)
     if found["stable"] is not None:
