@@ -53,7 +53,9 @@ def folder(tmp_path_factory):
     root, (images, bars, tints) = tmp_path_factory.mktemp("export"), toy_arrays(2, per_class=16)
     data = load_data(images, labels=[tint.replace("d", "c") for tint in tints], domains=bars)
     data = data.subset(np.flatnonzero((data.label.codes == 0) | (np.arange(len(data)) % 2 == 0)))
-    plan = toy_plan("anchored", data, preset="quick", backbone=str(save_tiny_vit(root / "vit")))
+    # Two backbones, and one wide enough to keep its weights outside its loop, as real ones do.
+    backbones = f"{save_tiny_vit(root / 'vit')}+{save_tiny_vit(root / 'wide', width=128, depth=1)}"
+    plan = toy_plan("anchored", data, preset="quick", backbone=backbones)
     return run(data, plan, root / "model").folder
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from unseen.encoders.graph_names import rename
 from unseen.encoders.pictures import as_heatmap
 from unseen.support.files import fingerprint
 
@@ -93,13 +94,13 @@ class SideBySide(FrozenEncoder):
         return np.sum([member.evidence(pixels, own) for member, own in pairs], axis=0)
 
     def onnx(self) -> "onnx.ModelProto":
-        from onnx import compose, helper
+        from onnx import helper
 
         shape = ["batch", 3, self.image_size, self.image_size]
         model = onnx_model([], {"images": shape}, {"features": ["batch", self.width]})
         graph, outputs = model.graph, []
         for number, member in enumerate(self.members, 1):
-            own = compose.add_prefix_graph(member.onnx().graph, f"{number}/", inplace=True)
+            rename(own := member.onnx().graph, f"{number}/{{}}".format)
             graph.node.append(helper.make_node("Identity", ["images"], [own.input[0].name]))
             graph.node.extend(own.node)
             graph.initializer.extend(own.initializer)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from unseen.encoders.graph_names import rename
 from unseen.linear.layers import Linear
 
 if TYPE_CHECKING:
@@ -18,11 +19,15 @@ def logits_graph(model: "Model") -> Any:
         joined = model.encoder.onnx()
         _add_product(joined.graph, "features", model.head.weight, model.head.bias, "first_logits")
     elif model.encoder:
-        joined, network = model.encoder.onnx(), model.head.onnx()
-        _append(joined, network, {"inputs": "features", "raw_logits": "first_logits"})
+        joined, network = model.encoder.onnx(), model.head.onnx().graph
+        links = {"inputs": "features", "raw_logits": "first_logits"}
+        rename(network, lambda name: links.get(name, f"network/{name}"))
+        joined.graph.node.extend(network.node)
+        joined.graph.initializer.extend(network.initializer)
     else:
         joined = model.head.onnx()
-        _rename(joined.graph, {"inputs": "images", "raw_logits": "first_logits"})
+        links = {"inputs": "images", "features": "features", "raw_logits": "first_logits"}
+        rename(joined.graph, lambda name: links.get(name, f"network/{name}"))
     graph = joined.graph
     if correction := model.correction:
         graph.node.append(
@@ -43,23 +48,3 @@ def _add_product(graph: Any, rows: str, weight: np.ndarray, bias: np.ndarray, na
     for key, values in constants.items():
         graph.initializer.append(numpy_helper.from_array(values.astype(np.float32), key))
     graph.node.append(helper.make_node("Gemm", [rows, *constants], [name], transB=1))
-
-
-def _append(first: Any, second: Any, links: dict[str, str]) -> None:
-    """The second model's other values get a prefix, so that no name is used twice."""
-    graph = second.graph
-    values = [name for node in graph.node for name in node.output]
-    values += [constant.name for constant in graph.initializer]
-    _rename(graph, {name: f"network.{name}" for name in values if name} | links)
-    for node in graph.node:
-        node.name = ""
-    first.graph.node.extend(graph.node)
-    first.graph.initializer.extend(graph.initializer)
-
-
-def _rename(graph: Any, names: dict[str, str]) -> None:
-    for node in graph.node:
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names.get(name, name) for name in node.output]
-    for value in (*graph.input, *graph.initializer, *graph.value_info):
-        value.name = names.get(value.name, value.name)
