@@ -23,6 +23,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import psutil
 
 import unseen
@@ -58,8 +59,8 @@ def sweep(out: Path, settings: dict, **arguments: object) -> None:
 
 def contents(out: Path) -> dict:
     """Each run's scores, curves, weights and file names, and the table, without timings."""
-    table = (out / "results.csv").read_text().splitlines()
-    return {"table": [line.rpartition(",")[0] for line in table]} | {
+    table = pd.read_csv(out / "results.csv").drop(columns="seconds")
+    return {"table": table.to_csv(index=False).splitlines()} | {
         run.folder.name: (
             run.result | {"seconds": None},
             [record | {"step_seconds": None} for record in run.metrics()],

@@ -55,7 +55,7 @@ class Health(BaseModel):
 
 class Refusal(BaseModel):
     detail: str
-    refer: bool = Field(True, description="An image that gets no answer needs a person.")
+    refer: bool = Field(default=True, description="An image that gets no answer needs a person.")
 
 
 _REFUSALS: dict[int | str, dict[str, Any]] = {
@@ -145,7 +145,7 @@ async def _while_wanted(request: Request, work: Future[T]) -> T:
     """The work's result. If the client leaves first, work that has not begun is dropped."""
     result = asyncio.wrap_future(work)
     # Once the body has been read, the only message that can come is a disconnection.
-    left = asyncio.ensure_future(request.receive())
+    left: asyncio.Future[Any] = asyncio.ensure_future(request.receive())
     try:
         await asyncio.wait([result, left], return_when=asyncio.FIRST_COMPLETED)
         if not result.done():
