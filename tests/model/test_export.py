@@ -166,7 +166,7 @@ def test_a_trained_network_exports_what_it_predicts(tmp_path, folder, recipe, se
     data = toy_data(classes=2)
     model = model_in_memory(data, toy_plan(recipe, data, steps=3, **settings))
     export_onnx(model, tmp_path / "model.onnx")
-    _, about, _ = assert_answers_as(model, tmp_path / "model.onnx", IMAGES[::3])
+    _, about, _ = assert_answers_as(model, tmp_path / "model.onnx", IMAGES[::4])  # one batch
     assert about["uses_other_images"] == (recipe != "erm")
     assert b"site-packages" not in (tmp_path / "model.onnx").read_bytes()
 
