@@ -23,4 +23,5 @@ def export(
     size = loaded.image_size
     print(f"Wrote {out}.")
     print(f"Input: images, float32 RGB in 0-1, of shape (N, 3, {size}, {size}).")
-    print(f"Outputs: logits, {'unfamiliar, ' * unfamiliar}probabilities, label_index, refer.")
+    answer = "value, low, high" if loaded.about.target == "number" else "probabilities, label_index"
+    print(f"Outputs: logits, {'unfamiliar, ' * unfamiliar}{answer}, refer.")

@@ -20,7 +20,7 @@ def cross_validated(
     logits = np.full((len(scored), outputs), -np.inf, np.float32)
     for fold in np.unique(folds[scored]):
         others, present = sources.only(folds != fold)
-        if len(present) > 1 or (sources.values is not None and len(others.rows)):
+        if len(others.rows) and (len(present) > 1 or sources.values is not None):
             at = np.flatnonzero(folds[scored] == fold)
             solved = head.fit(others)
             logits[np.ix_(at, present)] = solved(sources.features(sources.rows[scored[at]]))

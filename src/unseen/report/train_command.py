@@ -13,7 +13,7 @@ from unseen.support.outputs import output_file
 
 _SETTING_FLAGS = {
     *("backbone", "image_size", "steps"),
-    *("positive", "specificity", "sensitivity", "max_error"),
+    *("positive", "specificity", "sensitivity", "max_error", "pool"),
 }
 _MAPS = ("rename", "describe")
 
