@@ -82,7 +82,7 @@ UNLABELLED = [
 
 
 def site_of(fold: Fold) -> HeldOutSite:
-    """The fits use only products of whitened features, so fewer coordinates give the same answers."""
+    """The fits use only products of whitened features, so fewer coordinates do as well."""
     rows = np.flatnonzero(fold.is_held_out)
     labels = np.array([fold.model.classes.index(name) for name in fold.data.label.text(rows)])
     site = HeldOutSite.of(fold.model, fold.readout(rows), labels, fold.groups[rows])

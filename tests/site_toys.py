@@ -5,12 +5,11 @@ from PIL import Image
 from toys import SIDE, toy_arrays
 
 
-def new_site(per_class, seed=1, classes=3, side=SIDE, glare=True):
+def new_site(per_class, seed=1, classes=3, side=SIDE, glare=1.0):
     """Glare where the first class has its bar, which makes every image look like that class."""
     images, labels, _ = toy_arrays(1, classes, per_class, side, seed)
-    if glare:
-        images = (images * 0.45).astype(np.uint8)
-        images[:, : side // classes] += 130
+    images = (images * (1 - 0.55 * glare)).astype(np.uint8)
+    images[:, : side // classes] += int(130 * glare)
     return images, labels
 
 

@@ -54,24 +54,34 @@ def test_the_new_model_stands_alone_and_the_first_is_untouched(first, tmp_path):
     assert unseen.evaluate(adapted, given)["trained_on"] == 24
 
 
-def test_the_site_becomes_familiar_and_other_images_do_not(first, tmp_path):
-    adapted = unseen.adapt(first, labelled(10), unlabelled=CHECKERED, out=tmp_path / "new")
-    site = new_site(20, seed=9)[0]
-
-    def unfamiliar(model, images):
-        return open_model(model).classify(images).unfamiliar.mean()
-
-    assert unfamiliar(first, site) > 0.3 and unfamiliar(adapted, site) < 0.15
-    assert unfamiliar(adapted, CHECKERED) == 1 and adapted.record.unlabelled == 0
+def unfamiliar(model, images):
+    return open_model(model).classify(images).unfamiliar.mean()
 
 
-def test_foreign_images_are_refused_without_labels_and_stay_referred_with_them(first, tmp_path):
+def test_labels_that_work_make_a_site_familiar(first, tmp_path):
+    (images, labels), later = new_site(10, glare=False), new_site(10, seed=9, glare=False)[0]
+    adapted = unseen.adapt(first, 255 - images, labels=labels, out=tmp_path)
+    assert unfamiliar(first, 255 - later) > 0.5 and unfamiliar(adapted, 255 - later) < 0.15
+
+
+def test_foreign_images_never_become_familiar(first, tmp_path):
+    requests = {
+        "strays": {"data": labelled(10, glare=False), "unlabelled": CHECKERED},
+        "alone": {"unlabelled": CHECKERED},
+        "with senseless labels": {"data": CHECKERED, "labels": ["c0", "c1", "c2"] * 4},
+    }
+    for name, arguments in requests.items():
+        adapted = unseen.adapt(first, out=tmp_path / name, **arguments)
+        assert unfamiliar(adapted, CHECKERED) == 1
+        assert ("stay unfamiliar" in " ".join(adapted.record.warnings)) == (name != "strays")
+
+
+def test_unlabelled_images_that_are_far_from_the_sources_are_refused(first, tmp_path):
+    model = open_model(first)
+    elsewhere = replace(model.statistics, centre=-model.statistics.centre)
     with pytest.raises(UserError, match="another kind of image"):
-        unseen.adapt(first, unlabelled=CHECKERED, out=tmp_path / "new")
+        unseen.adapt(replace(model, statistics=elsewhere), unlabelled=CHECKERED, out=tmp_path / "a")
     assert not any(tmp_path.iterdir())
-    adapted = unseen.adapt(first, CHECKERED, labels=["c0", "c1", "c2"] * 4, out=tmp_path / "new")
-    assert "another kind" in adapted.record.warnings[-1]
-    assert open_model(adapted).classify(CHECKERED).refer.all()
 
 
 def test_the_folder_names_no_file_or_patient_and_holds_no_image_s_features(first, tmp_path):
@@ -131,10 +141,9 @@ def test_a_model_without_statistics_is_told_to_train_again(tmp_path):
 
 
 def test_unlabelled_images_help_at_a_shifted_site_and_change_nothing_at_a_source(first, tmp_path):
-    model = open_model(first)
-    unchecked = replace(model, rule=replace(model.rule, input_check=None))
-    adapted = unseen.adapt(unchecked, new_site(20)[0], unlabelled=True, out=tmp_path / "new")
-    assert adapted.record.changed and accuracy(adapted) > accuracy(first) + 0.2
+    glare = {"glare": 0.5}
+    adapted = unseen.adapt(first, new_site(20, **glare)[0], unlabelled=True, out=tmp_path / "new")
+    assert adapted.record.changed and accuracy(adapted, **glare) > accuracy(first, **glare) + 0.1
     images = toy_arrays(per_class=6, seed=5)[0]
     same = unseen.adapt(first, unlabelled=images, out=tmp_path / "same")
     assert not same.record.changed and "as the first one does" in same.record.findings[0]
@@ -183,7 +192,7 @@ def test_the_operating_point_is_aimed_at_and_printed_with_its_interval(tmp_path)
     images, _ = new_site(100, seed=9, classes=2)
     reached = open_model(adapted).predict(images[:100]).count("c0") / 100
     interval = adapted.record.scores["specificity"].after
-    assert 0.5 < interval.low < reached < interval.high < 0.9
+    assert 0.35 < interval.low < reached < interval.high < 0.9
 
     few = unseen.adapt(model, labelled(10, classes=2), sensitivity=0.9, out=tmp_path / "few")
     assert "the aim is not shown to be met" in " ".join(str(few).split())

@@ -52,14 +52,14 @@ def test_a_model_without_averages_tests_the_share_of_unfamiliar_images(model):
     assert "--reference" in str(same)
 
 
-def test_the_page_shows_the_most_changed_images_first(first, command, tmp_path):
+def test_the_page_shows_the_most_changed_images_first(first, command, caplog, tmp_path):
     paths = saved(tmp_path / "<b>june", [*at_home(5), *new_site(1)[0]])
     (tmp_path / "<b>june/broken.png").write_bytes(b"no image")
     page = tmp_path / "page.html"
     status, printed = command("monitor", first, tmp_path / "<b>june", "--json", "--page", page)
     found, text = json.loads(printed.out), page.read_text("utf-8")
     assert (status, found["images"], found["unreadable"]) == (0, 39, 1)
-    assert set(found["most_changed"][:3]) == set(paths[-3:]) and "broken.png" in printed.err
+    assert set(found["most_changed"][:3]) == set(paths[-3:]) and "broken.png" in caplog.text
     assert text.count("<figure") == 12 and "<b>june" not in text
     with pytest.raises(UserError, match="no image that can be read"):
         unseen.monitor(first, tmp_path / "<b>june/broken.png")

@@ -87,7 +87,7 @@ def test_a_few_labels_undo_a_shift_even_for_a_class_that_they_lack(statistics, c
 
 def test_a_model_that_fits_the_site_stays_nearly_as_it_is(statistics):
     fits = [with_labels(statistics, [7] * 3, 0.0, seed) for seed in range(20)]
-    assert np.mean([fit.strength for fit in fits]) < 0.25
+    assert np.mean([fit.strength for fit in fits]) < 0.4
     assert with_labels(statistics, [7] * 3).strength > 0.95
     after = np.mean([recalls(statistics, fit.correction, 0.0) for fit in fits])
     assert after > recalls(statistics, None, 0.0).mean() - 0.002

@@ -11,6 +11,7 @@ from unseen.linear.referral import Referral
 
 _CALIBRATION_IMAGES = 20
 """How many of the site's labels the first model's temperature and class shares are worth."""
+_STANDARD_ERRORS = 1.645
 _LEAST_FOR_REFERRAL = 100
 _REFERRAL_IMAGES_A_CLASS = 20
 
@@ -71,5 +72,12 @@ def _boundary(first: Calibration, logits: np.ndarray, labels: np.ndarray) -> flo
     if not len(scores):
         return carried
     # Weibull's positions count one image more than there are, so the rate holds for new images.
-    own = np.quantile(scores, 1 - point.rate if point.kept_class else point.rate, method="weibull")
-    return carried + threshold_weight(point, len(scores)) * (float(own) - carried)
+    positions = np.arange(1, len(scores) + 1) / (len(scores) + 1)
+    level, scores = 1 - point.rate if point.kept_class else point.rate, np.sort(scores)
+    own = np.interp(level, positions, scores)
+    moved = carried + threshold_weight(point, len(scores)) * (own - carried)
+    # However far away the sources' threshold is, it may not pull this one to where the labels
+    # contradict the rate.
+    doubt = _STANDARD_ERRORS * np.sqrt(level * (1 - level) / len(scores))
+    low = np.interp(level - doubt, positions, scores, left=-np.inf)
+    return float(np.clip(moved, low, np.interp(level + doubt, positions, scores, right=np.inf)))

@@ -1,6 +1,6 @@
 """A site's images as the fits see them. The fits give a `Correction` on whitened features."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,12 +41,11 @@ class LabelledSite:
     """Their mean whitened features."""
 
     def has(self, statistics: SourceStatistics, images: SiteImages) -> bool:
-        """Whether these images differ from its own by little more than chance and the class mix."""
-        offsets = off_the_classes(
-            statistics, SiteImages(images.whitened - self.centre, images.logits)
-        )
-        allowed = _ANOTHER_SITE + 2 / len(self.hashes) + 2 / len(offsets)
-        return bool(np.square(offsets.mean(0)).sum() <= allowed * offsets.var(0).sum())
+        """Whether these images lie near its own, or much nearer to them than to the sources."""
+        offsets = off_the_classes(statistics, replace(images, whitened=images.whitened - self.centre))
+        by_chance = (_ANOTHER_SITE + 2 / len(self.hashes) + 2 / len(images)) * offsets.var(0).sum()
+        from_sources = np.square(off_the_classes(statistics, images).mean(0)).sum()
+        return bool(np.square(offsets.mean(0)).sum() <= max(by_chance, from_sources / 4))
 
     def joined(self, other: "LabelledSite") -> "LabelledSite":
         sizes = len(self.hashes), len(other.hashes)

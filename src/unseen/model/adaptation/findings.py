@@ -113,7 +113,7 @@ def _threshold_finding(
     is_shown = reached.low >= (point.rate or 0)
     return (
         f"The threshold aims at {point}. With {counted(count, 'image')} labelled {name}, it moved "
-        f"{roughly(threshold_weight(point, count))} of the way from the sources' to the site's. "
+        f"at least {roughly(threshold_weight(point, count))} of the way to the site's own. "
         f"It gave {roughly(reached.mean)} on them, with a 95% interval from {roughly(reached.low)} "
         f"to {roughly(reached.high)}"
         + ("." if is_shown else ", so the aim is not shown to be met.")

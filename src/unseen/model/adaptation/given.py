@@ -43,6 +43,7 @@ class Given:
     @classmethod
     def distinct(cls, parts: Sequence["Given"]) -> "Given":
         """The first copy of each image. Groups are numbered as they come, which hides their ids."""
+        parts = [part for part in parts if len(part)] or parts[:1]  # An empty one has no width.
         whole = cls(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
         whole = whole[np.sort(np.unique(whole.digests, return_index=True)[1])]
         _, first, codes = np.unique(whole.groups, return_index=True, return_inverse=True)
