@@ -121,7 +121,8 @@ class NearestImages(InputCheck):
         farther = max(1, self.limit / max(np.quantile(among_themselves, _USUAL), _ROUNDING))
         units = np.arange(len(points))
         limit = float(farther * np.quantile(_cross_validated(points, units), _USUAL))
-        return InputCheck(**vars(self) | {"familiar": _familiar(points, units), "limit": limit})
+        familiar = _familiar(points, units)
+        return InputCheck(self.columns, familiar, limit, self.blank, self.blank_limit, self.origin)
 
     def including(self, features: np.ndarray, groups: np.ndarray | None) -> InputCheck | None:
         check = self.aggregated()

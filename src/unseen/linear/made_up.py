@@ -27,7 +27,7 @@ def unrelated_pictures(side: int) -> np.ndarray:
         ]
     ]
     scenes = [_scene(random, side, 2 ** (2 + index % 6)) for index in range(_SCENES)]
-    return np.stack([*blanks, *noises, *scenes]).transpose(0, 3, 1, 2)
+    return np.array([*blanks, *noises, *scenes]).transpose(0, 3, 1, 2)
 
 
 def _noise(
