@@ -24,11 +24,12 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
         page = unread.pop()
         for link in _LINKED_FILE.findall(page.read_text("utf-8")):
             target = (page.parent / link).resolve()
-            if target.is_file() and not target.is_relative_to(DOCS):
-                if (address := _address(target)) not in files.src_uris:
-                    shown = {"content": _as_page(target), "inclusion": InclusionLevel.NOT_IN_NAV}
-                    files.append(File.generated(config, address, **shown))
-                    unread += [target] if target.suffix == ".md" else []
+            if not target.is_file() or target.is_relative_to(DOCS):
+                continue
+            if (address := _address(target)) not in files.src_uris:
+                shown = {"content": _as_page(target), "inclusion": InclusionLevel.NOT_IN_NAV}
+                files.append(File.generated(config, address, **shown))
+                unread += [target] if target.suffix == ".md" else []
     return files
 
 

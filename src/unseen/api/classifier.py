@@ -71,18 +71,29 @@ class _Estimator(BaseEstimator):
 
 
 class Classifier(ClassifierMixin, _Estimator):
-    """An image classifier that writes no folder. Its parameters are those of `train`.
+    """A scikit-learn image classifier, which writes no folder.
 
-    `X` holds paths, PIL images or arrays, or is a DataFrame with a column of them. `y` holds
-    classes, or for several labels a column of 1, 0 and NaN (unknown) for each. A DataFrame's
-    column names help the default backbone. Frozen features go through the cache, so folds and
-    searches compute each image's only once. With `seed=None`, each fit draws a seed.
+    Its parameters are those of `train`. With `seed=None`, each fit draws a seed. Frozen features
+    are cached, so folds and searches compute each image's only once.
 
-    After `fit`, `classes_` has the labels and `model_` the model that `load_model` would give.
+    Attributes:
+        classes_: After `fit`, the labels.
+        model_: After `fit`, the model that `load_model` would give.
+
+    Example:
+        >>> Classifier().fit(paths, labels, domains=hospitals).predict(new_paths)
     """
 
     def fit(self, X: Any, y: Any, domains: Any = None, groups: Any = None) -> Self:
-        """`domains` names each image's site. `groups` keep a patient, say, out of validation."""
+        """Train on the images, and return this estimator.
+
+        Args:
+            X: Paths, PIL images or arrays, or a DataFrame with a column of them.
+            y: Each image's class. For several labels, a column of 1, 0 and NaN (unknown) for each.
+                The default backbone reads the names of classes, and of a DataFrame's columns.
+            domains: Each image's site.
+            groups: Each image's patient. A patient is never in both training and validation.
+        """
         if len(shape := getattr(y, "shape", None) or np.shape(y)) == 2 and shape[1] > 1:
             classes = np.asarray(getattr(y, "columns", range(shape[1])))
             names = _names(classes)
@@ -97,7 +108,7 @@ class Classifier(ClassifierMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """The model's own decision. A rare class is called even where it is not the likeliest."""
+        """The model's labels. It can pick a rare class that is not the most probable one."""
         labels = self._decided(X).labels
         return self.classes_[labels] if labels.ndim == 1 else labels.astype(int)
 
@@ -124,7 +135,7 @@ class Regressor(RegressorMixin, _Estimator):
     """
 
     def fit(self, X: Any, y: Any, domains: Any = None, groups: Any = None) -> Self:
-        """`domains` names each image's site. `groups` keep a patient, say, out of validation."""
+        """As `Classifier.fit`, with a number for each image in `y`."""
         numbers = column_or_1d(y, warn=True)
         if numbers.dtype.kind not in "biuf" or not np.isfinite(numbers).all():
             raise UserError("y must hold a number for every image. Leave out those that have none.")
@@ -132,10 +143,11 @@ class Regressor(RegressorMixin, _Estimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
+        """A number for each image."""
         return self._decisions(X).labels
 
     def predict_interval(self, X: Any) -> np.ndarray:
-        """Columns of low and high ends. They aim to miss a share `max_error` of `settings`."""
+        """A low and a high end for each image. A share `max_error` should fall outside them."""
         return self._decisions(X).probabilities
 
 

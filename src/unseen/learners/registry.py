@@ -23,7 +23,22 @@ _registered: dict[str, type[Learner]] = {}
 
 
 def register(method: L) -> L:
-    """Class decorator: make a method or a head known by its `name`."""
+    """Class decorator: make a method or a head known by its `name`.
+
+    Args:
+        method: A subclass of `Method`, or a head.
+
+    Returns:
+        The same class.
+
+    Example:
+        >>> @register
+        ... class SmallLogits(Method):
+        ...     name = "small-logits"
+        ...
+        ...     def terms(self, step):
+        ...         return {"logits": 0.01 * step.logits.square().mean()}
+    """
     name = getattr(method, "name", "")
     if not re.fullmatch(r"[a-z][a-z0-9_-]*", name) or name == AUTO:
         raise UserError(

@@ -83,6 +83,7 @@ class Model:
 
     @property
     def classes(self) -> list[str]:
+        """The names of the classes, labels or grades, in the order of the outputs."""
         return self.about.classes
 
     @property
@@ -91,6 +92,7 @@ class Model:
 
     @property
     def image_size(self) -> int:
+        """The side, in pixels, of the square that the backbone sees."""
         return self.about.image_size
 
     @property

@@ -32,10 +32,19 @@ loaded_files: list[str] = []
 
 
 def register_backbone(name: str, *, pretrained: bool = False) -> Callable[[F], F]:
-    """Make `name` a backbone. Decorate an `nn.Module` class, or a function that returns one.
+    """Make `name` a backbone. Decorate an `nn.Module` class, or a function that returns a module.
 
-    It is called without arguments. The module takes N×3×S×S images in 0-1, and gives N×D features,
-    or maps, which are averaged. With `pretrained`, it must come with the same weights every time.
+    It is called without arguments. The module takes N×3×S×S images in 0-1. It gives N×D features,
+    or feature maps, which are then averaged.
+
+    Args:
+        name: What to give as `backbone`.
+        pretrained: Whether the module comes with the same weights every time.
+
+    Example:
+        >>> @register_backbone("one-layer")
+        ... def one_layer():
+        ...     return nn.Sequential(nn.Conv2d(3, 32, 3), nn.ReLU())
     """
 
     def decorate(make: F) -> F:
@@ -47,9 +56,17 @@ def register_backbone(name: str, *, pretrained: bool = False) -> Callable[[F], F
 
 
 def register_augmentation(name: str) -> Callable[[F], F]:
-    """Make `name` a value of `augment`. Decorate a function from one C×S×S image in 0-1 to another.
+    """Make `name` an augmentation. Decorate a function from one C×S×S image in 0-1 to another.
 
     Draw from torch's global generator, as torchvision's transforms do: it is seeded for each image.
+
+    Args:
+        name: What to give as the setting `augment`.
+
+    Example:
+        >>> @register_augmentation("dim")
+        ... def dim(image):
+        ...     return image * torch.rand(())
     """
 
     def decorate(transform: F) -> F:
@@ -62,7 +79,14 @@ def register_augmentation(name: str) -> Callable[[F], F]:
 
 
 def load_plugin(file: str | os.PathLike[str]) -> None:
-    """Run a Python file for what it registers. It may import the files beside it."""
+    """Run a Python file that registers methods, backbones or augmentations, as `--plugin` does.
+
+    Args:
+        file: Its path. It may import the files beside it.
+
+    Example:
+        >>> load_plugin("examples/new_method.py")
+    """
     path = Path(file).expanduser().absolute()
     if not path.is_file():
         raise UserError(f"There is no plug-in file {path}.")

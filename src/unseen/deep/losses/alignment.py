@@ -13,8 +13,14 @@ _KERNEL_RATES = (1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3)
 def coral(features: Sequence[Tensor]) -> Tensor:
     """The mean squared gap between domains' means, plus that between their covariances.
 
-    Takes one N×D matrix per domain, with N ≥ 2, and averages over pairs of domains.
-    A single domain gives zero.
+    Args:
+        features: One N×D matrix for each domain, with N ≥ 2.
+
+    Returns:
+        The mean over pairs of domains, or zero for a single domain.
+
+    Example:
+        >>> loss = task_loss + coral(features.chunk(3))
     """
     matrices = domain_matrices(features, "features", least_rows=2)
     with torch.autocast(matrices[0].device.type, enabled=False):
@@ -27,8 +33,14 @@ def coral(features: Sequence[Tensor]) -> Tensor:
 def mmd(features: Sequence[Tensor]) -> Tensor:
     """The biased squared maximum mean discrepancy, under a sum of seven Gaussian kernels.
 
-    Takes one N×D matrix per domain, and averages over pairs of domains.
-    A single domain gives zero.
+    Args:
+        features: One N×D matrix for each domain.
+
+    Returns:
+        The mean over pairs of domains, or zero for a single domain.
+
+    Example:
+        >>> loss = task_loss + mmd(features.chunk(3))
     """
     matrices = domain_matrices(features, "features")
     count = len(matrices)

@@ -16,6 +16,14 @@ class Decorrelation(nn.Module):
 
     Unlike a cosine, it is blind to the coordinates that either uses. The gradient reaches
     `features` alone. Class means and covariances are running averages over recent training.
+
+    Args:
+        width: The number of columns of `features`.
+        other_width: The same for `other`.
+        classes: The number of classes.
+
+    Example:
+        >>> Decorrelation(64, 64, classes=7)(class_features, domain_features, labels)
     """
 
     def __init__(self, width: int, other_width: int, classes: int) -> None:

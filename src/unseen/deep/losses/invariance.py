@@ -11,8 +11,17 @@ from unseen.support.errors import UserError
 def dir(features: Tensor, translated: Tensor, reduction: Literal["mean", "sum"] = "mean") -> Tensor:
     """Eq. 13's squared distance between each image's features and its translation's.
 
-    Over features, Eq. 13 takes the sum and the authors' code the mean. Give both from before
-    dropout, or two masks set even identical features apart.
+    Args:
+        features: A row for each image. Take them from before dropout, or two masks set even
+            identical features apart.
+        translated: The same for the translated images.
+        reduction: Over the features, Eq. 13 takes the "sum" and the authors' code the "mean".
+
+    Returns:
+        The mean over images.
+
+    Example:
+        >>> dir(encoder(images), encoder(translate(images, domains, destinations)))
     """
     if features.shape != translated.shape or features.ndim < 2:
         raise UserError(

@@ -18,8 +18,18 @@ def poem(
 ) -> Tensor:
     """Eq. 8: the mean over encoders of classification, discrimination and disentangling.
 
-    Encoder i gives `features[i]`, and its own head gives `logits[i]` for `labels[i]`.
-    `encoder_logits[i]` is one shared linear map's guess of which encoder made `features[i]`.
+    Args:
+        features: Each encoder's features of the same images.
+        logits: The output of each encoder's own head.
+        labels: What each head should predict, such as the classes and the domains.
+        encoder_logits: For each encoder's features, one shared linear map's guess of which encoder
+            made them.
+
+    Returns:
+        The whole loss, which includes the classification.
+
+    Example:
+        >>> poem(features, logits, [labels, domains], [discriminator(z) for z in features])
     """
     counts = [len(features), len(logits), len(labels), len(encoder_logits)]
     if len(set(counts)) > 1 or counts[0] < 2:

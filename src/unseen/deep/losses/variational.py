@@ -12,10 +12,19 @@ def miro(
     variances: Sequence[Tensor],
     channel_axis: int = 1,
 ) -> Tensor:
-    """The sum over stages of ½ mean[(f − o)² / v + log v], which can be negative.
+    """MIRO's penalty, which keeps a network's features near those of the pretrained one.
 
-    Each list has one tensor per stage: the trained network's output, the pretrained network's,
-    and one variance per channel. Pass `channel_axis=-1` for a transformer's tokens.
+    Args:
+        features: The trained network's output f at each stage.
+        frozen_features: The pretrained network's output o at each stage.
+        variances: For each stage, one variance v for each channel.
+        channel_axis: Pass -1 for a transformer's tokens.
+
+    Returns:
+        The sum over stages of ½ mean[(f − o)² / v + log v], which can be negative.
+
+    Example:
+        >>> loss = task_loss + 0.1 * miro(stages, frozen_stages, variances)
     """
     stages = []
     for trained, frozen, variance in zip(features, frozen_features, variances, strict=True):

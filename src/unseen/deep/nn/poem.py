@@ -8,7 +8,19 @@ from unseen.support.errors import UserError
 class Poem(nn.Module):
     """A class encoder and a domain encoder, with the heads that POEM's Eq. 8 trains them by.
 
-    Both encoders give `width` features for an input. `classifier` is all that prediction needs.
+    After training, its `classifier` is all that prediction needs.
+
+    Args:
+        class_encoder: Gives the features from which the class is predicted.
+        domain_encoder: A separate module, whose features predict the domain.
+        width: How many features each encoder gives for an input.
+        classes: The number of classes.
+        domains: The number of domains.
+        decorrelation: The weight of `losses.Decorrelation`, which is not in the paper.
+
+    Example:
+        >>> poem = Poem(encoder, copy.deepcopy(encoder), width=64, classes=7, domains=3)
+        >>> poem(images, labels, domains).backward()
     """
 
     def __init__(

@@ -30,11 +30,23 @@ def fit_translator(
     steps: int = WarmGame.default_steps,
     seed: int = 0,
 ) -> Translator:
-    """The translator of `dir-KIND`, fitted and frozen, on the device of `inputs`.
+    """Fit the translator between domains that the method `dir-KIND` uses.
 
-    `inputs` are float32: N×C×S×S images in 0-1, or N×D features for "linear". `labels` and
-    `domains` count from 0. `steps` and `seed` are the generator's. Call the result with inputs,
-    their domains and their destinations.
+    Args:
+        kind: "color", "warp" or "gan" for images, or "linear" for features.
+        inputs: A float32 tensor of N×C×S×S images in 0-1, or of N×D features.
+        labels: Each input's class, counted from 0.
+        domains: Each input's domain, counted from 0.
+        steps: Training steps, for "gan".
+        seed: The seed, for "gan".
+
+    Returns:
+        A frozen module on the device of `inputs`. Call it with inputs, their domains and their
+        destinations.
+
+    Example:
+        >>> translate = fit_translator("color", images, labels, domains)
+        >>> translate(images, domains, domains.roll(1)).clamp(0, 1)
     """
     if kind not in _KINDS:
         raise unknown_name("translator", kind, _KINDS)
