@@ -103,7 +103,8 @@ def test_a_comparison_scores_what_its_models_predict_and_draws_a_report(
         "grade": "each true grade",
         "number": "Do the intervals hold?",
     }
-    assert chart[target] in page.inner_text("body") and "Worst mistakes" in page.inner_text("body")
+    assert chart[target] in page.inner_text("body")
+    assert ("Worst mistakes" in page.inner_text("body")) == (target != "labels")  # it makes none
     assert not cut_off(page)
 
 

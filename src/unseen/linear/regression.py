@@ -12,6 +12,8 @@ Slopes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From a shift of each image's scores to the gradient and curvature of its log-likelihood."""
 _ROWS_AT_ONCE = 2048
 _TINY = 1e-12
+_LIGHTER = 0.1
+"""The ridge is lighter than a discriminant's, as the variance includes what is to be predicted."""
 
 
 def averaged_ridges(sources: FrozenSources, ridge: float, names: float) -> Linear:
@@ -42,19 +44,22 @@ def averaged_ridges(sources: FrozenSources, ridge: float, names: float) -> Linea
     each = zip(cuts, pieces(), strict=True)
     cross = sum(pulls[at].T @ (rows - centre.astype(np.float32)) for at, (rows, _, _) in each)
     cross, parts = np.asarray(cross, float), list(zip(moments.within, sources.parts, strict=True))
-    solved = [part.solve(cross[:, at], ridge * max(part.trace, _TINY)) for part, at in parts]
-    weight = np.hstack(solved) / len(parts)
+    weight = np.zeros_like(cross)
+    for within, at in parts:
+        weight[:, at] = within.solve(cross[:, at], _LIGHTER * ridge * max(within.trace, _TINY))
+    weight /= len(parts)
 
     spread = np.sqrt((pulls * deviations).sum(0).clip(_TINY))
     # For a ridge, this is about the spread of its own scores.
     loudness = np.sqrt(np.abs((weight * cross).sum(1)))
     for anchors in sources.anchors:
         within = next(part for part, at in parts if at == anchors.columns)
-        directions = anchors.directions / _deviation(within, anchors.directions)[:, None]
+        # All names respond to the kind of picture, which is what varies most. This discounts it.
+        directions = within.solve(anchors.directions, ridge * max(within.trace, _TINY))
+        directions /= _deviation(within, directions)[:, None]
         correlation = (directions * cross[:, anchors.columns]).sum(1) / spread
-        weight[:, anchors.columns] += (
-            names * _trust(correlation, level) * loudness * directions.T
-        ).T
+        share = names * _trust(correlation, level) * loudness
+        weight[:, anchors.columns] += share[:, None] * directions
     return Linear(weight, level - weight @ centre)
 
 

@@ -18,7 +18,7 @@ MOST_IMAGES = 2000
 _FOLDS = 5
 _PRIOR = np.array([1.0, 10.0, 2.0])
 """The precisions of the offset, of the change of slope, and of the ridge's share."""
-_RIDGE = 1.0
+_RIDGE = 0.3
 _TINY = 1e-9
 
 
