@@ -1,6 +1,7 @@
 """Ridge regression for labels, grades and numbers. All outputs share each covariance's solve."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,9 @@ Slopes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From a shift of each image's scores to the gradient and curvature of its log-likelihood."""
 _ROWS_AT_ONCE = 2048
 _TINY = 1e-12
+_NAMES, _MOST_TRUST = 4 / 3, 2
+"""A name that separates the sources as well as the regression does counts twice as much by
+default, since it knows no site."""
 _LIGHTER = 0.1
 """The ridge is lighter than a discriminant's, as the variance includes what is to be predicted."""
 
@@ -26,12 +30,17 @@ def averaged_ridges(sources: FrozenSources, ridge: float, names: float) -> Linea
     values, sites = sources.values, np.unique(sources.domains, return_inverse=True)[1]
     weights = 1 / np.bincount(sites)[sites]
     known = ~np.isnan(values) * weights[:, None]
-    filled, members = np.nan_to_num(values), np.eye(sites.max() + 1)[sites].T
-    mass = known.sum(0).clip(_TINY)
-    level = (known * filled).sum(0) / mass
-    deviations = filled - (members @ (known * filled) / (members @ known).clip(_TINY))[sites]
-    if np.square(deviations * known).sum() < _TINY * np.square((filled - level) * known).sum():
-        sites, deviations = 0 * sites, filled - level  # each site has one value
+    members, mass = np.eye(sites.max() + 1)[sites].T, known.sum(0).clip(_TINY)
+
+    def mean(columns: np.ndarray) -> np.ndarray:
+        return (known * columns).sum(0) / mass
+
+    def within_sites(columns: np.ndarray) -> np.ndarray:
+        return columns - (members @ (known * columns) / (members @ known).clip(_TINY))[sites]
+
+    level, deviations = mean(np.nan_to_num(values)), within_sites(np.nan_to_num(values))
+    if mean(deviations**2).sum() < _TINY and len(members) > 1:  # each site has just one value
+        return averaged_ridges(replace(sources, domains=0 * sites), ridge, names)
     pulls = (known * deviations / mass).astype(np.float32)
     starts = range(0, len(sites), _ROWS_AT_ONCE)
     cuts = [slice(start, start + _ROWS_AT_ONCE) for start in starts]
@@ -43,40 +52,50 @@ def averaged_ridges(sources: FrozenSources, ridge: float, names: float) -> Linea
     centre = moments.means.mean(0)
     each = zip(cuts, pieces(), strict=True)
     cross = sum(pulls[at].T @ (rows - centre.astype(np.float32)) for at, (rows, _, _) in each)
-    cross, parts = np.asarray(cross, float), list(zip(moments.within, sources.parts, strict=True))
-    weight = np.zeros_like(cross)
-    for within, at in parts:
-        weight[:, at] = within.solve(cross[:, at], _LIGHTER * ridge * max(within.trace, _TINY))
-    weight /= len(parts)
+    cross, weight = np.asarray(cross, float), np.zeros((values.shape[1], len(centre)))
+    parts = [
+        (part, at, ridge * max(part.trace, _TINY))
+        for part, at in zip(moments.within, sources.parts, strict=True)
+    ]
+    for part, at, added in parts:
+        weight[:, at] = part.solve(cross[:, at], _LIGHTER * added) / len(parts)
 
-    spread = np.sqrt((pulls * deviations).sum(0).clip(_TINY))
-    # For a ridge, this is about the spread of its own scores.
-    loudness = np.sqrt(np.abs((weight * cross).sum(1)))
+    def scores_of(rows: np.ndarray, columns: slice = slice(None)) -> np.ndarray:
+        return within_sites(
+            np.vstack([x[:, columns] @ rows.T.astype(np.float32) for x, _, _ in pieces()])
+        )
+
+    def separation(scores: np.ndarray) -> np.ndarray:
+        """How far the scores set images with a label apart from those without, as d′ does."""
+        variances = mean(scores**2) * mean(deviations**2)
+        correlation = (mean(scores * deviations) / np.sqrt(variances + _TINY**2)).clip(0, 0.999)
+        return correlation / np.sqrt(1 - correlation**2)
+
+    if sources.anchors:
+        fitted = scores_of(weight)
+        # Taking off what each image adds to its own score stands in for cross-validation.
+        freedom = np.mean([_freedom(part, _LIGHTER * added) for part, _, added in parts])
+        learned = separation(fitted - freedom / np.count_nonzero(known, 0).clip(1) * deviations)
+        loudness = np.sqrt(np.abs(mean(fitted * deviations)))
     for anchors in sources.anchors:
-        within = next(part for part, at in parts if at == anchors.columns)
+        part, _, added = next(each for each in parts if each[1] == anchors.columns)
         # All names respond to the kind of picture, which is what varies most. This discounts it.
-        directions = within.solve(anchors.directions, ridge * max(within.trace, _TINY))
-        directions /= _deviation(within, directions)[:, None]
-        correlation = (directions * cross[:, anchors.columns]).sum(1) / spread
-        share = names * _trust(correlation, level) * loudness
+        directions = part.solve(anchors.directions, added)
+        directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+        named = scores_of(directions, anchors.columns)
+        trust = np.square(separation(named) / (learned + _TINY)).clip(max=_MOST_TRUST)
+        share = _NAMES * names * trust * loudness / np.sqrt(mean(named**2) + _TINY)
         weight[:, anchors.columns] += share[:, None] * directions
     return Linear(weight, level - weight @ centre)
 
 
-def _deviation(covariance: Covariance, directions: np.ndarray) -> np.ndarray:
+def _freedom(covariance: Covariance, ridge: float) -> float:
+    """The degrees of freedom of a ridge regression."""
     matrix = covariance.matrix
-    products = directions @ matrix.T
-    other = directions if matrix.shape[0] == matrix.shape[1] else products
-    return np.sqrt((products * other).sum(1).clip(_TINY))
-
-
-def _trust(correlation: np.ndarray, share: np.ndarray) -> np.ndarray:
-    """From 0 for a name that finds its label no better than chance to 1 for a perfect one."""
-    from scipy.special import erf
-
-    correlation = correlation.clip(0, 0.999)
-    apart = correlation / np.sqrt((1 - correlation**2) * (share * (1 - share)).clip(_TINY))
-    return erf(apart / 2)  # twice the AUROC of two normal distributions, less one
+    square = matrix if matrix.shape[0] == matrix.shape[1] else matrix @ matrix.T
+    return len(square) - ridge * float(
+        np.trace(np.linalg.inv(square + ridge * np.eye(len(square))))
+    )
 
 
 def most_probable_weights(columns: np.ndarray, slopes: Slopes, prior: np.ndarray) -> np.ndarray:
