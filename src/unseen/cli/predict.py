@@ -1,4 +1,3 @@
-from logging import INFO, WARNING
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +32,7 @@ def predict(
     if out is not None:
         require_replaceable(out)
     loaded = open_model(model, device).with_max_error(max_error).with_pool(pool)
-    log.log(WARNING if loaded.about.verdict.is_weak else INFO, "%s", loaded.about.verdict)
+    loaded.about.log_verdict()
     images = images_in(paths, **(reading := data_flags.arguments()))
     per, noun = reading.get("per"), "answer" if images.per else "image"
     tally = write_predictions(loaded, images, out, probabilities=probabilities, per=per)

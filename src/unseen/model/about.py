@@ -1,12 +1,14 @@
 """What `model.json` says of a model: what it takes, what it answers, and the evidence on it."""
 
 from dataclasses import dataclass, field
+from logging import INFO, WARNING
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from unseen.data.images.intensity import IntensityRule
 from unseen.stats.verdict import Verdict
+from unseen.support.progress import log
 
 Range = tuple[float, float, float]
 """A score, and the low and high ends of its 95% interval."""
@@ -69,3 +71,8 @@ class About(BaseModel):
     notes: list[str] = []
     adaptation: list[str] = []
     """For a model that was adapted to one site: what was done, in sentences."""
+
+    def log_verdict(self) -> None:
+        """For whoever starts to use the model. A weak verdict is a warning."""
+        before = "Before it was adapted, the model had this verdict. " if self.adaptation else ""
+        log.log(WARNING if self.verdict.is_weak else INFO, "%s%s", before, self.verdict)

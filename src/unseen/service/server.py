@@ -1,7 +1,6 @@
 """Starting and stopping the service."""
 
 import ipaddress
-import logging
 import re
 import socket
 import threading
@@ -110,11 +109,7 @@ def serve(
     warn_if_exposed(address)
     if allowed or ipaddress.ip_address(address).is_loopback:
         app = KnownHostsOnly(app, [host.lower(), *allowed])
-    log.log(
-        logging.WARNING if loaded.about.verdict.is_weak else logging.INFO,
-        "%s",
-        loaded.about.verdict,
-    )
+    loaded.about.log_verdict()
     if loaded.uses_other_images:
         log.warning(
             "This model reads its whole batch, and the service shows it each image alone. "
