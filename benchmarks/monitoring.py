@@ -12,6 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 from held_out import Fold, folds_of, parser_for, show
 
+from unseen.model.monitoring import against_the_sources
 from unseen.stats.drift import FALSE_ALARM_RATE, Batch, Reference, p_value_between
 
 FEWEST_LEFT = 20
@@ -25,17 +26,18 @@ def draw(rows: np.ndarray, groups: np.ndarray, count: int, random: np.random.Gen
 
 def p_values(fold: Fold, size: int, trials: int) -> Iterator[tuple[str, float | None]]:
     found, random = fold.readout(np.arange(len(fold.data))), np.random.default_rng(0)
-    answers, groups = fold.model.decide(found).labels, fold.groups
+    decisions, groups = fold.model.decide(found), fold.groups
     labels, domains = fold.data.label.codes, fold.data.domain.codes
     here, elsewhere = np.flatnonzero(fold.is_held_out), np.flatnonzero(~fold.is_held_out)
 
     def batch(rows: np.ndarray) -> Batch:
-        return Batch(found.features[rows], answers[rows], groups[rows])
+        return Batch(found.features[rows], decisions.labels[rows], groups[rows])
 
     for _ in range(trials):
         other = np.flatnonzero(domains == domains[random.choice(elsewhere)])
         rows, earlier = draw(here, groups, size, random)[0], draw(other, groups, size, random)[0]
-        yield "New site, against the sources", fold.model.reference.p_value(batch(rows))
+        p_value, _ = against_the_sources(fold.model, batch(rows), decisions.unfamiliar[rows])
+        yield "New site, against the sources", p_value
         yield "New site, against a batch", p_value_between(batch(earlier), batch(rows))
 
         rows, rest = draw(here, groups, min(size, len(here) - FEWEST_LEFT), random)

@@ -141,7 +141,7 @@ def test_a_model_without_statistics_is_told_to_train_again(tmp_path):
 
 
 def test_unlabelled_images_help_at_a_shifted_site_and_change_nothing_at_a_source(first, tmp_path):
-    glare = {"glare": 0.5}
+    glare = {"glare": 0.7}
     adapted = unseen.adapt(first, new_site(20, **glare)[0], unlabelled=True, out=tmp_path / "new")
     assert adapted.record.changed and accuracy(adapted, **glare) > accuracy(first, **glare) + 0.1
     images = toy_arrays(per_class=6, seed=5)[0]

@@ -48,9 +48,7 @@ def monitor(
     if before:
         p_value = drift.p_value_between(before.tested, now.tested)
     else:
-        p_value = reference and reference.p_value(_as_the_reference_has_it(model, now.tested))
-        if p_value is None and model.rule.input_check:
-            p_value, test = _p_value_of_unfamiliar(now), "unfamiliar"
+        p_value, test = against_the_sources(model, now.tested, now.unfamiliar)
     names = images.typed_paths or images.paths
     found = {
         "format": FORMAT,
@@ -130,7 +128,20 @@ def _stable_share(model: Model, now: Survey, before: Survey | None) -> float | N
     return float(np.mean(calibration.decide(moved) == now.tested.labels))
 
 
-def _p_value_of_unfamiliar(survey: Survey) -> float:
-    """A binomial test on one image of each group. It needs no averages of the sources."""
-    flagged = survey.unfamiliar[np.unique(survey.tested.groups, return_index=True)[1]]
-    return float(bdtrc(flagged.sum() - 1, len(flagged), _UNFAMILIAR_AT_HOME))
+def against_the_sources(
+    model: Model, batch: Batch, unfamiliar: np.ndarray
+) -> tuple[float | None, str]:
+    """The p-value, and the fullest test that could be made.
+
+    The share of unfamiliar images can show a change in too few groups for the test of features.
+    """
+    by_features = model.reference and model.reference.p_value(
+        _as_the_reference_has_it(model, batch)
+    )
+    if not model.rule.input_check:
+        return by_features, "features"
+    flagged = unfamiliar[np.unique(batch.groups, return_index=True)[1]]
+    by_share = float(bdtrc(flagged.sum() - 1, len(flagged), _UNFAMILIAR_AT_HOME))
+    if by_features is None:
+        return by_share, "unfamiliar"
+    return min(by_features, by_share), "features"

@@ -42,7 +42,9 @@ class LabelledSite:
 
     def has(self, statistics: SourceStatistics, images: SiteImages) -> bool:
         """Whether these images lie near its own, or much nearer to them than to the sources."""
-        offsets = off_the_classes(statistics, replace(images, whitened=images.whitened - self.centre))
+        offsets = off_the_classes(
+            statistics, replace(images, whitened=images.whitened - self.centre)
+        )
         by_chance = (_ANOTHER_SITE + 2 / len(self.hashes) + 2 / len(images)) * offsets.var(0).sum()
         from_sources = np.square(off_the_classes(statistics, images).mean(0)).sum()
         return bool(np.square(offsets.mean(0)).sum() <= max(by_chance, from_sources / 4))

@@ -53,7 +53,7 @@ def labelled_findings(
     if sum(counts.values()) >= (needed := labels_for_referral(len(counts))):
         yield "The margins for referral were set anew on these images."
     else:
-        yield f"The margins for referral were not set on this site, which needs {needed:,} labels."
+        yield f"Referral keeps the first model's margins. Setting them here takes {needed:,} labels."
 
 
 def labelled_warnings(counts: dict[str, int], known: int, units: np.ndarray) -> Iterator[str]:
