@@ -8,10 +8,10 @@ theme:
   name: material
   font: false  # fetch nothing from other hosts
   features:
-    - content.code.copy
     - navigation.footer
     - navigation.tabs
     - search.highlight
+    - toc.integrate  # which leaves room for 100 columns of output
   palette:
     - media: "(prefers-color-scheme: light)"
       scheme: default
@@ -31,6 +31,7 @@ plugins:
             allow_inspection: false  # read the source, and never import it
             docstring_style: google
             heading_level: 3
+            members_order: source
             merge_init_into_class: true
             separate_signature: true
             show_bases: false
