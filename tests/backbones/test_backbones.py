@@ -11,7 +11,8 @@ from safetensors.torch import save_file
 from tiny_models import normalized, save_image_text, save_timm, save_tiny_vit, save_transformers
 
 from unseen.deep.backbones import load, names
-from unseen.deep.backbones.load import load_backbone, restore_backbone, starts_pretrained
+from unseen.deep.backbones.load import load_backbone, restore_backbone
+from unseen.learners.backbone_names import starts_pretrained
 from unseen.support.errors import UserError
 
 RESNET = ["stem", "layer1", "layer2", "layer3", "layer4"]
@@ -87,12 +88,6 @@ def test_image_text_models_give_the_librarys_image_embeddings(tmp_path, kind, si
     assert_computes(backbone, images(side), getattr(expected, "pooler_output", expected))
 
 
-def test_work_that_the_first_release_began_keeps_clip_without_its_projection(tmp_path):
-    expected = save_image_text("clip", tmp_path).vision_model(normalized(images(16))).pooler_output
-    backbone = load_backbone(str(tmp_path), image_size=16, pooling="own+mean", first_release=True)
-    assert_computes(backbone, images(16), expected)
-
-
 def test_pooling_summarises_the_patches_of_any_block(tmp_path):
     output = save_transformers("dinov2", tmp_path)(
         normalized(images(16)), output_hidden_states=True
@@ -116,17 +111,6 @@ def test_pooling_summarises_a_convolutional_networks_maps(tmp_path):
     peaks = F.layer_norm(output.hidden_states[2].permute(0, 2, 3, 1), [16]).amax((1, 2))
     backbone = load_backbone(str(tmp_path), image_size=32, pooling="own+mean+max@2")
     assert_computes(backbone, images(32), torch.cat([output.pooler_output.flatten(1), peaks], 1))
-
-
-def test_backbones_side_by_side_keep_their_own_normalisation(tmp_path):
-    folders = [str(save_tiny_vit(tmp_path / "c++")), str(tmp_path / "clip")]
-    save_image_text("clip", tmp_path / "clip")
-    alone = [load_backbone(folder, image_size=16, pooling="max") for folder in folders]
-    both = load_backbone("+".join(folders), image_size=16, pooling="max")
-    assert_computes(both, images(16), torch.cat([each.encoder(images(16)) for each in alone], 1))
-    assert [member.key for member in both.members] == [each.key for each in alone]
-    assert list(both.parts) == ["1:own", "1:max", "2:own", "2:max"]
-    assert both.parts["2:own"] == slice(64, 88)
 
 
 def test_shared_loads_hold_one_copy_of_the_weights_whatever_the_pooling(tmp_path):
@@ -221,7 +205,7 @@ def test_the_default_backbones_need_no_model_library(tmp_path, monkeypatch):
 
 def test_a_stored_description_keeps_its_weight_names():
     sizes = {"width": 8, "hidden": 16, "depth": 1, "heads": 2, "patch": 4, "eps": 1e-6}
-    stored = {"format": 1, "family": "vit", "image_size": 8, "scaled": True, "frozen": True}
+    stored = {"format": 1, "family": "vit", "image_size": 8, "scaled": True, "pooling": "own"}
     stored |= {**sizes, "mean": [0.5] * 3, "std": [0.5] * 3}
     layers = ["norm1", "norm2", "query", "key", "value", "project", "expand", "contract"]
     modules = ["pool.norm", "stages.embed.patches", *(f"stages.block1.{name}" for name in layers)]

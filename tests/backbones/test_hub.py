@@ -118,9 +118,19 @@ def test_a_model_that_cannot_be_downloaded_says_what_to_do(hub, monkeypatch, nam
         load_backbone(name, image_size=32)
 
 
-def test_a_cached_model_loads_offline_even_without_its_preprocessor(hub, tmp_path, monkeypatch):
+def test_a_normalisation_that_cannot_be_fetched_is_not_assumed(hub, tmp_path, monkeypatch):
     save_tiny_vit(hub.root / "vit" / "main")
-    key = load_backbone("someone/vit", image_size=16).key
-    shutil.rmtree(tmp_path / "downloads" / "models--someone--vit" / ".no_exist")
+    load_backbone("someone/vit", image_size=16)
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
-    assert load_backbone("someone/vit", image_size=16).key == key
+    load_backbone("someone/vit", image_size=16)  # the cache knows that the model has no such file
+    shutil.rmtree(tmp_path / "downloads" / "models--someone--vit" / ".no_exist")
+    with pytest.raises(UserError, match="Cannot download"):
+        load_backbone("someone/vit", image_size=16)
+
+
+def test_a_pinned_name_stands_for_its_commit_unless_another_is_given(hub, monkeypatch):
+    save_tiny_vit(hub.root / "vit" / "main", depth=2)
+    save_tiny_vit(hub.root / "vit" / "v1", depth=1)
+    monkeypatch.setitem(our_hub.PINNED, "someone/vit", COMMITS["v1"])
+    assert load_backbone("someone/vit", image_size=16).architecture["depth"] == 1
+    assert load_backbone("someone/vit@main", image_size=16).architecture["depth"] == 2

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from tiny_models import save_tiny_vit
 from torch import nn
 from toys import TOY, toy_arrays
 
 import unseen
 from unseen.deep.gradient_heatmaps import _registers
+from unseen.encoders.pictures import overlay
 
 SIDE, MARK = 32, 8
 
@@ -79,3 +81,15 @@ def test_any_network_gives_a_map_that_depends_on_the_class(kind, tmp_path):
     first, second = (unseen.explain(model, images[0], label=c)[0].heatmap for c in model.classes)
     assert first.shape == (16, 16) and first.min() >= 0 and first.max() == pytest.approx(1)
     assert not np.allclose(first, second)
+
+
+@pytest.mark.parametrize("size", [(90, 30), (3000, 4000), (5000, 2)])
+def test_a_picture_keeps_its_shape_and_its_legend_hides_no_heat(size):
+    heat = np.zeros((SIDE, SIDE), np.float32)
+    heat[-MARK:, :MARK] = 1
+    image = Image.new("RGB", size, "grey")
+    plain, drawn = (np.asarray(overlay(image, heat, legend)) for legend in (False, True))
+    height, width = drawn.shape[:2]
+    assert 512 <= max(height, width) <= 1280 and abs(height - width * size[1] / size[0]) <= 1
+    legend = (plain != drawn).any(2)
+    assert legend.any() == (height > 1) and not legend[height // 2 :, : width // 2].any()

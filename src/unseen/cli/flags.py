@@ -97,19 +97,6 @@ class PointFlags:
 
 
 @dataclass(frozen=True)
-class TableFlags:
-    """How to read a table of images that need no labels."""
-
-    path_column: Annotated[str | None, typer.Option(help="A table's column of files.")] = None
-    image_root: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="What a table's paths are relative to.")
-    ] = None
-    encoding: Annotated[
-        str | None, typer.Option(help="A table's, if not UTF-8, UTF-16 or Windows-1252.")
-    ] = None
-
-
-@dataclass(frozen=True)
 class DataFlags:
     """How to read images, with or without labels."""
 

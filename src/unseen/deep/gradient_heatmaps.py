@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy.ndimage import gaussian_filter
 from torch import Tensor, nn
 
 from unseen.deep.backbones.adapters import to_grey
@@ -25,6 +26,7 @@ _BLOCKS_READ = 2 / 3
 """Of a transformer. Later tokens no longer describe their own patch."""
 _MOST_CONVOLUTIONS = 6
 _FEWEST_PLACES = 3
+_CONTRAST_BLUR = 1 / 56
 _REGISTER_NORM = 4
 """As a multiple of the median patch's."""
 
@@ -59,7 +61,7 @@ class StageGradients:
             (_planes(output - blank) * kept, _planes(slope) * kept)
             for output, blank, slope in zip(outputs, self._blanks, slopes, strict=True)
         ]
-        return _heat(stages, pixels.shape[-1])
+        return _heat(stages, pixels)
 
     @torch.enable_grad()
     def _trace(self, image: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -98,13 +100,13 @@ class NetworkExplainer:
             logits = logits / self._temperature
             return logits[code] - torch.cat([logits[:code], logits[code + 1 :]]).logsumexp(0)
 
-        return as_heatmap(self._gradients.evidence(pixels, log_odds), pixels)
+        return as_heatmap([self._gradients.evidence(pixels, log_odds)], pixels.shape[-1])
 
 
-def _heat(stages: Sequence[tuple[Tensor, Tensor]], side: int) -> np.ndarray:
+def _heat(stages: Sequence[tuple[Tensor, Tensor]], pixels: np.ndarray) -> np.ndarray:
     """One backbone's map, whose sum is the evidence that it holds."""
+    side, held = pixels.shape[-1], 0.0
     evidence, reach = torch.zeros(2, side, side)
-    held = 0.0
     for values, slopes in stages:
         offsets = _centred(values)
         cost, bound = (offsets * slopes).sum(0), offsets.norm(dim=0) * slopes.norm(dim=0)
@@ -113,8 +115,9 @@ def _heat(stages: Sequence[tuple[Tensor, Tensor]], side: int) -> np.ndarray:
         evidence += both[0].clamp_min(0)
         reach += both[1]
         held += cost.clamp_min(0).sum().item() / len(stages)
-    heat = evidence * reach
-    return (heat / heat.sum().clamp_min(1e-30) * held).numpy()
+    contrast = np.square(pixels - pixels.mean((1, 2), keepdims=True)).sum(0)
+    heat = (evidence * reach).numpy() * np.sqrt(gaussian_filter(contrast, side * _CONTRAST_BLUR))
+    return heat / max(heat.sum(), 1e-30) * held
 
 
 def _centred(planes: Tensor) -> Tensor:

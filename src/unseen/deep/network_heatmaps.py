@@ -4,8 +4,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
+from unseen.data.images.decode import resize
 from unseen.deep.gradient_heatmaps import NetworkExplainer
 from unseen.deep.trained_network import TrainedNetwork, features_and_logits
 from unseen.model.model import Model
@@ -32,18 +34,20 @@ class _Corrected(nn.Module):
 
 @torch.enable_grad()
 def network_heatmap(
-    trained: TrainedNetwork, model: Model, pixels: np.ndarray, code: int
+    trained: TrainedNetwork, model: Model, picture: Image.Image, code: int
 ) -> np.ndarray:
     network, temperature = _Corrected(trained, model), model.rule.calibration.temperature
     if model.encoder:
-        features = torch.tensor(model.encoder.encode(pixels[None]), device=trained.device)
+        features = torch.tensor(
+            model.encoder.features([model.encoder.inputs(picture)]), device=trained.device
+        )
         logits = network(features.requires_grad_())[0] / temperature
         log_odds = logits[code] - torch.cat([logits[:code], logits[code + 1 :]]).logsumexp(0)
         (slope,) = torch.autograd.grad(log_odds, features)
-        return model.encoder.heatmap(pixels, slope[0].cpu().numpy())
+        return model.encoder.heatmap(picture, slope[0].cpu().numpy())
     if model not in _explainers:
         task, side = trained.task, model.image_size
         _explainers[model] = NetworkExplainer(
             trained.frozen, network, task.inputs, side, task.settings.channels, temperature
         )
-    return _explainers[model].heatmap(pixels, code)
+    return _explainers[model].heatmap(resize(picture, model.image_size), code)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from unseen.linear.layers import Linear
@@ -30,7 +31,9 @@ class TorchModel(nn.Module):
         model, inputs = self.model, images
         if model.encoder:
             pixels = (images.detach().cpu() * 255).round().clamp(0, 255).byte().numpy()
-            inputs = images.new_tensor(model.encoder.encode(pixels))
+            pictures = (Image.fromarray(each.transpose(1, 2, 0)) for each in pixels)
+            seen = list(map(model.encoder.inputs, pictures))
+            inputs = images.new_tensor(model.encoder.features(seen))
         is_linear = isinstance(model.head, Linear)
         features, logits = (inputs, self.head(inputs)) if is_linear else self.head(inputs)
         if model.correction:

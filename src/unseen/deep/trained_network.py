@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from unseen.deep.assemble import build_network, features_backbone, frozen_stages
@@ -82,10 +83,10 @@ class TrainedNetwork(nn.Module):
         features, logits = self(given.to(next(self.parameters()).dtype))
         return features.float().cpu().numpy(), logits.float().cpu().numpy()
 
-    def heatmap(self, model: Model, pixels: np.ndarray, code: int) -> np.ndarray:
+    def heatmap(self, model: Model, picture: Image.Image, code: int) -> np.ndarray:
         from unseen.deep.network_heatmaps import network_heatmap
 
-        return network_heatmap(self, model, pixels, code)
+        return network_heatmap(self, model, picture, code)
 
     def onnx(self) -> Any:
         from unseen.deep.network_graph import network_graph

@@ -1,43 +1,53 @@
 """What a frozen backbone makes of each image, computed once and shared through the cache."""
 
 import hashlib
-import os
 import time
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
+from itertools import compress
 from threading import Lock
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 from PIL import Image
 
-from unseen.data.images.decode import Unreadable, resize
-from unseen.data.images.sequences import map_rows
-from unseen.encoders.frozen import FrozenEncoder
+from unseen.data.images.decode import Unreadable
+from unseen.data.images.sequences import FileImages, Images
+from unseen.encoders.frozen import FrozenEncoder, Inputs
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
 from unseen.support.progress import progress
 from unseen.support.row_store import ABSENT, RowStore
+from unseen.support.threads import read_ahead
 
 if TYPE_CHECKING:
     from unseen.data.dataset import Dataset
 
-Encode = Callable[[np.ndarray], np.ndarray]
+Encoded = tuple[np.ndarray, np.ndarray]
+"""Some rows of a data set, and their outputs."""
 _SECONDS_BETWEEN_WRITES = 2.0
 _MOST_UNWRITTEN_BYTES = 32 << 20
+
+
+class Source(Protocol):
+    """As much of a `FrozenEncoder` as computing its rows takes."""
+
+    input: str
+    batch: int
+
+    def pixels_of(self, picture: Image.Image) -> np.ndarray: ...
+
+    def features(self, inputs: Sequence[Inputs]) -> np.ndarray: ...
 
 
 class CachedRows:
     """`rows[numbers]` gives those images' float32 outputs, from the cache where it has them."""
 
-    def __init__(
-        self, data: "Dataset", image_size: int, store: RowStore, encode: Encode, batch: int
-    ) -> None:
-        self._data, self._image_size, self._store = data, image_size, store
-        self._encode, self._batch = encode, batch
-        self._found = store.find(data.pixel_keys)
+    def __init__(self, data: "Dataset", source: Source, store: RowStore) -> None:
+        self._data, self.source, self.store = data, source, store
+        self.refresh()
 
     def __len__(self) -> int:
         return len(self._data)
@@ -48,10 +58,16 @@ class CachedRows:
         absent = positions == ABSENT
         if not absent.any():
             return self._found.read(positions).astype(np.float32, copy=False)
-        outputs = np.empty((len(rows), *self._store.shape), np.float32)
+        outputs = np.empty((len(rows), *self.store.shape), np.float32)
         outputs[~absent] = self._found.read(positions[~absent])
-        outputs[absent] = np.concatenate(list(self._compute(rows[absent])))
+        lacking, order = np.unique(rows[absent], return_inverse=True)
+        computed = [found for ((_, found),) in encoded(self._data.images, [self.source], [lacking])]
+        # Rounded as the cache would hold them, so that its state changes no result.
+        outputs[absent] = self.store.rounded(np.concatenate(computed))[order]
         return outputs
+
+    def refresh(self) -> None:
+        self._found = self.store.find(self._data.pixel_keys)
 
     def missing(self, only: np.ndarray | None = None) -> np.ndarray:
         """A row for each distinct image that the cache lacks."""
@@ -59,52 +75,91 @@ class CachedRows:
         absent = absent if only is None else np.intersect1d(absent, only)
         return np.sort(absent[np.unique(self._data.pixel_keys[absent], return_index=True)[1]])
 
-    def fill(self, cap: int | None = None, only: np.ndarray | None = None) -> None:
-        """Compute and store what is missing, or as much of it as fits under `cap` bytes."""
-        if not len(self.missing(only)):
-            return
-        store, digests = self._store, self._data.pixel_keys
-        job = fingerprint(store.folder.name, hashlib.sha256(digests.tobytes()).hexdigest())
-        try:
-            # Workers on the same data wait here, and then find the work done.
-            with entry_lock(store.folder.with_name(job)):
-                self._found = store.find(digests)
-                rows = self.missing(only)
-                self._add(rows if cap is None else rows[: store.make_room(len(rows), cap)])
-        except OSError as error:
-            raise UserError(
-                f"Cannot write features to {store.folder}: {error.strerror}. Free some space or "
-                "set UNSEEN_CACHE to another folder, and run the command again to continue."
-            ) from error
-        self._found = store.find(digests)
 
-    def _add(self, rows: np.ndarray) -> None:
-        if not len(rows):
-            return
-        outputs = self._compute(rows)
-        unwritten: list[np.ndarray] = []
-        done = written = 0
-        written_at = time.monotonic()
-        with closing(outputs), progress("Computing features", len(rows)) as advance:
-            for batch in outputs:
-                unwritten.append(batch)
-                done, now = done + len(batch), time.monotonic()
-                full = (done - written) * self._store.row_bytes >= _MOST_UNWRITTEN_BYTES
-                if full or done == len(rows) or now - written_at >= _SECONDS_BETWEEN_WRITES:
-                    digests = self._data.pixel_keys[rows[written:done]]
-                    self._store.add(digests, np.concatenate(unwritten))
-                    advance(done - written)
-                    unwritten, written, written_at = [], done, now
+def fill(
+    data: "Dataset", members: Sequence[CachedRows], only: np.ndarray | None, cap: int | None = None
+) -> None:
+    """Compute and store what is missing, or as much of it as fits under `cap` bytes."""
+    if not any(len(member.missing(only)) for member in members):
+        return
+    folders = [member.store.folder for member in members]
+    job = fingerprint([f.name for f in folders], hashlib.sha256(data.pixel_keys).hexdigest())
+    try:
+        # Workers on the same data wait here, and then find the work done.
+        with entry_lock(folders[0].with_name(job)):
+            wanted = []
+            for member in members:
+                member.refresh()
+                rows = member.missing(only)
+                wanted.append(rows[: member.store.make_room(len(rows), cap)] if cap else rows)
+            _add(data, members, wanted)
+    except OSError as error:
+        raise UserError(
+            f"Cannot write features to {folders[0].parent}: {error.strerror}. Free some space or "
+            "set UNSEEN_CACHE to another folder, and run the command again to continue."
+        ) from error
+    for member in members:
+        member.refresh()
 
-    def _compute(self, rows: np.ndarray) -> Generator[np.ndarray, None, None]:
-        """Outputs rounded as the cache would hold them, so that its state changes no result."""
-        images, side, dtype = self._data.images, self._image_size, self._store.dtype
-        largest = np.finfo(dtype).max
 
-        def encode(pixels: np.ndarray) -> np.ndarray:
-            return self._encode(pixels).clip(-largest, largest).astype(dtype)
+def _add(data: "Dataset", members: Sequence[CachedRows], wanted: Sequence[np.ndarray]) -> None:
+    batches = encoded(data.images, [member.source for member in members], wanted)
+    unwritten: list[list[Encoded]] = []
+    written_at, held = time.monotonic(), 0
 
-        yield from encoded(encode, lambda row: resize(images[row], side), rows, self._batch)
+    def write() -> None:
+        for member, pieces in zip(members, zip(*unwritten, strict=True), strict=False):
+            if filled := [piece for piece in pieces if len(piece[0])]:
+                rows, outputs = map(np.concatenate, zip(*filled, strict=True))
+                member.store.add(data.pixel_keys[rows], outputs)
+        unwritten.clear()
+
+    with closing(batches), progress("Computing features", len(_union(wanted))) as advance:
+        for batch in batches:
+            unwritten.append(batch)
+            advance(len(_union([rows for rows, _ in batch])))
+            held, now = held + sum(outputs.nbytes for _, outputs in batch), time.monotonic()
+            if held >= _MOST_UNWRITTEN_BYTES or now - written_at >= _SECONDS_BETWEEN_WRITES:
+                write()
+                written_at, held = now, 0
+        write()
+
+
+def encoded(
+    images: Images,
+    sources: Sequence[Source],
+    wanted: Sequence[np.ndarray],
+    threads: int | None = None,
+) -> Generator[list[Encoded], None, None]:
+    """Each source's outputs for the rows that it wants, a batch at a time and in order.
+
+    A picture is decoded once for all sources, and each core takes batches of its own.
+    """
+    rows, size = _union(wanted), max(source.batch for source in sources)
+    wants = np.array([np.isin(rows, each) for each in wanted])
+    # A user's own data set need not be safe to share between threads.
+    reading = nullcontext() if isinstance(images, FileImages) else Lock()
+
+    def inputs_at(position: int) -> Inputs:
+        with reading:
+            picture = images[int(rows[position])]
+        asking = {s.input: s for s, asks in zip(sources, wants[:, position], strict=True) if asks}
+        return {name: source.pixels_of(picture) for name, source in asking.items()}
+
+    def batch_from(start: int) -> list[Encoded]:
+        positions = np.arange(start, min(start + size, len(rows)))
+        inputs, batch = {position: inputs_at(position) for position in positions}, []
+        for source, asks in zip(sources, wants, strict=True):
+            own = positions[asks[positions]]
+            outputs = source.features([inputs[at] for at in own]) if len(own) else np.empty(0)
+            batch.append((rows[own], outputs))
+        return batch
+
+    return read_ahead(batch_from, range(0, len(rows), size), threads)
+
+
+def _union(rows: Sequence[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate(rows))
 
 
 @dataclass(frozen=True)
@@ -121,12 +176,8 @@ def cached_features(
     data: "Dataset", encoder: FrozenEncoder, only: np.ndarray | None = None
 ) -> CachedFeatures:
     """What the cache lacks is computed now: for all rows, or `only` these."""
-    members = [
-        CachedRows(data, member.image_size, store_of(member), member.encode, member.batch)
-        for member in encoder.members
-    ]
-    for rows in members:
-        rows.fill(only=only)
+    members = [CachedRows(data, member, store_of(member)) for member in encoder.members]
+    fill(data, members, only)
     return CachedFeatures(members)
 
 
@@ -153,36 +204,22 @@ def stream_features(
     def features_from(start: int) -> list[np.ndarray | Unreadable]:
         positions = range(start, min(start + encoder.batch, count))
         found: dict[int, np.ndarray | Unreadable] = {}
-        keys, pixels = {}, []
+        keys, inputs = {}, []
         for position in positions:
             try:
                 keys[position], picture = read(position)
-                pixels.append(resize(picture, encoder.image_size))
+                inputs.append(encoder.inputs(picture))
+                del picture  # it may be large, and encoding takes a while
             except Unreadable as error:
                 found[position] = Unreadable(error.name, error.reason)  # frees its frames
-        if pixels:
-            batch = np.array(list(keys.values()), "S32"), np.stack(pixels)
+        if inputs:
+            batch = np.array(list(keys.values()), "S32"), inputs
             rows = np.hstack([member.features(*batch) for member in members])
             found.update(zip(keys, rows, strict=True))
         return [found[position] for position in positions]
 
-    for batch in map_rows(features_from, range(0, count, encoder.batch)):
+    for batch in read_ahead(features_from, range(0, count, encoder.batch)):
         yield from batch
-
-
-def encoded(
-    encode: Encode, read: Callable[[int], np.ndarray], rows: np.ndarray, batch: int
-) -> Iterator[np.ndarray]:
-    """The outputs for `rows` in order, a batch at a time. Each core takes batches of its own."""
-
-    def outputs_from(start: int) -> np.ndarray:
-        return encode(np.stack([read(row) for row in rows[start : start + batch].tolist()]))
-
-    return map_rows(outputs_from, range(0, len(rows), batch))
-
-
-def threads() -> int:
-    return os.cpu_count() or 1
 
 
 class _Remembering:
@@ -194,16 +231,16 @@ class _Remembering:
         with suppress(UserError):  # a model must predict even where nothing can be written
             self._store = store_of(encoder) if cache else None
 
-    def features(self, keys: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    def features(self, keys: np.ndarray, inputs: list[Inputs]) -> np.ndarray:
         if self._store is None:
-            return self._encoder.encode(pixels)
+            return self._encoder.features(inputs)
         with self._lock:
             found = self._store.find(keys)
         absent = found.positions == ABSENT
         features = np.empty((len(keys), self._encoder.width), np.float32)
         features[~absent] = found.read(found.positions[~absent])
         if absent.any():
-            features[absent] = self._encoder.encode(pixels[absent])
+            features[absent] = self._encoder.features(list(compress(inputs, absent)))
             with self._lock, suppress(OSError):
                 self._store.add(keys[absent], features[absent])
         return features

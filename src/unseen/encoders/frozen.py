@@ -1,4 +1,4 @@
-"""A frozen backbone, or several side by side: from pixels to features."""
+"""A frozen backbone, or several side by side: from a picture to its features."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from PIL import Image
 
+from unseen.data.images.decode import resize
 from unseen.encoders.graph_names import rename
 from unseen.encoders.pictures import as_heatmap
 from unseen.support.files import fingerprint
@@ -17,6 +19,8 @@ if TYPE_CHECKING:
 
 OPSET = 18
 SIDE_BY_SIDE = "side by side"
+Inputs = dict[str, np.ndarray]
+"""What an encoder sees of one picture: uint8 3×H×W pixels, by the name of each input."""
 
 
 class FrozenEncoder(ABC):
@@ -30,6 +34,8 @@ class FrozenEncoder(ABC):
     """The feature vector's parts in order: `own`, `max@8`, or of A+B `1:own`, `2:own`."""
     batch = 1
     """How many images `encode` is best given at once."""
+    input = "images"
+    """The name of the pixels that it takes. Members with the same name share them."""
 
     @property
     def width(self) -> int:
@@ -37,7 +43,7 @@ class FrozenEncoder(ABC):
 
     @property
     def members(self) -> tuple["FrozenEncoder", ...]:
-        """The backbones whose features stand side by side; most often, this one alone."""
+        """The encoders whose features stand side by side. Each is cached on its own."""
         return (self,)
 
     @property
@@ -45,21 +51,47 @@ class FrozenEncoder(ABC):
         """`key`, and whatever else on this machine changes the features noticeably."""
         return self.key
 
+    def inputs(self, picture: Image.Image) -> Inputs:
+        by_input = {member.input: member for member in self.members}
+        return {name: member.pixels_of(picture) for name, member in by_input.items()}
+
+    def features(self, inputs: Sequence[Inputs]) -> np.ndarray:
+        """float32 N×D, from the `inputs` of N pictures. Each row depends on its own alone."""
+        return self.encode(np.stack([each[self.input] for each in inputs]))
+
+    def heatmap(self, picture: Image.Image, slope: np.ndarray) -> np.ndarray:
+        """In 0-1, over the whole picture: where it raises `features @ slope`."""
+        inputs, ends = self.inputs(picture), np.cumsum([each.width for each in self.members])
+        slopes = np.split(np.asarray(slope, np.float32), ends[:-1])
+        maps = [
+            member.over_picture(member.evidence(inputs[member.input], own), picture.size)
+            for member, own in zip(self.members, slopes, strict=True)
+        ]
+        return as_heatmap(maps, self.image_size)
+
+    def pixels_of(self, picture: Image.Image) -> np.ndarray:
+        """Squashed to a square, unless one of `views` shows it in another way."""
+        return resize(picture, self.image_size)
+
+    def over_picture(self, evidence: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """The part of a map over `pixels_of` that covers a picture of this size."""
+        return evidence
+
+    def reading_from(self, folder: Path) -> "FrozenEncoder":
+        """The same encoder, for a worker that can see `folder` and none of its other files."""
+        return self
+
     @abstractmethod
     def encode(self, pixels: np.ndarray) -> np.ndarray:
-        """From uint8 N×3×S×S to float32 N×D. Each row depends on its own image alone."""
-
-    def heatmap(self, pixels: np.ndarray, slope: np.ndarray) -> np.ndarray:
-        """S×S in 0-1: where one 3×S×S image raises `features @ slope`."""
-        return as_heatmap(self.evidence(pixels, np.asarray(slope, np.float32)), pixels)
+        """From a batch of `pixels_of` to float32 N×D."""
 
     @abstractmethod
     def evidence(self, pixels: np.ndarray, slope: np.ndarray) -> np.ndarray:
-        """The heatmap before smoothing and scaling, so that those of members add up."""
+        """A map over one image's pixels, of any size: each cell's share of `features @ slope`."""
 
     @abstractmethod
     def onnx(self) -> "onnx.ModelProto":
-        """A model from "images", float N×3×S×S in 0-1, to "features"."""
+        """A model from each `input`, as float N×3×H×W in 0-1, to "features"."""
 
     @abstractmethod
     def save(self, folder: Path) -> dict[str, Any]:
@@ -88,20 +120,23 @@ class SideBySide(FrozenEncoder):
     def encode(self, pixels: np.ndarray) -> np.ndarray:
         return np.hstack([member.encode(pixels) for member in self.members])
 
+    def features(self, inputs: Sequence[Inputs]) -> np.ndarray:
+        return np.hstack([member.features(inputs) for member in self.members])
+
     def evidence(self, pixels: np.ndarray, slope: np.ndarray) -> np.ndarray:
-        slopes = np.split(slope, np.cumsum([member.width for member in self.members])[:-1])
-        pairs = zip(self.members, slopes, strict=True)
-        return np.sum([member.evidence(pixels, own) for member, own in pairs], axis=0)
+        raise NotImplementedError("`heatmap` asks each member")
 
     def onnx(self) -> "onnx.ModelProto":
         from onnx import helper
 
-        shape = ["batch", 3, self.image_size, self.image_size]
-        model = onnx_model([], {"images": shape}, {"features": ["batch", self.width]})
+        model = onnx_model([], {}, {"features": ["batch", self.width]})
         graph, outputs = model.graph, []
         for number, member in enumerate(self.members, 1):
-            rename(own := member.onnx().graph, f"{number}/{{}}".format)
-            graph.node.append(helper.make_node("Identity", ["images"], [own.input[0].name]))
+            own = member.onnx().graph
+            if member.input not in [given.name for given in graph.input]:
+                graph.input.extend(own.input)
+            rename(own, f"{number}/{{}}".format)
+            graph.node.append(helper.make_node("Identity", [member.input], [own.input[0].name]))
             graph.node.extend(own.node)
             graph.initializer.extend(own.initializer)
             outputs.append(own.output[0].name)

@@ -1,5 +1,6 @@
 """A backbone as an ONNX graph, run by ONNX Runtime on the CPU."""
 
+import copy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from threading import Lock
@@ -8,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import onnxruntime
 import safetensors.numpy
-from PIL import Image
 
 from unseen.encoders.files import share, verified
 from unseen.encoders.frozen import FrozenEncoder, parts_from
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     import onnx
 
 GRAPH = "graph"
+BUILDER = 4
+"""Raise this whenever `deep` makes other graphs or text embeddings of the same backbone."""
 Precision = Literal["int8", "float32"]
 _LEAST_LIKENESS = {"int8": 0.95, "float32": 0.9999}
 _SESSIONS_KEPT = 6
@@ -77,9 +79,14 @@ class GraphEncoder(FrozenEncoder):
 
     def evidence(self, pixels: np.ndarray, slope: np.ndarray) -> np.ndarray:
         given = {"image": pixels.astype(np.float32) / 255, "slope": slope}
-        (patches,) = self._started(self.stored.evidence).run(None, given)
-        square = (self.image_size, self.image_size)
-        return np.asarray(Image.fromarray(patches).resize(square, Image.Resampling.BILINEAR))
+        return self._started(self.stored.evidence).run(None, given)[0]
+
+    def reading_from(self, folder: Path) -> "GraphEncoder":
+        """A graph is pickled as the names of its files."""
+        self.save(folder)
+        moved = copy.copy(self)
+        moved.folder = folder.absolute()
+        return moved
 
     def onnx(self) -> "onnx.ModelProto":
         import onnx
@@ -95,9 +102,10 @@ class GraphEncoder(FrozenEncoder):
             share(self.folder / name, folder)
         return {"kind": GRAPH, **asdict(self.stored)}
 
-    def check(self) -> None:
+    def checked(self) -> "GraphEncoder":
         """Start the graph now and not on first use, which tests it on its made-up picture."""
         self._started(self.stored.features)
+        return self
 
     def _started(self, name: str) -> onnxruntime.InferenceSession:
         key = fingerprint(name, self.stored.weights, self.stored.check)

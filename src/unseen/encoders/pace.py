@@ -4,10 +4,12 @@ import time
 from dataclasses import dataclass
 
 import numpy as np
+from PIL import Image
 
-from unseen.encoders.cache import encoded, threads
+from unseen.encoders.cache import encoded
 from unseen.encoders.frozen import FrozenEncoder
 from unseen.encoders.pictures import made_up_picture
+from unseen.support.threads import cores
 
 _SECONDS_TIMED = 0.5
 
@@ -28,7 +30,7 @@ def pace(encoder: FrozenEncoder) -> Pace:
     """Measured once in a process, in a second or two. That of A+B is the sum of its members'."""
     paces = []
     for member in encoder.members:
-        key = (member.key, member.batch, threads())
+        key = (member.key, member.batch, cores())
         if key not in _measured:
             _measured[key] = _measure(member)
         paces.append(_measured[key])
@@ -36,14 +38,14 @@ def pace(encoder: FrozenEncoder) -> Pace:
 
 
 def _measure(encoder: FrozenEncoder) -> Pace:
-    picture = made_up_picture(encoder.image_size)
+    picture = Image.fromarray(made_up_picture(encoder.image_size).transpose(1, 2, 0))
 
     def seconds_for(images: int) -> float:
         started = time.perf_counter()
-        list(encoded(encoder.encode, lambda _: picture, np.arange(images), encoder.batch))
+        list(encoded([picture] * images, [encoder], [np.arange(images)]))
         return time.perf_counter() - started
 
-    images = encoder.batch if encoder.batch > 1 else threads()
+    images = encoder.batch if encoder.batch > 1 else cores()
     preparation = seconds_for(images)  # the first images also pay for loading and allocating
     images *= min(32, max(2, round(_SECONDS_TIMED / seconds_for(images))))
     return Pace(preparation, seconds_for(images) / images)

@@ -1,5 +1,6 @@
 """Opening the encoder that `FrozenEncoder.save` put in a model's folder, without PyTorch."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,19 +10,26 @@ from unseen.encoders.frozen import SIDE_BY_SIDE, FrozenEncoder, side_by_side
 from unseen.encoders.graph import GRAPH, GraphEncoder, StoredGraph
 from unseen.support.array_files import DamagedFile
 
+Description = dict[str, Any]
 
-def load_encoder(folder: Path, description: dict[str, Any]) -> FrozenEncoder | None:
+
+def load_encoder(folder: Path, description: Description) -> FrozenEncoder | None:
     """The encoder, checked for damage and on its test image. None if it needs PyTorch."""
-    described = members_of(description)
-    if any(member["kind"] != GRAPH for member in described):
+    if any(backbone["kind"] != GRAPH for backbone in backbones_in(description)):
         return None
-    members = [graph_in(folder, member) for member in described]
-    for member in members:
-        member.check()
-    return side_by_side(members)
+    return encoder_from(description, lambda backbone: graph_in(folder, backbone).checked())
 
 
-def members_of(description: dict[str, Any]) -> list[dict[str, Any]]:
+def encoder_from(
+    description: Description, backbone: Callable[[Description], FrozenEncoder]
+) -> FrozenEncoder:
+    """What `save` described, given a way to open each of its backbones."""
+    if description["kind"] == SIDE_BY_SIDE:
+        return side_by_side([encoder_from(each, backbone) for each in description["members"]])
+    return backbone(description)
+
+
+def backbones_in(description: Description) -> list[Description]:
     return description["members"] if description["kind"] == SIDE_BY_SIDE else [description]
 
 

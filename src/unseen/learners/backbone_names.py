@@ -7,6 +7,12 @@ from unseen.support.errors import UserError
 
 SMALL_CNN = "small-cnn"
 RANDOM = "random"
+SIGLIP, DINO = "google/siglip2-base-patch16-224", "facebook/dinov2-small"
+PINNED = {
+    SIGLIP: "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    DINO: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+}
+"""The commits that the default backbones' names stand for, whatever the hub gets later."""
 
 
 def is_model_folder(name: str) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from google.protobuf.message import EncodeError
+from PIL import Image
 from scipy.special import expit, logit
 
 from unseen.linear.decision import ScoreRule
@@ -108,10 +109,12 @@ def _difference(model: Model, path: Path) -> float:
     """The session has default options, as a user's has."""
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    pictures, largest = unrelated_pictures(model.image_size)[::-1], 0.0
+    pictures, largest = unrelated_pictures(model.image_size)[::-1].transpose(0, 2, 3, 1), 0.0
     for pixels in np.split(pictures, np.cumsum(_CHECKED_BATCH_SIZES))[:-1]:
-        readout = model.read_pixels(np.ascontiguousarray(pixels))
-        found = session.run(names, {"images": pixels.astype(np.float32) / 255})
+        inputs = [model.inputs(Image.fromarray(each)) for each in pixels]
+        readout = model.read_inputs(inputs)
+        batch = {name: np.stack([each[name] for each in inputs]) for name in inputs[0]}
+        found = session.run(names, {name: v.astype(np.float32) / 255 for name, v in batch.items()})
         outputs = dict(zip(names, found, strict=True))
         expected, logits = model.rule.logits(readout.logits), outputs["logits"]
         difference = np.abs(logits - expected).max() if logits.shape == expected.shape else np.inf

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from unseen.encoders.frozen import FrozenEncoder
-from unseen.encoders.store import load_encoder, members_of
+from unseen.encoders.store import backbones_in, load_encoder
 from unseen.linear.adapting.site import LabelledSite
 from unseen.linear.decision import DecisionRule
 from unseen.linear.layers import Correction, Linear
@@ -121,7 +121,7 @@ def open_model(folder: str | os.PathLike[str], device: str = "cpu") -> Model:
 def _encoder(folder: Path, description: Description, device: str) -> FrozenEncoder:
     """An 8-bit graph runs on the CPU, so nothing is gained by importing PyTorch to find a GPU."""
     assert description.encoder is not None
-    is_8_bit = all(each.get("precision") == "int8" for each in members_of(description.encoder))
+    is_8_bit = all(each.get("precision") == "int8" for each in backbones_in(description.encoder))
     on_cpu = device == "cpu" or (device == "auto" and (is_8_bit or not find_spec("torch")))
     if on_cpu and (encoder := load_encoder(folder, description.encoder)):
         return encoder

@@ -1,6 +1,6 @@
 """A trained model in use: from pictures to features, logits and decisions."""
 
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Lock
@@ -17,7 +17,7 @@ from unseen.data.images.sequences import FileImages, map_rows
 from unseen.data.intensity import decoded_with
 from unseen.data.readers.listing import Listing
 from unseen.encoders.cache import cached_features, stream_features
-from unseen.encoders.frozen import FrozenEncoder
+from unseen.encoders.frozen import FrozenEncoder, Inputs
 from unseen.linear.adapting.site import LabelledSite
 from unseen.linear.decision import DecisionRule, Decisions
 from unseen.linear.layers import Correction, Linear
@@ -50,7 +50,7 @@ class Network(Protocol):
     def read_out(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Features and logits, from the encoder's features or else from uint8 pixels."""
 
-    def heatmap(self, model: "Model", pixels: np.ndarray, code: int) -> np.ndarray: ...
+    def heatmap(self, model: "Model", picture: Image.Image, code: int) -> np.ndarray: ...
 
     def onnx(self) -> Any:
         """From "inputs" to "features" and "raw_logits"."""
@@ -281,20 +281,24 @@ class Model:
                 yield np.array(positions), self._read_out(stacked, digests[positions])
         next(inputs, None)  # lets the cache write its last rows
 
-    def pixels_of(self, picture: Image.Image) -> np.ndarray:
-        """What the model sees of a picture: uint8, 3 × `image_size` × `image_size`."""
-        return resize(self.about.intensity.apply(picture), self.image_size)
+    def inputs(self, picture: Image.Image) -> Inputs:
+        """What the model sees of a picture."""
+        picture = self.about.intensity.apply(picture)
+        if self.encoder:
+            return self.encoder.inputs(picture)
+        return {"images": resize(picture, self.image_size)}
 
-    def read_pixels(self, pixels: np.ndarray) -> Readout:
-        """For a batch of `pixels_of`. It runs in the calling thread, and stores nothing."""
-        inputs = self.encoder.encode(pixels) if self.encoder else pixels
-        return self._read_out(inputs, np.zeros(len(pixels), "S32"))
+    def read_inputs(self, inputs: Sequence[Inputs]) -> Readout:
+        """For the `inputs` of some pictures. It runs in the calling thread, and stores nothing."""
+        encoder = self.encoder
+        rows = encoder.features(inputs) if encoder else np.stack([one["images"] for one in inputs])
+        return self._read_out(rows, np.zeros(len(inputs), "S32"))
 
     def heatmap(self, picture: Image.Image, code: int, cache: bool = False) -> np.ndarray:
-        """From 0 to 1 over the square that the model sees: what speaks for the class `code`."""
-        pixels = self.pixels_of(picture)
+        """A square from 0 to 1, to be stretched over the picture: what speaks for class `code`."""
+        scaled = self.about.intensity.apply(picture)
         if not isinstance(self.head, Linear):
-            return self.head.heatmap(self, pixels, code)
+            return self.head.heatmap(self, scaled, code)
         assert self.encoder is not None
         weight = self.head.weight
         if self.correction:
@@ -307,7 +311,7 @@ class Model:
             logits = self.read(lambda _: picture, 1, cache).logits[0, rivals]
             shares = np.exp((logits - logits.max()) / self.rule.calibration.temperature)
         slope = weight[code] - shares / shares.sum() @ weight[rivals]
-        return self.encoder.heatmap(pixels, slope.astype(np.float32))
+        return self.encoder.heatmap(scaled, slope.astype(np.float32))
 
     def onnx(self) -> Any:
         """An ONNX model from "images" in 0-1 to "features" and "raw_logits"."""

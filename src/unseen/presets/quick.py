@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 
+from unseen.learners.backbone_names import DINO, SIGLIP
 from unseen.learners.registry import AUTO
-from unseen.presets.preset import PLAIN, Candidate, Preset, Saving, Values
-
-_SIGLIP, _DINO = "google/siglip2-base-patch16-224", "facebook/dinov2-small"
+from unseen.presets.preset import Candidate, Preset, Saving, Values
 
 
 def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
     return {
-        "backbone": f"{_SIGLIP}+{_DINO}",
+        "backbone": f"{SIGLIP}+{DINO}",
         "frozen": True,
         "pooling": "rich",
         "refit": True,
@@ -30,11 +29,7 @@ PRESET = Preset(
     methods=("erm", "poem", "dir-linear", AUTO),
     candidates=(Candidate("linear discriminants on frozen features", "anchored"),),
     savings=(
-        Saving(
-            "backbone", f"the second backbone, {_DINO}", {"backbone": _SIGLIP}, always_above=5000
-        ),
-        Saving(
-            "backbone", f"the larger backbone, {_SIGLIP}", {"backbone": _DINO}, last_resort=True
-        ),
+        Saving("backbone", f"the second backbone, {DINO}", {"backbone": SIGLIP}, always_above=5000),
+        Saving("backbone", f"the larger backbone, {SIGLIP}", {"backbone": DINO}, last_resort=True),
     ),
 )

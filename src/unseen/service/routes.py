@@ -68,7 +68,7 @@ _PNG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/png": {"schema
 
 def make_app(model: Model, name: str, most_bytes: int) -> FastAPI:
     # So that a model which cannot run fails now, and the first request is as quick as the others.
-    model.read_pixels(model.pixels_of(Image.new("RGB", (model.image_size,) * 2))[None])
+    model.read_inputs([model.inputs(Image.new("RGB", (model.image_size,) * 2))])
     workers, uploads, about = Workers(model), Uploads(most_bytes), model.about
     page = (files("unseen.service") / "page.html").read_text("utf-8")
 

@@ -48,7 +48,7 @@ class Workers:
 
     def _answer(self, file: bytes) -> Answer:
         model = self._model
-        decided = model.decide(model.read_pixels(model.pixels_of(as_image(file))[None]))
+        decided = model.decide(model.read_inputs([model.inputs(as_image(file))]))
         cells, is_number = (
             model.target.cells(decided.probabilities[0]),
             model.about.target == "number",

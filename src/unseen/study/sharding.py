@@ -1,20 +1,15 @@
 """The feature pass, shared out over an executor's workers."""
 
-import copy
-from contextlib import closing, nullcontext
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Lock
 
 import numpy as np
 
 from unseen.data.dataset import Dataset
-from unseen.data.images.decode import resize
-from unseen.data.images.sequences import FileImages
-from unseen.encoders.cache import cached_features, store_of
+from unseen.encoders.cache import cached_features, encoded, store_of
 from unseen.encoders.frozen import FrozenEncoder
-from unseen.encoders.graph import GraphEncoder
 from unseen.study.executors.base import Executor, Failure, Workload
 from unseen.study.executors.on_local import LocalExecutor
 from unseen.support.cache import cache_folder
@@ -22,7 +17,7 @@ from unseen.support.errors import UnseenError, UserError
 from unseen.support.faults import CONTINUES
 from unseen.support.progress import progress
 from unseen.support.row_store import ABSENT
-from unseen.support.threads import cores, read_ahead
+from unseen.support.threads import cores
 
 _SMALLEST_SHARD, _LARGEST_SHARD = 64, 2048
 _SHARDS_OF_A_WORKER = 4  # so that a slow or lost worker delays little
@@ -58,18 +53,8 @@ def compute_features(
     with TemporaryDirectory(prefix=".encoder-", dir=folder) as shared:
         members = list(encoder.members)
         if executor.is_cluster:
-            members = [_reading_from(Path(shared), member) for member in members]
+            members = [member.reading_from(Path(shared)) for member in members]
         _fill(data, members, _shards(missing, executor), executor, folder)
-
-
-def _reading_from(folder: Path, member: FrozenEncoder) -> FrozenEncoder:
-    """A graph is pickled as the names of its files. Other encoders carry their weights."""
-    if not isinstance(member, GraphEncoder):
-        return member
-    member.save(folder)
-    moved = copy.copy(member)
-    moved.folder = folder
-    return moved
 
 
 @dataclass(frozen=True)
@@ -129,21 +114,12 @@ class _Encoding:
     threads: int
 
     def __call__(self, shard: _Shard) -> np.ndarray | Failure:
-        member, images = self.members[shard.member], self.data.images
+        member = self.members[shard.member]
         if member.cache_key != self.cache_keys[shard.member]:
             cause = "Its onnxruntime is another release. Install the same one on every machine."
             return Failure(cause, is_mistake=True)
-        # A user's own data set need not be safe to share between threads.
-        reading = nullcontext() if isinstance(images, FileImages) else Lock()
-
-        def encode(start: int) -> np.ndarray:
-            with reading:
-                rows = shard.rows[start : start + member.batch].tolist()
-                pixels = [resize(images[row], member.image_size) for row in rows]
-            return member.encode(np.stack(pixels))
-
         try:
-            starts = range(0, len(shard.rows), member.batch)
-            return np.concatenate(list(read_ahead(encode, starts, self.threads)))
+            batches = encoded(self.data.images, [member], [shard.rows], self.threads)
+            return np.concatenate([features for ((_, features),) in batches])
         except UnseenError as error:
             return Failure(str(error), isinstance(error, UserError))

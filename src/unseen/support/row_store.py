@@ -72,12 +72,17 @@ class RowStore:
     def add(self, digests: np.ndarray, rows: np.ndarray) -> None:
         if not len(rows):
             return
-        rows = np.ascontiguousarray(rows, self.dtype)
+        rows = self.rounded(rows)
         self.folder.mkdir(exist_ok=True)
         with entry_lock(self._index):
             start = _size(self._index) // _ENTRY.itemsize
             _write_at(self._values, start * self.row_bytes, rows)
             _write_at(self._index, start * _ENTRY.itemsize, _entries(digests, rows))
+
+    def rounded(self, rows: np.ndarray) -> np.ndarray:
+        """As they would be stored. Half precision ends at 65,504."""
+        largest = np.finfo(self.dtype).max if self.dtype == np.float16 else None
+        return np.ascontiguousarray(rows.clip(-largest, largest) if largest else rows, self.dtype)
 
     def make_room(self, rows: int, cap: int) -> int:
         """How many of `rows` further rows fit, when all stores beside this one share `cap` bytes.

@@ -10,7 +10,7 @@ from typing import Any
 from rich.filesize import decimal
 
 from unseen.encoders.files import content_hash
-from unseen.learners.backbone_names import is_model_folder
+from unseen.learners.backbone_names import PINNED, is_model_folder
 from unseen.support.errors import UserError
 from unseen.support.progress import log
 
@@ -20,18 +20,15 @@ _BYTES_WORTH_A_NOTICE = 10**6
 _LOG_IN = "log in with `hf auth login`, or set HF_TOKEN"
 
 
-class Unreachable(UserError):
-    """A file that is not in the cache cannot be fetched."""
-
-
 class Repository:
     """What a folder, a name or `owner/name@revision` points to. Files are fetched on demand."""
 
-    def __init__(self, given: str) -> None:
+    def __init__(self, given: str, with_random_weights: bool = False) -> None:
         self.given = self.name = given
+        self.with_random_weights = with_random_weights
         self.path = Path(given).expanduser()
         self.is_folder = is_model_folder(given)
-        self.revision: str | None = None
+        self.revision = PINNED.get(given)
         if not self.is_folder and "/" in given.partition("@")[0] and "@" in given:
             self.name, _, self.revision = given.partition("@")
         self.owner, _, self.model = self.name.rpartition("/")
@@ -52,18 +49,6 @@ class Repository:
             with self._explained():
                 self._download([n for n in shard_names(path) if not path.with_name(n).is_file()])
         return path
-
-    def scaling(self, usual: dict[str, list[float]]) -> dict[str, list[float]]:
-        """The `mean` and `std` that the model's images were normalised with."""
-        try:
-            processor = self._image_processor()
-        except Unreachable:  # loading a model with transformers leaves this file out of the cache
-            log.warning("Cannot fetch %s's normalisation, so %s is assumed.", self.name, usual)
-            return usual
-        if not processor.get("do_normalize", True):
-            return {"mean": [0.0] * 3, "std": [1.0] * 3}
-        given = {name: processor.get(f"image_{name}") or usual[name] for name in usual}
-        return {name: v if isinstance(v, list) else [v] * 3 for name, v in given.items()}
 
     def settings(self, filename: str) -> dict[str, Any]:
         """A JSON file's content; empty if the model has no such file."""
@@ -94,13 +79,6 @@ class Repository:
                     if isinstance(error, errors.LocalEntryNotFoundError):
                         raise
         return None
-
-    def _image_processor(self) -> dict[str, Any]:
-        """transformers 5 saves it within the whole processor's file, which then counts."""
-        alone = self.settings("preprocessor_config.json")
-        if alone and not self.is_folder:
-            return alone  # spares a cached model a question to the hub
-        return self.settings("processor_config.json").get("image_processor") or alone
 
     def _download(self, filenames: list[str]) -> list[Path]:
         import huggingface_hub as hub
@@ -135,7 +113,7 @@ class Repository:
                     "needs no download."
                 )
             reason = (str(error).strip() or type(error).__name__).splitlines()[0]
-            raise Unreachable(
+            raise UserError(
                 f"Cannot download the model {self.given!r}: {reason}\n{advice}"
             ) from error
 

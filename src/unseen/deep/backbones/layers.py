@@ -18,14 +18,16 @@ class Normalize(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, mean: Sequence[float], std: Sequence[float]) -> None:
+    def __init__(self, mean: Sequence[float], std: Sequence[float], bgr: bool = False) -> None:
         super().__init__()
+        self.bgr = bgr
         for name, values in (("mean", mean), ("std", std)):
             constant = torch.tensor(values, dtype=torch.float32, device="cpu").view(-1, 1, 1)
             self.register_buffer(name, constant, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
-        return (images - self.mean) / self.std
+        scaled = (images - self.mean) / self.std
+        return scaled.flip(-3) if self.bgr else scaled
 
 
 class TokenPool(nn.Module):

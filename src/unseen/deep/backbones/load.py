@@ -94,7 +94,7 @@ def find_sources(
             "its config.json, and name that folder in --backbone."
         )
     sources = []
-    for repository in map(Repository, names):
+    for repository in (Repository(each, weights == RANDOM) for each in names):
         architecture, published_weights = recognize(repository, image_size)
         architecture |= {"format": FORMAT, "image_size": image_size, "channels": channels}
         file = published_weights() if weights is None else path
@@ -161,7 +161,9 @@ def _create(architecture: dict[str, Any], weights: Path | None) -> Backbone:
 def _build(architecture: dict[str, Any], weights: Path | None) -> Encoder:
     encoder = import_module(FAMILIES[architecture["family"]]).build(architecture, weights)
     if "mean" in architecture:
-        encoder.normalize = Normalize(architecture["mean"], architecture["std"])
+        encoder.normalize = Normalize(
+            architecture["mean"], architecture["std"], architecture.get("bgr", False)
+        )
     encoder.pretrained = architecture.get("pretrained", False)
     return encoder.train()
 

@@ -16,12 +16,14 @@ OWN = "own"
 RICH = ((8, "centre"), (10, "centre"), (None, "centre"))
 """What `rich` adds: (block, summary), with blocks in twelfths of the depth and None for the end."""
 NORM_EPS = 1e-5
+_UNUSUAL_SHARE = 0.15
 
 SUMMARIES: dict[str, Callable[[Tensor], Tensor]] = {
     "mean": lambda patches: patches.mean(1),
     "centre": lambda patches: patches[:, central(patches.shape[1])].mean(1),
     "max": lambda patches: patches.amax(1),
     "std": lambda patches: patches.std(1, correction=0),
+    "unusual": lambda patches: _unusual(patches).mean(1),
 }
 
 
@@ -31,6 +33,17 @@ def central(patches: int) -> list[int]:
     margin = min((side + 2) // 4, (side - 1) // 2)
     middle = range(margin, side - margin)
     return [row * side + column for row in middle for column in middle]
+
+
+def count_unusual(patches: int) -> int:
+    return math.ceil(_UNUSUAL_SHARE * patches)
+
+
+def _unusual(patches: Tensor) -> Tensor:
+    """Those least like their image's mean patch, such as a crack in a plain surface."""
+    likeness = patches @ patches.mean(1)[..., None]
+    least = likeness.topk(count_unusual(patches.shape[1]), 1, largest=False).indices
+    return patches.take_along_dim(least, 1)
 
 
 def read_part(part: str) -> tuple[str, int | None]:

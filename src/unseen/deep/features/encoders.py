@@ -25,7 +25,7 @@ from unseen.deep.training.device import pick_device, warn_once
 from unseen.encoders.files import content_hash
 from unseen.encoders.frozen import FrozenEncoder, side_by_side
 from unseen.encoders.graph import GRAPH, GraphEncoder
-from unseen.encoders.store import graph_in, members_of
+from unseen.encoders.store import encoder_from, graph_in
 from unseen.learners.settings import Settings
 from unseen.support.progress import log
 
@@ -45,11 +45,9 @@ def restore_encoder(
     def restore(member: dict[str, Any]) -> FrozenEncoder:
         if member["kind"] != GRAPH:
             return TorchEncoder.restore(folder, member, device)
-        graph = graph_in(folder, member)
-        graph.check()
-        return _on(device, graph)
+        return _on(device, graph_in(folder, member).checked())
 
-    return side_by_side([restore(member) for member in members_of(description)])
+    return encoder_from(description, restore)
 
 
 def encoder_of_weights(
@@ -66,7 +64,8 @@ def encoder_of_weights(
         if described["family"] not in OWN_TRANSFORMERS or not weights_file.is_file():
             return TorchEncoder(load(), device)
         identity = (described, content_hash(weights_file), prefix)
-        return _on(device, graph_of(identity, load, described.get("fast", "float32")))
+        precision = described.get("fast", "float32")
+        return _on(device, graph_of(identity, load, precision, merging=precision == "int8"))
 
     if "members" not in architecture:
         return member(architecture, "")
@@ -74,17 +73,18 @@ def encoder_of_weights(
     return side_by_side([member(each, f"stages.{WHOLE}.{index}.") for index, each in members])
 
 
-def class_directions(settings: Settings, phrases: Sequence[str]) -> list[tuple[slice, np.ndarray]]:
-    """For each backbone that reads text: its `own` columns, and a unit row for each phrase."""
-    sources, found = _sources(settings), []
-    for number, source in enumerate(sources, 1):
-        if source.text is None or not phrases:
-            continue
-        columns = frozen_encoder(settings).parts[f"{number}:{OWN}" if sources[1:] else OWN]
-        try:
-            found.append((columns, embed_texts(source.text, phrases, columns.stop - columns.start)))
-        except NoText as error:
-            log.warning("%s, so class names are not used.", error)
+def phrase_directions(settings: Settings, phrases: Sequence[str]) -> dict[str, np.ndarray]:
+    """A unit row for each phrase, by the `own` part of each backbone that reads text."""
+    parts, found = frozen_encoder(settings).parts, {}
+    owns = [name for name in parts if name.endswith(OWN)]
+    for name, source in zip(owns, _sources(settings), strict=True):
+        if source.text is not None and phrases:
+            try:
+                found[name] = embed_texts(
+                    source.text, phrases, parts[name].stop - parts[name].start
+                )
+            except NoText as error:
+                log.warning("%s, so class names are not used.", error)
     return found
 
 

@@ -14,10 +14,14 @@ import safetensors.numpy
 import torch
 
 from unseen.deep.backbones.load import Backbone
+from unseen.deep.features.evidence_graph import SLOPE, evidence_of
+from unseen.deep.features.merging_graph import MergingGraph
+from unseen.deep.features.onnx_graph import IMAGE
 from unseen.deep.features.torch_encoder import TorchEncoder
 from unseen.deep.features.vit_graph import VitGraph
 from unseen.encoders.files import write_named
 from unseen.encoders.graph import (
+    BUILDER,
     GraphEncoder,
     Precision,
     StoredGraph,
@@ -31,18 +35,22 @@ from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint, read_versioned, write_json
 
-FORMAT = 3
-"""Raise this whenever the builder writes other graphs."""
 _LEAST_LIKENESS_TO_FLOAT32 = 0.95
 
 
-def graph_of(identity: Any, load: Callable[[], Backbone], precision: Precision) -> GraphEncoder:
+def graph_of(
+    identity: Any, load: Callable[[], Backbone], precision: Precision, merging: bool = False
+) -> GraphEncoder:
     """The graph of the backbone that `load` gives, and that the JSON values `identity` decide."""
-    key = fingerprint(FORMAT, identity, precision)
+    key = fingerprint(BUILDER, identity, precision, merging)
+
+    def build(folder: Path) -> StoredGraph:
+        return _build(folder, load(), precision, merging)
+
     try:
-        return _kept_in(_usable_cache(), key, load, precision)
+        return _kept_in(_usable_cache(), key, build)
     except OSError:  # an old model must predict even where the cache cannot be written
-        return _kept_in(_temporary_folder(), key, load, precision)
+        return _kept_in(_temporary_folder(), key, build)
 
 
 def is_faithful(graph: GraphEncoder) -> bool:
@@ -50,29 +58,28 @@ def is_faithful(graph: GraphEncoder) -> bool:
     return graph.stored.likeness >= _LEAST_LIKENESS_TO_FLOAT32
 
 
-def _kept_in(
-    folder: Path, key: str, load: Callable[[], Backbone], precision: Precision
-) -> GraphEncoder:
+def _kept_in(folder: Path, key: str, build: Callable[[Path], StoredGraph]) -> GraphEncoder:
     entry = folder / f"{key}.json"
     with suppress(UserError):
-        return graph_in(folder, read_versioned(entry, FORMAT))
+        return graph_in(folder, read_versioned(entry, BUILDER))
     with entry_lock(entry):
         with suppress(UserError):  # another process built it while this one waited
-            return graph_in(folder, read_versioned(entry, FORMAT))
-        stored = _build(folder, load(), precision)
-        write_json(entry, {"format": FORMAT, **asdict(stored)})
+            return graph_in(folder, read_versioned(entry, BUILDER))
+        stored = build(folder)
+        write_json(entry, {"format": BUILDER, **asdict(stored)})
     return GraphEncoder(folder, stored)
 
 
-def _build(folder: Path, backbone: Backbone, precision: Precision) -> StoredGraph:
+def _build(folder: Path, backbone: Backbone, precision: Precision, merging: bool) -> StoredGraph:
     side = backbone.architecture["image_size"]
     graph = VitGraph(backbone, in_8_bits=precision == "int8")
-    evidence = graph.evidence()
+    evidence = evidence_of(graph)
+    fitted = MergingGraph(backbone, in_8_bits=True) if merging else graph
     weights = write_named(folder, "safetensors", safetensors.numpy.save(graph.weights))
     width = backbone.encoder.width
     models = (
-        graph.for_each_image(graph.features, side, width),
-        graph.model({"image": [3, side, side], "slope": [width]}, {evidence: ["rows", "columns"]}),
+        fitted.for_each_image(fitted.features, side, width),
+        graph.model({IMAGE: [3, side, side], SLOPE: [width]}, {evidence: ["rows", "columns"]}),
     )
     features, heat = (write_named(folder, "onnx", model.SerializeToString()) for model in models)
     picture = made_up_picture(side)

@@ -1,5 +1,6 @@
 """Writing an ONNX graph one operator at a time."""
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ from onnx import ModelProto, TensorProto, helper, numpy_helper
 from torch import Tensor
 
 from unseen.encoders.frozen import onnx_model
+from unseen.support.files import fingerprint
 
 IMAGE = "image"
 _LEAST_EXTERNAL_BYTES = 1 << 14
@@ -23,7 +25,7 @@ class Graph:
     def __init__(self, in_8_bits: bool) -> None:
         self.in_8_bits = in_8_bits
         self.weights: dict[str, np.ndarray] = {}
-        """The large constants. The graph only names them, so that two graphs can share a file."""
+        """The large constants, named by content, so that several graphs can share one file."""
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
 
@@ -48,11 +50,6 @@ class Graph:
         gate = self.op("Add", gate, 1.0)
         return self.op("Mul", self.op("Mul", values, gate), 0.5)
 
-    def root_mean_square_norm(self, rows: str, width: int, eps: float) -> str:
-        variance = self.op("ReduceMean", self.op("Pow", rows, 2.0), [-1])
-        normed = self.op("Div", rows, self.op("Sqrt", self.op("Add", variance, eps)))
-        return self.op("Mul", normed, np.ones(width))
-
     def product(self, inputs: str, weight: np.ndarray, bias: np.ndarray | None) -> str:
         """A linear layer in 8 bits, with the inputs' range measured as it runs."""
         values, scales = quantize(weight)
@@ -64,6 +61,14 @@ class Graph:
 
     def exact_product(self, inputs: str, weight: np.ndarray, bias: np.ndarray) -> str:
         return self.op("Gemm", inputs, weight.T, bias)
+
+    def transposed_product(self, rows: str, weight: np.ndarray, is_exact: bool) -> str:
+        """`rows @ weight`, from the constant that one of the two products above has stored."""
+        if is_exact:
+            return self.op("Gemm", rows, weight.T, transB=1)
+        values, scales = quantize(weight)
+        stored = self.op("Cast", values.T, to=TensorProto.FLOAT)
+        return self.op("Gemm", self.op("Mul", rows, scales), stored, transB=1)
 
     def model(
         self, inputs: dict[str, Sequence[int | str]], outputs: dict[str, Sequence[int | str]]
@@ -96,10 +101,14 @@ class Graph:
         array, name = np.asarray(value), f"constant{len(self.constants):05}"
         array = array.astype(np.float32) if array.dtype.kind == "f" else array
         # ONNX Runtime only has its faster convolution for a kernel within the loop's body.
-        if array.ndim != 2 or array.nbytes < _LEAST_EXTERNAL_BYTES:
+        if array.ndim not in (2, 3) or array.nbytes < _LEAST_EXTERNAL_BYTES:
             self.constants.append(numpy_helper.from_array(array, name))
             return name
-        self.weights[name] = np.ascontiguousarray(array)
+        array = np.ascontiguousarray(array)
+        name = fingerprint(array.shape, str(array.dtype), hashlib.sha256(array).hexdigest())
+        if name in self.weights:
+            return name
+        self.weights[name] = array
         kind = helper.np_dtype_to_tensor_dtype(array.dtype)
         tensor = TensorProto(name=name, dims=array.shape, data_type=kind)
         tensor.data_location = TensorProto.EXTERNAL

@@ -5,19 +5,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from unseen.deep.backbones.text_tower import TextTower
+from unseen.encoders.graph import BUILDER
 from unseen.support.cache import cache_folder, entry_lock
 from unseen.support.files import fingerprint
 from unseen.support.progress import progress
 from unseen.support.row_store import ABSENT, RowStore
 
-FORMAT = 2
-"""Raise this whenever the text tower's results change."""
 _PHRASES_AT_ONCE = 256
 
 
 def embed_texts(tower: TextTower, phrases: Sequence[str], width: int) -> np.ndarray:
     """A unit row for each phrase."""
-    folder = cache_folder("texts") / fingerprint(FORMAT, tower.key())
+    folder = cache_folder("texts") / fingerprint(BUILDER, tower.key())
     store = RowStore(folder, (width,), np.float32)
     digests = np.array([fingerprint(phrase) for phrase in phrases], "S32")
     with entry_lock(folder):

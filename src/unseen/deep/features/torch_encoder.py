@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from unseen.deep.backbones.load import Backbone, restore_backbone
 from unseen.deep.features.on_device import batch_on, run_on
 from unseen.deep.features.onnx_export import exported
 from unseen.deep.gradient_heatmaps import StageGradients
-from unseen.encoders.cache import CachedRows
+from unseen.encoders.cache import CachedRows, fill
 from unseen.encoders.files import share, verified, write_named
 from unseen.encoders.frozen import FrozenEncoder
 from unseen.support.cache import cache_folder
@@ -94,13 +94,18 @@ def frozen_rows(
     only: np.ndarray | None = None,
 ) -> CachedRows:
     """Each image's output of `stage`. What is missing is computed now: for all rows, or `only`."""
-    side = backbone.architecture["image_size"]
-    encode = partial(run_on, device, _frozen(backbone, backbone.encoder.up_to(stage), device))
-    shape = encode(np.zeros((1, 3, side, side), np.uint8)).shape[1:]
-    folder = cache_folder("stages") / fingerprint(FORMAT, backbone.key, stage)
-    rows = CachedRows(data, side, RowStore(folder, shape, np.float16), encode, batch_on(device))
-    rows.fill(STAGE_CAP_BYTES, only)
+    stages = _EarlyStages(backbone, device, stage)
+    shape = stages.encode(np.zeros((1, 3, stages.image_size, stages.image_size), np.uint8)).shape
+    folder = cache_folder("stages") / fingerprint(stages.key, stage)
+    rows = CachedRows(data, stages, RowStore(folder, shape[1:], np.float16))
+    fill(data, [rows], only, STAGE_CAP_BYTES)
     return rows
+
+
+class _EarlyStages(TorchEncoder):
+    def __init__(self, backbone: Backbone, device: torch.device, stage: str) -> None:
+        super().__init__(backbone, device)
+        self._network = _frozen(backbone, backbone.encoder.up_to(stage), device)
 
 
 def _frozen(backbone: Backbone, network: nn.Module, device: torch.device) -> nn.Module:

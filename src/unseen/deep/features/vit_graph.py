@@ -1,10 +1,10 @@
-"""A frozen ViT as an ONNX graph: in float32, or with 8-bit matrix products and merged tokens.
+"""A frozen ViT as an ONNX graph: in float32, or with 8-bit matrix products.
 
 The graph goes image by image, and needs no calibration data, so no image can affect another's
 features.
 """
 
-import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,64 +18,90 @@ from unseen.deep.backbones.transformer import Probe
 from unseen.deep.features.onnx_graph import IMAGE, array
 from unseen.deep.features.token_graph import TokenGraph
 
-_FEWEST_PATCHES_TO_MERGE = 196
-_UNMERGED_BLOCKS = 0.25  # merging in the first quarter of the blocks changes features most
-_MERGE_RATE = 0.75  # the share of the patches that would go if every block merged
-_MERGED_EARLY = 0.375  # the share that goes in the second quarter, where only that merges
+
+@dataclass(frozen=True)
+class Attended:
+    """One block's attention, for `evidence_graph.py`."""
+
+    index: int
+    heads: int
+    weights: str
+    values: str
+    outward: np.ndarray
+    is_exact: bool
 
 
-def _merges(patches: int, depth: int, reads_text: bool) -> dict[int, int]:
-    """How many tokens each block merges away, by its index.
+@dataclass(frozen=True)
+class Pooled:
+    """How one part of the features is made from the tokens after `depth` blocks."""
 
-    In its second half, an image-text model gathers what it has seen in a few of the patches'
-    tokens. Merging there does several times the harm for the time that it saves.
-    """
-    first = math.ceil(_UNMERGED_BLOCKS * depth)
-    blocks = range(first, depth // 2 if reads_text else depth)
-    if patches < _FEWEST_PATCHES_TO_MERGE or not blocks:
-        return {}
-    each = patches * _MERGED_EARLY / len(blocks) if reads_text else patches * _MERGE_RATE / depth
-    return dict.fromkeys(blocks, round(each))
+    width: int
+    depth: int
+    tokens: str
+    eps: float
+    shares: Any
+    norm: nn.LayerNorm | None = None
+    projection: np.ndarray | None = None
+    each_alone: str | None = None
+    """Where the pooling is not linear: the part that each token would give by itself."""
 
 
 class VitGraph(TokenGraph):
     def __init__(self, backbone: Backbone, in_8_bits: bool) -> None:
         encoder: Any = backbone.encoder
-        reads_text = backbone.architecture["family"] == image_text.FAMILY
         embed, *blocks = encoder.stages.values()
         patches = (backbone.architecture["image_size"] // embed.patches.stride[0]) ** 2
         super().__init__(embed.patches.out_channels, embed.prefix, patches, in_8_bits)
-        merges = _merges(patches, len(blocks), reads_text) if in_8_bits else {}
-        self._product = self.product if in_8_bits else self.exact_product
+        self.reads_text = backbone.architecture["family"] == image_text.FAMILY
+        self.depth, self.attended = len(blocks), list[Attended]()
         summaries = getattr(encoder, "summaries", [])
-        parts: dict[tuple[str, int], str] = {}
+        made: dict[tuple[str, int | None], tuple[str, Pooled]] = {}
         tokens = self._embed(encoder.normalize, embed)
         for index, block in enumerate(blocks):
-            # Rounding what the first block writes costs more than all other rounding together.
-            project = self._product if index else self.exact_product
-            contract = self._product_by_token if index and in_8_bits else self.exact_product
-            expand = self.exact_product if reads_text and not index else self._product
-            attended = self._attend(tokens, block)
-            update = project(attended, *self._outward(block.project, block.scale1))
-            tokens = self.op("Add", tokens, update)
-            if index in merges:
-                tokens = self.merge(tokens, merges[index])
-            hidden = expand(*self._inward(tokens, block.norm2, block.expand))
-            hidden = self.activate(hidden, block.activation)
-            update = contract(hidden, *self._outward(block.contract, block.scale2))
-            tokens = self.op("Add", tokens, update)
-            if here := [part for part in summaries if part[1] == index + 1]:
-                normed = self.normed(tokens, NORM_EPS)
-                parts |= {part: self.summary(part[0], normed) for part in here}
-        norm = encoder.pool.norm
-        normed = self.normed(tokens, norm.eps)
-        rows = [parts.get(part) or self.summary(part[0], normed, norm) for part in summaries]
-        joined = self.op("Concat", self._own(normed, encoder.pool), *rows, axis=1)
-        self.features = self.op("Reshape", joined, [-1])
+            tokens = self._block(tokens, block, index)
+            made |= self._summaries(summaries, tokens, index + 1)
+        made |= self._summaries(summaries, tokens, None, encoder.pool.norm)
+        parts = [self._own(tokens, encoder.pool), *(made[part] for part in summaries)]
+        self.pooled = [pooled for _, pooled in parts]
+        self.features = self.op("Reshape", self.op("Concat", *(r for r, _ in parts), axis=1), [-1])
 
-    def evidence(self) -> str:
-        grid = math.isqrt(self.patches)
-        return self.op("Mul", self.op("ReduceMax", "slope"), np.ones((grid, grid), np.float32))
+    def after_attention(self, tokens: str, index: int) -> str:
+        return tokens
+
+    def _block(self, tokens: str, block: Any, index: int) -> str:
+        # Rounding what the first block writes costs more than all other rounding together.
+        writes_exactly = not (index and self.in_8_bits)
+        inward = self.product if self.in_8_bits else self.exact_product
+        project = self.exact_product if writes_exactly else self.product
+        expand = project if self.reads_text else inward
+        contract = self.exact_product if writes_exactly else self._product_by_token
+
+        joint = inward(*self._inward(tokens, block.norm1, block.query, block.key, block.value))
+        weights, values = self._attend(joint, block.heads)
+        weight, bias = self._outward(block.project, block.scale1)
+        self.attended.append(Attended(index, block.heads, weights, values, weight, writes_exactly))
+        attended = self.op("Transpose", self.op("MatMul", weights, values), perm=[1, 0, 2])
+        update = project(self.op("Reshape", attended, [self.count, -1]), weight, bias)
+        tokens = self.after_attention(self.op("Add", tokens, update), index)
+        hidden = expand(*self._inward(tokens, block.norm2, block.expand))
+        hidden = self.activate(hidden, block.activation)
+        update = contract(hidden, *self._outward(block.contract, block.scale2))
+        return self.op("Add", tokens, update)
+
+    def _summaries(
+        self, wanted: list[Any], tokens: str, depth: int | None, norm: nn.LayerNorm | None = None
+    ) -> dict[tuple[str, int | None], tuple[str, Pooled]]:
+        """Those after `depth` blocks, or with None those of the final, normalised tokens."""
+        eps = norm.eps if norm else NORM_EPS
+        normed = self.normed(tokens, eps)
+        return {
+            (name, at): (
+                self.summary(name, normed, norm),
+                Pooled(self.width, depth or self.depth, tokens, eps, self.shares(name), norm),
+            )
+            for name, at in wanted
+            if at == depth
+        }
 
     def _embed(self, normalize: Any, embed: Any) -> str:
         # Rounded, so that no way of dividing the pixels by 255 gives other features than another.
@@ -86,6 +112,8 @@ class VitGraph(TokenGraph):
         offsets[embed.prefix :] += array(embed.patches.bias)
         if embed.prefix:
             offsets[:1] += array(embed.class_token[0])
+        if normalize.bgr:
+            kernel = kernel[:, ::-1]
         if not embed.norm:
             kernel, offsets = self.as_tokens(kernel.T).T, self.as_tokens(offsets)
         maps = self.op("Conv", images, kernel, strides=embed.patches.stride)
@@ -96,34 +124,45 @@ class VitGraph(TokenGraph):
         tokens = self._layer_norm(tokens, embed.norm)
         return self.op("MatMul", tokens, self.as_tokens(np.eye(self.width)))
 
-    def _attend(self, tokens: str, block: Any) -> str:
-        layers = (block.query, block.key, block.value)
-        joint = self._product(*self._inward(tokens, block.norm1, *layers))
-        by_head = self.op("Reshape", joint, [self.count, 3 * block.heads, -1])
+    def _attend(self, joint: str, heads: int) -> tuple[str, str]:
+        """Each head's attention weights and values."""
+        by_head = self.op("Reshape", joint, [self.count, 3 * heads, -1])
         by_head = self.op("Transpose", by_head, perm=[1, 0, 2])
         query, key, value = self.ops("Split", 3, by_head, num_outputs=3)
         scores = self.op("MatMul", query, self.op("Transpose", key, perm=[0, 2, 1]))
-        scores = self.op("Mul", scores, (block.heads / self.width) ** 0.5)
-        attended = self.op("MatMul", self.attention(scores), value)
-        return self.op("Reshape", self.op("Transpose", attended, perm=[1, 0, 2]), [self.count, -1])
+        return self.attention(self.op("Mul", scores, (heads / self.width) ** 0.5)), value
 
-    def _own(self, normed: str, pool: Any) -> str:
-        if isinstance(pool.gather, Probe):
-            return self._probe(normed, pool.norm, pool.gather)
-        first = self.restored(self.op("Gather", normed, [0]), pool.norm)
-        return self.op("MatMul", first, array(pool.gather.weight).T) if pool.gather else first
+    def _own(self, tokens: str, pool: Any) -> tuple[str, Pooled]:
+        norm, normed = pool.norm, self.normed(tokens, pool.norm.eps)
+        pooled = Pooled(self.width, self.depth, tokens, norm.eps, np.eye(1, self.count), norm)
+        if isinstance(probe := pool.gather, Probe):
+            means = self.restored(
+                self.op("MatMul", self._probed(normed, norm, probe), normed), norm
+            )
+            alone = self._probe_output(self.restored(normed, norm), probe)
+            row = self._probe_output(self.op("Unsqueeze", means, [1]), probe)
+            return row, replace(pooled, each_alone=alone)
+        first = self.restored(self.op("Gather", normed, [0]), norm)
+        if not pool.gather:
+            return first, pooled
+        projection = array(pool.gather.weight).T
+        pooled = replace(pooled, width=projection.shape[1], projection=projection)
+        return self.op("MatMul", first, projection), pooled
 
-    def _probe(self, normed: str, norm: nn.LayerNorm, probe: Probe) -> str:
-        """The query is constant, so keys need not be made, nor values before they are averaged."""
+    def _probed(self, normed: str, norm: nn.LayerNorm, probe: Probe) -> str:
+        """Each head's attention weights. The query is constant, so keys need not be made."""
         heads = (probe.heads, -1, self.width)
         query = array(probe.query.weight) @ array(probe.token[0, 0]) + array(probe.query.bias)
         sought = (query.reshape(probe.heads, -1, 1) * array(probe.key.weight).reshape(heads)).sum(1)
         sought = self.rotated(sought * array(norm.weight)) * (probe.heads / self.width) ** 0.5
-        weights = self.attention(self.op("Gemm", sought, normed, transB=1))
-        means = self.op("Unsqueeze", self.restored(self.op("MatMul", weights, normed), norm), [1])
-        values = self.op("MatMul", means, array(probe.value.weight).reshape(heads).swapaxes(1, 2))
-        values = self.op("Add", self.op("Reshape", values, [1, -1]), array(probe.value.bias))
-        pooled = self._linear(values, probe.project)
+        return self.attention(self.op("Gemm", sought, normed, transB=1))
+
+    def _probe_output(self, rows: str, probe: Probe) -> str:
+        """From the rows that the heads have gathered, of which values are made only now."""
+        weight = array(probe.value.weight).reshape(probe.heads, -1, self.width).swapaxes(1, 2)
+        values = self.op("Transpose", self.op("MatMul", rows, weight), perm=[1, 0, 2])
+        values = self.op("Reshape", values, [-1, self.width])
+        pooled = self._linear(self.op("Add", values, array(probe.value.bias)), probe.project)
         hidden = self._linear(self._layer_norm(pooled, probe.norm), probe.expand)
         update = self._linear(self.activate(hidden, probe.activation), probe.contract)
         return self.op("Add", pooled, update)

@@ -92,7 +92,7 @@ def _drawn(
             explained=each.said or label,
             output="" if model.target.has_classes else output,
             held_out=site in each.run.record.holdout,
-            source=jpeg_address(overlay(image, heat), SIDE),
+            source=jpeg_address(overlay(image, heat, legend=False), SIDE),
         )
         yield each, heated
 

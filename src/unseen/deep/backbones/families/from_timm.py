@@ -11,6 +11,7 @@ from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
 from unseen.deep.backbones.layers import IMAGENET, TokenPool
+from unseen.deep.backbones.scaling import without_scaling
 from unseen.deep.backbones.stages import chain, resnet_stages, staged_or_whole
 from unseen.deep.backbones.weights import load_fully, misfit, read_weights, without_prefix
 from unseen.support.errors import UserError, unknown_name
@@ -18,8 +19,11 @@ from unseen.support.errors import UserError, unknown_name
 
 def recognize(repository: Repository, image_size: int) -> Found | None:
     if repository.is_folder or repository.owner not in ("", "timm"):
-        is_timms = "architecture" in repository.config
-        return (_describe(repository.config, image_size), repository.weights) if is_timms else None
+        if "architecture" not in (config := repository.config):
+            return None
+        if not config.get("pretrained_cfg", config).keys() >= {"mean", "std"}:
+            without_scaling(repository, "mean and std in its config.json")
+        return _describe(config, image_size), repository.weights
     config = _published(repository.model)
 
     def weights() -> Path:

@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
-from unseen.deep.backbones.layers import IMAGENET, SYMMETRIC, TokenPool
+from unseen.deep.backbones.layers import TokenPool
+from unseen.deep.backbones.scaling import scaling_of
 from unseen.deep.backbones.stages import chain, staged_or_whole
 from unseen.deep.backbones.weights import misfit, read_weights
 from unseen.support.errors import UserError
@@ -58,8 +59,7 @@ def recognize(repository: Repository, image_size: int) -> Found | None:
         return None
     # Label names are not needed, and a private path is not ours to store.
     kept = {k: v for k, v in config.items() if k not in ("id2label", "label2id", "_name_or_path")}
-    usual = SYMMETRIC if config["model_type"] == "vit" else IMAGENET
-    return {"config": kept, **repository.scaling(usual)}, repository.weights
+    return {"config": kept, **scaling_of(repository)}, repository.weights
 
 
 def build(architecture: dict[str, Any], weights: Path | None) -> Encoder:

@@ -11,6 +11,7 @@ from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
 from unseen.deep.backbones.layers import SYMMETRIC, TokenPool
+from unseen.deep.backbones.scaling import scaling_of
 from unseen.deep.backbones.transformer import (
     ACTIVATIONS,
     Block,
@@ -58,11 +59,11 @@ def recognize(repository: Repository, image_size: int) -> Found | None:
         )
     sizes |= {"kind": kind, "patch": patch}
     if kind != "clip":
-        return sizes | repository.scaling(SYMMETRIC), repository.weights
+        return sizes | scaling_of(repository, SYMMETRIC), repository.weights
     saved_as = config.get("architectures") or ["CLIPModel"]
     projects = not {"CLIPVisionModel", "CLIPForImageClassification"} & set(saved_as)
     sizes["projection"] = config.get("projection_dim", 512) if projects else 0
-    return sizes | repository.scaling(_CLIP_SCALING), repository.weights
+    return sizes | scaling_of(repository, _CLIP_SCALING), repository.weights
 
 
 def tower_sizes(config: dict[str, Any], kind: str, text: bool = False) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from torch import nn
 from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
-from unseen.deep.backbones.layers import IMAGENET, SYMMETRIC, TokenPool
+from unseen.deep.backbones.layers import IMAGENET, TokenPool
+from unseen.deep.backbones.scaling import scaling_of
 from unseen.deep.backbones.transformer import Block, Embed, renamed, resample
 from unseen.deep.backbones.weights import load_fully, read_weights, without_prefix
 
@@ -28,8 +29,8 @@ _NAMES = {
 def recognize(repository: Repository, image_size: int) -> Found | None:
     if not (sizes := describe(repository.config)):
         return None
-    usual = IMAGENET if repository.config["model_type"] == "dinov2" else SYMMETRIC
-    return sizes | repository.scaling(usual), repository.weights
+    only = IMAGENET if repository.config["model_type"] == "dinov2" else None
+    return sizes | scaling_of(repository, only), repository.weights
 
 
 def describe(config: dict[str, Any]) -> dict[str, Any] | None:
