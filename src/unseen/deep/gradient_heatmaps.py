@@ -93,14 +93,19 @@ class NetworkExplainer:
         self._gradients = StageGradients(whole, network.encoder, image_size, channels, earlier)
         self._temperature = temperature
 
-    def heatmap(self, pixels: np.ndarray, code: int) -> np.ndarray:
+    def heatmap(self, pixels: np.ndarray, code: int, has_rivals: bool = True) -> np.ndarray:
         """S×S in 0-1: what speaks for the class `code` in uint8 3×S×S pixels."""
 
-        def log_odds(logits: Tensor) -> Tensor:
-            logits = logits / self._temperature
-            return logits[code] - torch.cat([logits[:code], logits[code + 1 :]]).logsumexp(0)
+        def score(logits: Tensor) -> Tensor:
+            return log_odds(logits / self._temperature, code, has_rivals)
 
-        return as_heatmap([self._gradients.evidence(pixels, log_odds)], pixels.shape[-1])
+        return as_heatmap([self._gradients.evidence(pixels, score)], pixels.shape[-1])
+
+
+def log_odds(logits: Tensor, code: int, has_rivals: bool) -> Tensor:
+    """Of a class against the others. A label or a number has no rivals."""
+    rivals = torch.cat([logits[:code], logits[code + 1 :]])
+    return logits[code] - rivals.logsumexp(0) if has_rivals else logits[code]
 
 
 def _heat(stages: Sequence[tuple[Tensor, Tensor]], pixels: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from unseen.data.images.decode import resize
-from unseen.deep.gradient_heatmaps import NetworkExplainer
+from unseen.deep.gradient_heatmaps import NetworkExplainer, log_odds
 from unseen.deep.trained_network import TrainedNetwork, features_and_logits
 from unseen.model.model import Model
 
@@ -42,12 +42,13 @@ def network_heatmap(
             model.encoder.features([model.encoder.inputs(picture)]), device=trained.device
         )
         logits = network(features.requires_grad_())[0] / temperature
-        log_odds = logits[code] - torch.cat([logits[:code], logits[code + 1 :]]).logsumexp(0)
-        (slope,) = torch.autograd.grad(log_odds, features)
+        (slope,) = torch.autograd.grad(log_odds(logits, code, trained.task.has_classes), features)
         return model.encoder.heatmap(picture, slope[0].cpu().numpy())
     if model not in _explainers:
         task, side = trained.task, model.image_size
         _explainers[model] = NetworkExplainer(
             trained.frozen, network, task.inputs, side, task.settings.channels, temperature
         )
-    return _explainers[model].heatmap(resize(picture, model.image_size), code)
+    return _explainers[model].heatmap(
+        resize(picture, model.image_size), code, trained.task.has_classes
+    )

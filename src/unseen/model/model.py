@@ -304,7 +304,7 @@ class Model:
         if self.correction:
             weight = self.correction.weight + self.correction.mixing @ weight
         if not self.target.has_classes:
-            return self.encoder.heatmap(pixels, weight[code].astype(np.float32))
+            return self.encoder.heatmap(scaled, weight[code].astype(np.float32))
         rivals = np.arange(len(weight)) != code
         shares = np.ones(1)
         if rivals.sum() > 1:  # the log-odds weigh each other class by its probability

@@ -17,6 +17,7 @@ from unseen.stats.estimates import Estimate
 from unseen.stats.intervals import ASSUMED_LUCK, LUCK_OF_A_HEAD, interval_of
 from unseen.stats.metrics import (
     Answers,
+    Metric,
     precision,
     recall,
     units_of,
@@ -73,7 +74,11 @@ def shortcut_in(data: Dataset, scores: Scores | None) -> Shortcut | None:
 
 
 def performance(
-    title: str, classes: Sequence[str], answers: Answers, refer: np.ndarray, target: Target
+    title: str,
+    classes: Sequence[str],
+    answers: Answers,
+    refer: np.ndarray,
+    metrics: Sequence[Metric],
 ) -> Performance:
     counts = answers.counts(len(classes))
     codes = np.flatnonzero(counts).tolist()
@@ -88,7 +93,7 @@ def performance(
     return Performance(
         title=title,
         tested=len(answers),
-        scores=ranges({metric.name: metric.measure(answers) for metric in target.leading}),
+        scores=ranges({metric.name: metric.measure(answers) for metric in metrics}),
         images={classes[code]: int(counts[code]) for code in codes},
         recalls=by_class(recall),
         precisions=by_class(precision),
@@ -126,7 +131,7 @@ def with_new_sites(
     first, refer = zip(*(seeds[0] for seeds in sites.values()), strict=True)
     # As in the verdict and the report, each site counts equally.
     found = replace(
-        performance(NEW_SITES, classes, Answers.joined(first), np.concatenate(refer), target),
+        performance(NEW_SITES, classes, Answers.joined(first), np.concatenate(refer), ()),
         scores={m.name: astuple(scores.mean(m)) for m in target.leading if scores.counted(m)},
         recalls={classes[code]: astuple(each) for code, each in scores.recalls.items()},
     )

@@ -84,7 +84,9 @@ def finished_model(plan: Plan, fitted: Fitted) -> Model:
         patients=None if groups is None else len(np.unique(groups)),
         verdict=Verdict.untested(_NO_COMPARISON),
         performance=[
-            performance(VALIDATION, task.classes, *validation.judged_by(rule, target), target)
+            performance(
+                VALIDATION, task.classes, *validation.judged_by(rule, target), target.leading
+            )
         ]
         if validation
         else [],

@@ -78,7 +78,7 @@ def _rewrite(run: StoredRun, heldout: Heldout, rule: DecisionRule) -> None:
     if validation and (sources := run.source_scores()):
         answers, refer = sources.validation.judged_by(rule, model.target)
         model = with_performance(
-            model, performance(VALIDATION, model.classes, answers, refer, model.target)
+            model, performance(VALIDATION, model.classes, answers, refer, model.target.leading)
         )
         validation = validation_counts(answers, model.classes, validation.copies)
     scores = {

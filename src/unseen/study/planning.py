@@ -105,6 +105,8 @@ def resolved(
             **options.get(name, {}),
             **given_options.get(name, {}),
         }
+    if data.target != "class" and values.get("pooling") == "rich":
+        values["pooling"] = "means"  # A count, a grade or a finding is of the whole image.
     if data.target == "number":  # A crop changes a count, a flip an angle, and a tint a colour.
         values["augment"] = "none"
     filled = {name: asdict(make_learner(name, options[name]).options) for name in sorted(names)}

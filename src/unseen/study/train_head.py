@@ -68,8 +68,7 @@ def head_model(data: Dataset, plan: Plan) -> tuple[Fitted, Model]:
     features = cached_features(data, encoder, split.rows).__getitem__
     train = known(data, task, split.sources if plan.settings.refit else split.train)
     anchors = class_anchors(data, task) if head.reads_names and target.reads_names else []
-    parts = target.parts(encoder.parts) if head.any_target else list(encoder.parts.values())
-    head = target.head(head)
+    head, parts = target.head(head), list(encoder.parts.values())
     sources = FrozenSources(
         train.rows, train.labels, train.domains, features, parts, anchors, values=train.values
     )

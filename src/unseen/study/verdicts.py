@@ -47,7 +47,9 @@ def add_evidence(run: StoredRun, test: Dataset | None, compared: list[StoredRun]
     updated = _with_verdict_of(compared, model, run.record) if compared else model
     if test:
         names, answers, refer = _scored(model, test)
-        updated = with_performance(updated, performance(TEST, names, answers, refer, model.target))
+        updated = with_performance(
+            updated, performance(TEST, names, answers, refer, model.target.leading)
+        )
         outcome = outcome.model_copy(update={"test": domain_score(answers, {}, model.target)})
     if (updated.about, outcome) != (model.about, run.outcome):
         with claimed(run.folder):

@@ -1,6 +1,6 @@
 """One class for each image. The other targets override what differs."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -70,11 +70,6 @@ class Target:
     def values(self, truth: np.ndarray, scale: Sequence[float]) -> np.ndarray | None:
         """Without classes, what the logits are to follow: a column for each, NaN if unknown."""
         return None
-
-    def parts(self, parts: Mapping[str, slice]) -> list[slice]:
-        """Those of the frozen features to use. A count or a finding is of the whole image."""
-        whole = [at for name, at in parts.items() if self.name == "class" or "centre" not in name]
-        return whole or list(parts.values())
 
     def head(self, head: Head) -> Head:
         return head

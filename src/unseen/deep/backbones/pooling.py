@@ -13,8 +13,10 @@ from unseen.support.errors import UserError, unknown_name
 from unseen.support.progress import log
 
 OWN = "own"
-RICH = ((8, "centre"), (10, "centre"), (None, "centre"))
-"""What `rich` adds: (block, summary), with blocks in twelfths of the depth and None for the end."""
+SETS = {"rich": "centre", "means": "mean"}
+"""Names for one summary at each of `_DEPTHS`."""
+_DEPTHS = (8, 10, None)
+"""In twelfths of the backbone's depth. None is its end."""
 NORM_EPS = 1e-5
 _UNUSUAL_SHARE = 0.15
 
@@ -50,7 +52,7 @@ def read_part(part: str) -> tuple[str, int | None]:
     """The summary and the block in a name such as `max@8`."""
     summary, at, block = part.partition("@")
     if summary not in SUMMARIES:
-        raise unknown_name("pooling", summary, [OWN, "rich", *SUMMARIES])
+        raise unknown_name("pooling", summary, [OWN, *SETS, *SUMMARIES])
     if at and not (block.isdecimal() and int(block)):
         raise UserError(f"In pooling, {part!r} needs a block's number after the @, as in max@8.")
     return summary, int(block) if at else None
@@ -61,8 +63,8 @@ def summaries_for(pooling: str, encoder: Encoder) -> list[str]:
     depth = len(encoder.stages) - 1
     parts = []
     for name in (name.strip() for name in pooling.lower().split("+")):
-        if name == "rich":
-            parts += [s if b is None else f"{s}@{max(1, round(b * depth / 12))}" for b, s in RICH]
+        if kind := SETS.get(name):
+            parts += [f"{kind}@{max(1, round(at * depth / 12))}" if at else kind for at in _DEPTHS]
         elif name != OWN:
             summary, block = read_part(name)
             if block and block > depth and encoder.layout != "vectors":
