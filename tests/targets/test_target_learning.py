@@ -68,6 +68,15 @@ def test_a_label_s_name_counts_only_if_it_finds_that_label():
     np.testing.assert_allclose(named.weight[1], plain.weight[1], atol=1e-6)
 
 
+@pytest.mark.parametrize(("between", "is_learned"), [(1, False), (20, True)])
+def test_a_site_s_look_is_learned_only_if_little_varies_within_sites(between, is_learned):
+    random, site = np.random.default_rng(0), np.arange(400) % 4
+    within = random.normal(0, 1, 400)
+    features = np.column_stack([within, site]) + random.normal(0, 0.3, (400, 2))
+    head = Anchored().fit(sources_of(features, (within + between * site)[:, None], site))
+    assert (head.weight[0, 1] > 0.3 * between) == is_learned
+
+
 def test_a_weak_model_still_gives_the_lowest_and_the_highest_grade():
     random = np.random.default_rng(0)
     grades = random.integers(0, 5, 2200)

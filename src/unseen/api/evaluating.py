@@ -14,6 +14,7 @@ from unseen.report.evaluation import Evaluation, evaluation_page
 from unseen.support.files import write_text
 from unseen.support.outputs import output_file, require_replaceable
 from unseen.support.progress import log
+from unseen.targets.units import require_per
 
 
 def evaluate(
@@ -65,6 +66,7 @@ def evaluate(
     loaded = replace(loaded, rule=rule_at(loaded.rule, point))
     requirements = requirements_of(require or (), loaded.classes, point.positive, loaded.target)
     labelled = load_for_scoring(data, **reading_for(loaded, data, reading))
+    require_per(pool, labelled.per)
     scores = evaluation.evaluate(
         loaded,
         labelled,

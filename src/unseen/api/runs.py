@@ -29,6 +29,7 @@ from unseen.study.verdicts import add_evidence, runs_like
 from unseen.support.deadline import TimeLimit, deadline_of
 from unseen.support.errors import UserError
 from unseen.support.progress import log, show_messages
+from unseen.targets.units import require_per
 
 if TYPE_CHECKING:
     from torch import nn
@@ -251,10 +252,7 @@ def _decisions(
 
 
 def _check_target(data: Dataset, overrides: Mapping[str, Any], adapt: Iterable[int] = ()) -> None:
-    if "pool" in overrides and data.per is None:
-        raise UserError(
-            "--pool joins the images of a patient or part. Name their column with --per."
-        )
+    require_per(overrides.get("pool"), data.per)
     if adapt and (data.target != "class" or data.per):
         raise UserError(
             "--adapt rehearses a classifier of single images. Leave it out. `unseen adapt` "

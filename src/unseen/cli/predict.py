@@ -28,12 +28,14 @@ def predict(
     from unseen.model.folder import open_model
     from unseen.model.predictions import write_predictions
     from unseen.support.outputs import require_replaceable
+    from unseen.targets.units import require_per
 
     if out is not None:
         require_replaceable(out)
     loaded = open_model(model, device).with_max_error(max_error).with_pool(pool)
     loaded.about.log_verdict()
     images = images_in(paths, **(reading := data_flags.arguments()))
+    require_per(pool, images.per)
     per, noun = reading.get("per"), "answer" if images.per else "image"
     tally = write_predictions(loaded, images, out, probabilities=probabilities, per=per)
     if out is not None:

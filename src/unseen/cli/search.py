@@ -42,11 +42,13 @@ def search(
     from unseen.api.runs import sites_of
     from unseen.domainbed import search as searches
     from unseen.study.argument_checks import check_arguments, listed_recipes
+    from unseen.targets import TARGETS
 
     recipes = listed_recipes(chosen.get("methods")) or ["erm"]
     check_arguments(recipes, arguments["preset"], arguments["settings"])
     reading, preset = data_flags.arguments(), arguments["preset"]
     dataset, held_out = sites_of(data, reading, preset, chosen.get("holdout"), out)
+    TARGETS[dataset.target].require_plain_classes("search")
     wanted = searches.Search(
         methods=recipes,
         configurations=configurations or searches.Search.configurations,

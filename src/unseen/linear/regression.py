@@ -13,6 +13,8 @@ Slopes = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """From a shift of each image's scores to the gradient and curvature of its log-likelihood."""
 _ROWS_AT_ONCE = 2048
 _TINY = 1e-12
+_LEAST_WITHIN = 0.25
+"""With less of the variance than this within the sites, their differences are needed too."""
 _NAMES, _MOST_TRUST = 4 / 3, 2
 """A name that separates the sources as well as the regression does counts twice as much by
 default, since it knows no site."""
@@ -39,7 +41,8 @@ def averaged_ridges(sources: FrozenSources, ridge: float, names: float) -> Linea
         return columns - (members @ (known * columns) / (members @ known).clip(_TINY))[sites]
 
     level, deviations = mean(np.nan_to_num(values)), within_sites(np.nan_to_num(values))
-    if mean(deviations**2).sum() < _TINY and len(members) > 1:  # each site has just one value
+    whole = mean(np.nan_to_num(values - level) ** 2)
+    if len(members) > 1 and mean(deviations**2).sum() < _LEAST_WITHIN * whole.sum():
         return averaged_ridges(replace(sources, domains=0 * sites), ridge, names)
     pulls = (known * deviations / mass).astype(np.float32)
     starts = range(0, len(sites), _ROWS_AT_ONCE)

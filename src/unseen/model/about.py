@@ -39,14 +39,15 @@ class About(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    target: Literal["class", "labels", "grade", "number"] = "class"
+    target: str = "class"
+    """A key of `TARGETS`."""
     classes: list[str]
     """The classes, grades or labels, or the name of the number."""
     grades: list[str] = []
     """All the grades in order, with any that no training image had."""
     pool: Literal["mean", "any"] = "mean"
     """How `--per` joins images, unless `--pool` says otherwise."""
-    renames: dict[str, str] = {}
+    renames: dict[str, str | None] = {}
     """Other names for the classes, from the `rename` given in training."""
 
     view: Literal["square"] = "square"

@@ -21,7 +21,7 @@ from unseen.stats.subgroups import subgroups_of
 from unseen.support.errors import UserError, listing
 from unseen.support.progress import log
 from unseen.support.tables import counted
-from unseen.targets.units import Units
+from unseen.targets.units import Units, pooling_notes
 
 FORMAT = 1
 _FEATURES_HELD = 4096
@@ -40,7 +40,7 @@ def evaluate(
     ranked_by = (target := model.target).metric_named(metric)
     columns = {name: data.column(name) for name in by}
     rows = labelled_rows(data, domains)
-    names, rows, truth, decisions, trained_on, per = answered(model, data, rows)
+    names, rows, truth, decisions, trained_on = answered(model, data, rows)
     digests = decoded_with(data, model.about.intensity).digests[rows]
 
     # From here on, an image is known by its position in `rows`.
@@ -95,13 +95,13 @@ def evaluate(
     warnings = [*_warnings(found), *scorer.warnings(found)]
     for warning in warnings:
         log.warning("%s", warning)
-    pooling = [per.statement((data.origin or {}).get("per"))] if per else []
+    pooling = pooling_notes(data, model.about.pool)
     return found | {"notes": [*pooling, *scorer.statements(found), *_statements(found), *warnings]}
 
 
 def answered(
     model: Model, data: Dataset, rows: np.ndarray
-) -> tuple[list[str], np.ndarray, np.ndarray, Decisions, np.ndarray, Units | None]:
+) -> tuple[list[str], np.ndarray, np.ndarray, Decisions, np.ndarray]:
     """`true_answers`, the model's decisions, and which it trained on; with `--per`, by unit."""
     (names, rows, truth), target = true_answers(model, data, rows), model.target
     places = places_among(model, names) if data.target == "grade" else None
@@ -114,7 +114,7 @@ def answered(
     decisions = model.rule.by_logits(logits, unfamiliar)
     if places is not None:
         decisions = target.renumbered(decisions, places, len(names))
-    return names, rows, truth, decisions, trained_on, per
+    return names, rows, truth, decisions, trained_on
 
 
 def labelled_rows(data: Dataset, domains: Sequence[str]) -> np.ndarray:

@@ -29,7 +29,7 @@ from unseen.support import notebook
 from unseen.support.errors import UserError, listing
 from unseen.support.progress import progress
 from unseen.targets import TARGETS, Target
-from unseen.targets.units import Units
+from unseen.targets.units import Units, require_per
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -151,6 +151,7 @@ class Model:
         from unseen.model.predictions import prediction_table
 
         model, listed = self.with_max_error(max_error).with_pool(pool), images_in(images, **reading)
+        require_per(pool, listed.per)
         found = prediction_table(model, listed, skip_bad, reading.get("per"))
         is_row_for_row = hasattr(images, "iloc") and len(images) == len(found)
         return found.set_axis(images.index) if is_row_for_row else found

@@ -46,6 +46,7 @@ def write_predictions(
     """Write a row per image, or per unit of the column `per`, to `out` or standard output."""
     warn_of(images.problems)
     header = [*COLUMNS, *model.target.columns(model.classes, probabilities)]
+    rows: Iterator[list[Any]]
     if units := model.units_in(images):
         found, unreadable = model.answer(images, units)
         header[0], images = _by_unit(images, units, per, header[1:])

@@ -76,7 +76,8 @@ def true_answers(
 
 def places_among(model: Model, names: Sequence[str]) -> np.ndarray:
     """Where each of the model's outputs is in the names that `true_answers` gives."""
-    if None in (places := match_classes(names, model.classes)) or places != sorted(places):
+    places = [place for place in match_classes(names, model.classes) if place is not None]
+    if len(places) < len(model.classes) or places != sorted(places):
         raise UserError(
             f"The grades must include the model's, in this order: {listing(model.classes, 20)}. "
             "Mend --grades, or leave it out."

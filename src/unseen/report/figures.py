@@ -14,6 +14,7 @@ from unseen.report.scores import Row, shown
 from unseen.support.tables import percent, points
 
 _MOST_POINTS = 60
+_STRATA = {"labels": "rarest label", "grade": "grade", "number": "range"}
 _LOGGED = {"source_accuracy": ("Validation accuracy (%)", 100), "loss": ("Training loss", 1)}
 _BETTER, _WORSE = "#17703a", "#b01820"
 
@@ -65,7 +66,8 @@ def method_charts(ranking: Ranking) -> Iterator[Chart]:
 
 
 def map_charts(ranking: Ranking, features: FeatureMap, colours: Colours) -> Iterator[Chart]:
-    for by, colouring in features.colourings.items():
+    for key, colouring in features.colourings.items():
+        by = key if key == "site" else _STRATA.get(ranking.target.name, key)
         note = (
             f"For {percent(colouring.alike)}% of the images, the most similar one is of the same "
             f"{by}. Chance would give {percent(colouring.by_chance)}%."

@@ -108,7 +108,11 @@ def _methods(ranking: Ranking) -> dict[str, str]:
 def _analysis_command(ranking: Ranking) -> str | None:
     """POEM's pictures take time to make, so a comparison has none until they are asked for."""
     runs = [run for row in ranking.rows for run in row.runs if "poem" in run.record.methods]
-    if not runs or any((run.folder / "analysis.json").exists() for run in runs):
+    if (
+        ranking.target.name != "class"
+        or not runs
+        or any((run.folder / "analysis.json").exists() for run in runs)
+    ):
         return None
     return shlex.join(["unseen", "analyze", f"runs/{runs[0].folder.name}"])
 

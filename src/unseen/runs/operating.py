@@ -28,11 +28,12 @@ def redecided(run: StoredRun, settings: Settings) -> tuple[Heldout, DecisionRule
     heldout, classes = run.heldout(), run.outcome.classes
     assert heldout is not None
     rule, point = stored_rule(run.folder), operating_point(classes, settings)
-    calibration = rule.calibration
+    calibration, target = rule.calibration, TARGETS[heldout.target_name]
+    point = point if target.has_classes else calibration.point
     if (point.rate or calibration.point.rate) and point != calibration.point:
         calibration = calibration.at(point)
         if sources := run.source_scores():
-            moved, target = replace(rule, calibration=calibration), TARGETS[heldout.target_name]
+            moved = replace(rule, calibration=calibration)
             rule = target.with_errors(moved, sources.by_site or sources.validation)
     rule = replace(
         rule, calibration=replace(calibration, point=point), max_error=settings.max_error

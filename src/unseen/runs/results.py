@@ -24,7 +24,7 @@ from unseen.support.array_files import save_dataclass
 from unseen.support.files import write_json
 from unseen.support.progress import log
 from unseen.targets import TARGETS, Target
-from unseen.targets.units import Units
+from unseen.targets.units import Units, pooling_notes
 
 _ROWS_AT_ONCE = 4096
 
@@ -39,8 +39,7 @@ def store_results(
     data, split, classes = fitted.data, fitted.split, fitted.task.classes
     copies_held_out, copies_validating = _copies(plan, fitted)
     scores, notes, target = {}, list(notes), model.target
-    if units := Units.among(data, split.sources, plan.settings.pool):
-        notes.append(units.statement((data.origin or {}).get("per")))
+    notes += pooling_notes(data, plan.settings.pool)
     if plan.holdout:
         heldout = _heldout(fitted, model, copies_held_out)
         heldout.save(folder / stored.HELDOUT)
@@ -112,7 +111,7 @@ def domain_score(answers: Answers, extra: dict[str, float], target: Target) -> D
         images=len(answers),
         accuracy=float(answers.correct.mean()),
         balanced_accuracy=balanced_accuracy(answers).value if target.has_classes else None,
-        scores={m.name: (found := m.measure(answers)) and found.value for m in metrics},
+        scores={m.name: found.value if (found := m.measure(answers)) else None for m in metrics},
         extra=extra,
     )
 

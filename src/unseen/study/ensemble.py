@@ -74,8 +74,7 @@ def ensemble_grids(scores: Sequence[EnsembleScore]) -> list[Grid]:
 
 def _score_team(team: Sequence[StoredRun], data: Dataset, device: str) -> Iterator[EnsembleScore]:
     record, classes = team[0].record, team[0].outcome.classes
-    if not TARGETS[data.target].has_classes:
-        raise UserError(f"Ensembles are scored for classes, and not for --target {data.target}.")
+    TARGETS[data.target].require_plain_classes("ensemble")
     if odd := [run.folder for run in team if run.outcome.classes != classes]:
         raise UserError(
             f"{listing(odd)} trained on other classes than {team[0].folder}, "

@@ -73,6 +73,6 @@ def _with_verdict_of(runs: list[StoredRun], model: Model, record: RunRecord) -> 
 
 def _scored(model: Model, test: Dataset) -> tuple[list[str], Answers, np.ndarray]:
     """A class that the model lacks follows its own, and its images count as mistakes."""
-    names, rows, truth, found, _, _ = answered(model, test, np.arange(len(test)))
+    names, rows, truth, found, _ = answered(model, test, np.arange(len(test)))
     units = units_of(groups_of(test)[rows], rows)
     return names, model.target.answers(truth, found.labels, units, found.probabilities), found.refer

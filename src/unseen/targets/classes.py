@@ -60,6 +60,13 @@ class Target:
                 f"--{flags[0]} is for two classes. Leave it out with --target {self.name}."
             )
 
+    def require_plain_classes(self, command: str) -> None:
+        if self.name != "class":
+            raise UserError(
+                f"`unseen {command}` is for classes, and not for --target {self.name}. "
+                "`unseen compare` scores methods for any target."
+            )
+
     def truth(self, data: Dataset, outputs: Sequence[str], rows: np.ndarray) -> np.ndarray:
         return recode(data.label, rows, outputs)
 

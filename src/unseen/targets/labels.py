@@ -53,7 +53,9 @@ def _macro(measure: Callable[[Answers, int], Estimate | None]) -> Measure:
     """The mean over the labels that occur."""
 
     def over_labels(answers: Answers) -> Estimate | None:
-        found = (measure(*answers.of_output(code)) for code in np.flatnonzero(answers.counts(0)))
+        found = (
+            measure(*answers.of_output(code)) for code in np.flatnonzero(answers.counts(0)).tolist()
+        )
         return average(known) if (known := [each for each in found if each]) else None
 
     return over_labels
@@ -127,7 +129,7 @@ class Labels(Target):
         return tuple(data.outputs[code] for code in np.flatnonzero((truth == 1).any(0)))
 
     def truth(self, data: Dataset, outputs: Sequence[str], rows: np.ndarray) -> np.ndarray:
-        return data.truth[np.ix_(rows, list(map(data.outputs.index, outputs)))]
+        return data.truth[np.ix_(rows, [data.outputs.index(name) for name in outputs])]
 
     def values(self, truth: np.ndarray, scale: Sequence[float]) -> np.ndarray:
         return truth
@@ -146,7 +148,8 @@ class Labels(Target):
         if not validation:
             return rule
         logits, known = validation.logits.astype(float), np.sum(~np.isnan(truth), 0)
-        centre, spread = logits.mean(0), logits.std(0).clip(1e-9)
+        centre, spread = logits.mean(0), logits.std(0)
+        spread[spread <= 1e-4 * np.abs(centre)] = 1  # nothing was learned of this label
         share, standard = (np.sum(truth == 1, 0) + 0.5) / (known + 1), (logits - centre) / spread
         start = np.log(share / (1 - share))
         offset, gain = most_probable_weights(

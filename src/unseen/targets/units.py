@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from unseen.data.dataset import Dataset
-from unseen.support.errors import unknown_name
+from unseen.support.errors import UserError, unknown_name
 
 Pool = Literal["mean", "any"]
 POOLS = {"mean": "the mean of its images", "any": "its most severe image"}
@@ -31,7 +31,7 @@ class Units:
 
     @classmethod
     def among(cls, data: Dataset, rows: np.ndarray, pool: str) -> "Units | None":
-        return data.per and cls.of(data.per.codes[rows], data.domain.codes[rows], pool)
+        return cls.of(data.per.codes[rows], data.domain.codes[rows], pool) if data.per else None
 
     @property
     def sizes(self) -> np.ndarray:
@@ -55,8 +55,24 @@ class Units:
         """The position of each unit's image with the highest score."""
         return np.lexsort((scores, self.codes))[self.sizes.cumsum() - 1]
 
-    def statement(self, column: str | None) -> str:
-        return (
-            f"There is one answer for each {column or 'unit'}, from {POOLS[self.pool]}. Scores and "
-            "counts are of those answers, and not of images."
+
+def pooling_notes(data: Dataset, pool: str) -> list[str]:
+    """What a reader of scores must know if the data has `--per`."""
+    if not (units := Units.among(data, np.arange(len(data)), pool)):
+        return []
+    note = (
+        f"There is one answer for each {(data.origin or {}).get('per') or 'unit'}, from "
+        f"{POOLS[pool]}. Scores and counts are of those answers, and not of images."
+    )
+    mixed = units.highest(data.label.codes != data.label.codes[units.first][units.codes]).sum()
+    if mixed and data.target == "class":
+        note += (
+            f" In {mixed:,} of them the images' labels differ. The true class is then the positive "
+            "one, if one is named, and otherwise the commonest."
         )
+    return [note]
+
+
+def require_per(pool: object, per: object) -> None:
+    if pool and not per:
+        raise UserError("--pool joins the images of a patient or part. Name the column with --per.")

@@ -20,6 +20,7 @@ from unseen.support.errors import UserError
 from unseen.support.files import write_json
 from unseen.support.outputs import claimed
 from unseen.support.progress import log
+from unseen.targets import TARGETS
 
 FORMAT = 1
 ANALYSIS = "analysis.json"
@@ -37,6 +38,7 @@ def analyze(
             f"{run.folder} holds no finished run. Give the --out folder of `unseen train`, "
             "or one of the folders under a comparison's runs/."
         )
+    TARGETS[run.record.data.target].require_plain_classes("analyze")
     data, plan = stored_data(run, source), stored_plan(run, device)
     split = plan.split(data)
     names = plan.task(data, split).domains

@@ -130,7 +130,7 @@ def _request(
     model: Model, statistics: SourceStatistics, site: Given, classes: list[str], first: DecisionRule
 ) -> str:
     arrays = [statistics.centre, statistics.logit_means, site.digests, site.labels, site.groups]
-    arrays += [] if model.target.has_classes else [site.truth]
+    arrays += [] if model.target.has_classes else [site.truth, site.logits.astype(np.float16)]
     arrays += [model.correction.bias] if model.correction else []
     content = hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()
     return fingerprint(content, classes, asdict(first.calibration.point), first.max_error)

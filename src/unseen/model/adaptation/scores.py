@@ -44,7 +44,7 @@ def fit_scores(model: Model, statistics: SourceStatistics, first: DecisionRule, 
         target.answers(site.truth, found.labels, units, found.probabilities)
         for found in (first.by_logits(site.logits), rule.by_logits(logits))
     )
-    scores, better, worse = {}, [], []
+    scores, better, worse = {}, list[str](), list[str]()
     for metric in target.metrics:
         if (then := metric.where_telling(before)) and (now := metric.where_telling(after)):
             change = at_these_sites([{0: now - then}])
