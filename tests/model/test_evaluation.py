@@ -25,7 +25,8 @@ def test_scores_match_scikit_learn(seed, count):
     truth = np.concatenate([np.arange(count), random.integers(count, size=30)])
     chances = random.integers(1, 4, (len(truth), count))  # with ties
     chances = chances / chances.sum(1, keepdims=True)
-    found, called = score(answers_of(truth, chances), "abcde"[:count]), chances.argmax(1)
+    found = score(answers_of(truth, chances), "abcde"[:count], 1 if count == 2 else None)
+    called = chances.argmax(1)
     cells = metrics.multilabel_confusion_matrix(truth, called)
     ranked = chances[:, 1] if count == 2 else chances
     expected = {
@@ -33,7 +34,7 @@ def test_scores_match_scikit_learn(seed, count):
         "balanced_accuracy": metrics.balanced_accuracy_score(truth, called),
         "macro_f1": metrics.f1_score(truth, called, average="macro"),
         "auroc": metrics.roc_auc_score(truth, ranked, multi_class="ovr"),
-        "specificity": np.mean(cells[:, 0, 0] / cells[:, 0].sum(1)),
+        "specificity": np.mean((cells[:, 0, 0] / cells[:, 0].sum(1))[count == 2 :]),
     }
     assert {name: found[name] for name in expected} == pytest.approx(expected)
     assert all(low <= found[name] <= high for name, (low, high) in found["intervals"].items())

@@ -34,7 +34,7 @@ def test_a_source_site_raises_no_alarm_in_any_class_mix_and_a_new_one_does(size)
 
 
 def test_two_batches_differ_only_if_the_site_or_the_mix_does():
-    assert alarms(lambda r: p_value_between(batch(r, 0, 50, 4), batch(r, 0, 50, 4)), 60) <= 0.05
+    assert alarms(lambda r: p_value_between(batch(r, 0, 50, 4), batch(r, 0, 50, 4)), 200) <= 0.05
     assert alarms(lambda r: p_value_between(batch(r, 0), batch(r, 1)), 5) == 1
     skewed = [0.9, 0.05, 0.05]
     assert alarms(lambda r: p_value_between(batch(r, 0), batch(r, 0, shares=skewed)), 5) == 1

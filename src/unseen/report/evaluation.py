@@ -144,7 +144,8 @@ def _reason(scores: Scores) -> str:
     )
     return (
         f"There are too few labels to decide on {names}. It would take about "
-        f"{counted(needed, 'more label')}, if they go like these. Draw them with `unseen sample --add-to`."
+        f"{counted(needed, 'more label')}, if they go like these. Draw them with "
+        "`unseen sample --add-to`."
         + " So far the model falls short, so they may well show that it fails."
         * is_behind
     )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import bdtr
 
 from unseen.linear.calibration import Calibration
 from unseen.linear.decision import DecisionRule
@@ -11,7 +12,6 @@ from unseen.linear.referral import Referral
 
 _CALIBRATION_IMAGES = 20
 """How many of the site's labels the first model's temperature and class shares are worth."""
-_STANDARD_ERRORS = 1.645
 _LEAST_FOR_REFERRAL = 100
 _REFERRAL_IMAGES_A_CLASS = 20
 
@@ -71,13 +71,12 @@ def _boundary(first: Calibration, logits: np.ndarray, labels: np.ndarray) -> flo
     scores = (logits[:, 1] - logits[:, 0])[labels == point.kept_class]
     if not len(scores):
         return carried
-    # Weibull's positions count one image more than there are, so the rate holds for new images.
-    positions = np.arange(1, len(scores) + 1) / (len(scores) + 1)
     level, scores = 1 - point.rate if point.kept_class else point.rate, np.sort(scores)
-    own = np.interp(level, positions, scores)
+    # Weibull's positions count one image more than there are, so the rate holds for new images.
+    own = np.quantile(scores, level, method="weibull")
     moved = carried + threshold_weight(point, len(scores)) * (own - carried)
-    # However far away the sources' threshold is, it may not pull this one to where the labels
-    # contradict the rate.
-    doubt = _STANDARD_ERRORS * np.sqrt(level * (1 - level) / len(scores))
-    low = np.interp(level - doubt, positions, scores, left=-np.inf)
-    return float(np.clip(moved, low, np.interp(level + doubt, positions, scores, right=np.inf)))
+    # However far away the sources' threshold is, it may not pull this one out of the 90% interval
+    # of the site's quantile.
+    fewest, most = bdtr(np.arange(len(scores) + 1), len(scores), level).searchsorted([0.05, 0.95])
+    ends = np.r_[-np.inf, scores, np.inf]
+    return float(np.clip(moved, ends[fewest], ends[most + 1]))

@@ -20,7 +20,7 @@ from unseen.linear.adapting.site import (
 from unseen.linear.decision import DecisionRule
 from unseen.linear.operating_point import OperatingPoint
 from unseen.linear.statistics import SourceStatistics
-from unseen.model.adaptation.classes import Fit, fit_classes
+from unseen.model.adaptation.classes import Fit, fit_classes, fits_some_classes
 from unseen.model.adaptation.given import Given, read_labelled, read_unlabelled
 from unseen.model.adaptation.outcome import ADAPTATION_FILE, Adaptation, Record
 from unseen.model.adaptation.scores import fit_scores
@@ -160,7 +160,9 @@ def _earlier_labels(
     if len(hashes) and max(len(classes), len(model.classes)) > statistics.classes:
         return None
     images = SiteImages(statistics.whiten(site.features), site.logits)
-    return earlier if earlier.has(statistics, images) else None
+    if earlier.has(statistics, images):
+        return earlier
+    return earlier if model.target.has_classes and fits_some_classes(model, site) else None
 
 
 def _about_earlier_images(model: Model, site: Given, is_built_on: bool) -> Iterator[str]:

@@ -62,6 +62,19 @@ def fit_classes(
     return Fit(classes, on_raw_features(correction, statistics), first, changed > 0, found)
 
 
+def fits_some_classes(model: Model, site: Given) -> bool:
+    """Whether labels that lack a class are served by the model's correction as well as without.
+
+    Such images can lie far from the earlier ones, although their site is the same.
+    """
+    site = site.labelled
+    if model.correction is None or len(set(site.labels.tolist())) in (0, len(model.classes)):
+        return False
+    both = model.correction(site.features, site.logits), site.logits
+    corrected, first = (np.sum(logits.argmax(1) == site.labels) for logits in both)
+    return bool(corrected >= first)
+
+
 def _with_labels(
     model: Model,
     statistics: SourceStatistics,

@@ -53,7 +53,7 @@ def labelled_findings(
     if sum(counts.values()) >= (needed := labels_for_referral(len(counts))):
         yield "The margins for referral were set anew on these images."
     else:
-        yield f"Referral keeps the first model's margins. Setting them here takes {needed:,} labels."
+        yield f"Referral keeps its margins. Setting them at this site takes {needed:,} labels."
 
 
 def labelled_warnings(counts: dict[str, int], known: int, units: np.ndarray) -> Iterator[str]:
