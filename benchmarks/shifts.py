@@ -62,7 +62,7 @@ def perform(data: Dataset, plan: Plan, probed: int) -> Run:
         "predicted": codes[by_domain(training, rows, training.network).argmax(1).numpy()],
         "source": source,
         "curve": [record["source_accuracy"] for record in records],
-        "probe": probe(training, probed) if probed else math.nan,
+        "probe": probe(training, probed) if probed and training.task.domains[1:] else math.nan,
         "seconds": time.process_time() - started,
     }
     return {name: np.asarray(values) for name, values in found.items()}
