@@ -40,7 +40,8 @@ def monitor(
     model: Model, images: Listing, earlier: Listing | None = None
 ) -> tuple[dict[str, Any], list[int]]:
     """The JSON of `unseen monitor`, and the rows of its `most_changed` images."""
-    before, reference = earlier and _survey(model, earlier, None), model.reference
+    before = None if earlier is None else _survey(model, earlier, None)
+    reference = model.reference
     if before:
         old = before.tested
         reference = Reference.fit(old.features, old.labels, None, old.groups)
@@ -135,9 +136,8 @@ def against_the_sources(
 
     The share of unfamiliar images can show a change in too few groups for the test of features.
     """
-    by_features = model.reference and model.reference.p_value(
-        _as_the_reference_has_it(model, batch)
-    )
+    reference, batch = model.reference, _as_the_reference_has_it(model, batch)
+    by_features = reference.p_value(batch) if reference else None
     if not model.rule.input_check:
         return by_features, "features"
     flagged = unfamiliar[np.unique(batch.groups, return_index=True)[1]]

@@ -47,7 +47,7 @@ def fit_without_labels(
     # Where one of many classes fills the site, most of the difference is that class's own.
     shares = np.bincount(images.logits.argmax(1)) / len(images)
     removed = prior.most * distance / (distance + _USUAL_DISTANCE)
-    removed /= 1 + prior.deviation * (1 - 2 / classes) * (shares @ shares)
+    removed /= 1 + prior.deviation * (1 - 2 / classes) * float(shares @ shares)
     shift = -removed * statistics.centred(images.logits).mean(0)
 
     # Each class then moves towards the images that it draws, as far as those labels are believable.

@@ -93,7 +93,7 @@ def _with_labels(
         # The earlier images are not kept, so the two fits are averaged by their numbers of labels.
         share = earlier_labels / (earlier_labels + len(labels))
         pairs = zip(vars(earlier).values(), vars(correction).values(), strict=True)
-        correction = Correction(*(share * then + (1 - share) * now for then, now in pairs))
+        correction = Correction(*(share * old + (1 - share) * new for old, new in pairs))
         earlier_logits = earlier(site.features, site.logits)
         logits = share * earlier_logits + (1 - share) * logits
         before = model.rule.apply(site.features, earlier_logits)
@@ -109,8 +109,8 @@ def _with_labels(
         warnings.append(f"The operating point, {asked}, was for two classes, and is dropped.")
     rule = rule_at_site(with_added_classes(first) if has_added else first, logits, labels, units)
     point, after = rule.calibration.point, rule.apply(site.features, logits)
-    answers = (Answers(labels, each.labels, units) for each in (before, after))
-    scores = findings.changes(*answers, classes, point)
+    then, now = (Answers(labels, each.labels, units) for each in (before, after))
+    scores = findings.changes(then, now, classes, point)
     found[:0] = findings.labelled_findings(scores, counts, point, fit.strength)
     is_useful = findings.beats_guessing(scores, labels)
     return Fit(classes, correction, rule, True, found, warnings, scores, is_useful)

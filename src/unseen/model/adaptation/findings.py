@@ -47,7 +47,7 @@ def labelled_findings(
             f"The site's labels have {roughly(strength)} of the weight in the new model, and the "
             "first model has the rest."
         )
-        yield _conclusion(change, np.count_nonzero(list(counts.values())))
+        yield _conclusion(change, sum(map(bool, counts.values())))
     if point.rate:
         yield _threshold_finding(scores, counts, point)
     if sum(counts.values()) >= (needed := labels_for_referral(len(counts))):
