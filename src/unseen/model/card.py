@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 from unseen.linear.calibration import Calibration
@@ -9,7 +10,9 @@ from unseen.model.about import About, Performance
 from unseen.model.model import Model
 from unseen.support.errors import listing
 from unseen.support.files import write_text
+from unseen.support.outputs import is_output, output_file
 from unseen.support.pages import fill_page
+from unseen.support.progress import log
 from unseen.support.tables import (
     Grid,
     counted,
@@ -53,9 +56,9 @@ def write_card(folder: Path, model: Model) -> None:
     for heading, content in sections.items():
         lines += [f"## {heading}", *map(_in_markdown, content)]
     lines += ["## Test it, then use it", f"```sh\n{_COMMANDS}\n```"]
-    write_text(folder / CARD, "\n\n".join(lines) + "\n")
+    _write_keeping_edits(folder / CARD, "\n\n".join(lines) + "\n")
     page = {"title": title, "facts": facts, "verdict": verdict, "sections": sections}
-    write_text(folder / CARD_PAGE, fill_page("unseen.model", "card.html", **page))
+    _write_keeping_edits(folder / CARD_PAGE, fill_page("unseen.model", "card.html", **page))
 
 
 def summary(about: About, calibration: Calibration) -> str:
@@ -100,6 +103,16 @@ def predictive_values(found: float, cleared: float, prevalence: float) -> list[f
     passes, misses = cleared * (1 - prevalence), (1 - found) * prevalence
     pairs = (hits, false_alarms), (passes, misses)
     return [right / (right + wrong) if right + wrong else None for right, wrong in pairs]
+
+
+def _write_keeping_edits(path: Path, text: str) -> None:
+    """People add to a model card. The new card must be written, so theirs gets another name."""
+    if path.exists() and not is_output(path):
+        names = (path.with_stem(f"{path.stem}.edited-{number}") for number in count(1))
+        kept = path.rename(next(name for name in names if not name.exists()))
+        log.warning("%s was edited, so it is kept as %s beside the new one.", path, kept.name)
+    with output_file(path) as scratch:
+        write_text(scratch, text)
 
 
 def _in_markdown(part: Part) -> str:

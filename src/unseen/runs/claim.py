@@ -1,8 +1,10 @@
 """Beginning a run in a folder: only the run that the folder holds, and only once at a time."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from unseen.data.dataset import Dataset
 from unseen.model.migrate import reading_advice
@@ -45,7 +47,8 @@ def require_same_run(wanted: RunRecord, folder: Path, but: frozenset[str] = froz
     """
     if not (folder / CONFIG).exists():
         held = {path.name for pattern in _OUR_NAMES for path in folder.glob(pattern)}
-        if taken := sorted(name for name in held - {CHECKPOINT} if not name.startswith(".")):
+        held -= {CHECKPOINT} if _is_our_checkpoint(folder / CHECKPOINT) else set()
+        if taken := sorted(name for name in held if not name.startswith(".")):
             raise UserError(f"{folder} already holds {listing(taken)}. Choose another --out.")
         return
     run = StoredRun(folder)
@@ -59,6 +62,13 @@ def require_same_run(wanted: RunRecord, folder: Path, but: frozenset[str] = froz
     now = wanted if run.is_old else private.shareable(wanted)
     if changed := run.stored_record.changes_in(now, but):
         raise UserError(f"{folder} holds a run with other settings: {listing(changed)}. {way_out}")
+
+
+def _is_our_checkpoint(path: Path) -> bool:
+    """Other programs give their weights the same name."""
+    with suppress(OSError, SafetensorError), safe_open(path, "np") as file:
+        return "outline" in (file.metadata() or {})
+    return False
 
 
 def require_same_code(wanted: RunRecord, run: StoredRun) -> None:
