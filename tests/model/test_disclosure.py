@@ -1,7 +1,10 @@
 """A model's folder goes to other organisations, so it may say nothing of any one patient."""
 
 import hashlib
+import json
+import shutil
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,9 +12,10 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file
 from tiny_models import save_tiny_vit
-from toys import SIDE, TOY, toy_arrays
+from toys import SIDE, TOY, toy_arrays, toy_data
 
 import unseen
+from unseen.deep.tensor_files import load_tensors, save_tensors
 
 MARKER = "ZQXJ"
 
@@ -86,3 +90,13 @@ def test_no_stored_vector_is_one_images_features(home, tmp_path):
 
 def unit(rows):
     return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-12)
+
+
+def test_an_old_models_backbone_is_not_named_by_its_path(tmp_path):
+    old = shutil.copytree(Path(__file__).parents[1] / "formats/adapting/trained", tmp_path / "old")
+    weights, header = load_tensors(old / "model.safetensors")
+    stored = json.loads(header["model"])
+    stored["task"]["settings"]["backbone"] = f"/home/{MARKER}/backbone"
+    save_tensors(old / "model.safetensors", weights, {"model": json.dumps(stored)})
+    unseen.adapt(old, toy_data(domains=1), out=tmp_path / "adapted")
+    assert_no_marker(tmp_path / "adapted")

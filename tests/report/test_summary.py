@@ -149,7 +149,7 @@ def test_the_next_command_repeats_the_data_flags_and_settings(tmp_path):
     runs = fake_comparison(tmp_path, {"erm": 0.8}, data={"origin": origin}, overrides=overrides)
     comparison = summarize(runs)
     write_report(comparison, tmp_path)
-    (rename,) = tmp_path.glob("*/names-for-train.yaml")
+    (rename,) = tmp_path.glob("*.names-for-train.yaml")
     assert shlex.split(comparison.next_command) == [
         *("unseen", "train", "/it's $here/t.csv", "--method", "erm", "--preset", "quick"),
         *("--group-column", "patient id", "--skip-bad", "--factor-column", "scanner"),

@@ -13,10 +13,10 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from unseen.api.models import as_module
 from unseen.api.runs import loaded, overrides_of
 from unseen.data.names import column_text, name_key
-from unseen.data.readers.listing import LabelSet
 from unseen.data.unlabelled import images_in
 from unseen.learners.registry import AUTO
 from unseen.linear.decision import Decisions
+from unseen.runs.private import anonymised
 from unseen.study.argument_checks import check_arguments
 from unseen.study.auto.shortlist import choose, shortlist
 from unseen.study.run import model_in_memory
@@ -54,6 +54,7 @@ class _Estimator(BaseEstimator):
             found.paths if found.images is None else found.images,
             {"labels": labels, "domains": domains, "groups": groups, "target": target},
         )
+        data = anonymised(data)
         seed = int(np.random.default_rng().integers(2**31)) if self.seed is None else self.seed
         wanted = shortlist(data, self.method, seed=seed, preset=self.preset, overrides=given)
         with explained():

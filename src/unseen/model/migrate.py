@@ -6,6 +6,7 @@ call themselves 0.1.0, so some differences go by missing keys.
 
 import io
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
@@ -42,6 +43,8 @@ _REPORT_STARTS = {
     "report.json": b', "metric": ',
     "views.json": b', "runs": ',
 }
+_PATH = re.compile(r"(^|\+)[/~.]|\\|/[^+]*/")
+"""What no name of timm's or the hub's has."""
 _NO_VERDICT = "unseen 0.1.0 made it, and stored no verdict"
 
 
@@ -132,7 +135,10 @@ def old_model(folder: Path, device: str) -> Model:
     stored = json.loads(header["model"])
     require_format(folder / _MODEL, stored["format"], 2)
     task, architecture = stored["task"], _architecture(stored["architecture"])
-    task = task | {"settings": _settings(task["settings"])}
+    settings = _settings(task["settings"]) | {"weights": None}
+    if _PATH.search(settings["backbone"]):  # it would pass into adapted models
+        settings["backbone"] = "local"
+    task = task | {"settings": settings}
     names = [name for name in weights if name.startswith(_CORRECTION)]
     parts = {name.removeprefix(_CORRECTION): weights.pop(name).numpy() for name in names}
     encoder, backbone = None, None

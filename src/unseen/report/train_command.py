@@ -16,6 +16,7 @@ _SETTING_FLAGS = {
     *("positive", "specificity", "sensitivity", "max_error", "pool"),
 }
 _MAPS = ("rename", "describe")
+_NAMES = "names-for-train.yaml"
 
 
 def train_command(
@@ -56,10 +57,10 @@ def write_rename_file(run: StoredRun) -> None:
 
 
 def _rename_file(run: StoredRun) -> Path:
-    """Outside the model's folder if possible, because patients can be renamed too."""
-    folder = run.folder.absolute()
-    home = next((up for up in folder.parents[:2] if (up / REQUEST).is_file()), folder)
-    return home / "names-for-train.yaml"
+    """Outside the model's folder, because patients can be renamed too."""
+    folder = run.folder.resolve()
+    home = next((up for up in folder.parents[:2] if (up / REQUEST).is_file()), None)
+    return home / _NAMES if home else folder.with_name(f"{folder.name}.{_NAMES}")
 
 
 def _maps(run: StoredRun) -> dict[str, Any]:

@@ -14,8 +14,10 @@ from unseen.support.errors import UserError
 
 def as_known_to(runs: Sequence[StoredRun], data: Dataset) -> Dataset:
     """The data in the form in which these runs, and any that join them, record it."""
-    if any(run.is_old for run in runs):
-        return decoded_with(data, IntensityRule.per_image())
+    if old := {run.record.data.fingerprint for run in runs if run.is_old}:
+        as_then = decoded_with(data, IntensityRule.per_image())
+        if as_then.fingerprint in old:
+            return as_then
     return anonymised(data)
 
 
