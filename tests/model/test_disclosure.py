@@ -12,9 +12,10 @@ import pytest
 from PIL import Image
 from safetensors.numpy import load_file
 from tiny_models import save_tiny_vit
-from toys import SIDE, TOY, toy_arrays, toy_data
+from toys import FROZEN, SIDE, TOY, toy_arrays, toy_data, toy_folder
 
 import unseen
+from unseen.cli import main
 from unseen.deep.tensor_files import load_tensors, save_tensors
 
 MARKER = "ZQXJ"
@@ -100,3 +101,25 @@ def test_an_old_models_backbone_is_not_named_by_its_path(tmp_path):
     save_tensors(old / "model.safetensors", weights, {"model": json.dumps(stored)})
     unseen.adapt(old, toy_data(domains=1), out=tmp_path / "adapted")
     assert_no_marker(tmp_path / "adapted")
+
+
+@pytest.mark.parametrize("name", [MARKER, f"wrapped/{MARKER}", "patients"])
+def test_no_folder_gives_its_name_to_a_model_unless_it_is_a_site(home, tmp_path, name):
+    images, labels, _ = toy_arrays(domains=1, classes=2, per_class=24)
+    for row, (image, label) in enumerate(zip(images, labels, strict=True)):
+        folder = tmp_path / name / (f"{MARKER}{row % 12}" if name == "patients" else "") / label
+        folder.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(folder / f"{row}.png")
+    unseen.train(tmp_path / Path(name).parts[0], out=tmp_path / "model", image_size=SIDE, **FROZEN)
+    assert_no_marker(tmp_path / "model")
+
+
+def test_a_report_and_pictures_stay_out_of_the_model_and_out_of_the_data(tmp_path):
+    data = toy_folder(tmp_path / MARKER)
+    arguments = {"preset": "scratch", "method": "dir-color", "holdout": "d0", "settings": TOY}
+    run = unseen.train(data, out=data / "d1/model", **arguments)
+    with pytest.raises(SystemExit):
+        main(["report", str(run.folder)])
+    assert_no_marker(run.folder)
+    assert (data / "d1/model.report/report.html").exists()
+    assert unseen.load_data(data).fingerprint == run.record.data.fingerprint

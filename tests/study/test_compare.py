@@ -146,3 +146,19 @@ def test_another_threshold_needs_no_new_runs_and_equals_a_fresh_comparison(
     held_out = unseen.load_model(moved).classify(images[:80])
     assert held_out.label.tolist() == [f"c{code}" for code in moved.heldout().predicted]
     assert held_out.refer.tolist() == moved.heldout().refer.tolist()
+
+
+def test_another_error_limit_reaches_the_cards_and_spares_a_variants_own(tmp_path):
+    images, labels, domains = toy_arrays(per_class=20)
+    labels[::5] = labels[::-5]
+    data, methods = (
+        unseen.load_data(images, labels=labels, domains=domains),
+        "lda[max_error=0.5],lda",
+    )
+
+    def evidence(out, **limit):
+        runs = on_frozen_features(data, tmp_path / out, methods, **limit).runs
+        return [unseen.load_model(run).about.performance for run in runs]
+
+    before = evidence("moved")
+    assert evidence("moved", max_error=0.02) == evidence("fresh", max_error=0.02) != before

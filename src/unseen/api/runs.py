@@ -22,6 +22,7 @@ from unseen.study.compare import compared
 from unseen.study.continuing import begun_defaults
 from unseen.study.dry_run import stop_if_dry
 from unseen.study.execute import Job, checked_executor
+from unseen.study.restate import RESTATED, restate
 from unseen.study.run import on_one_process
 from unseen.study.time_estimate import fill_caches
 from unseen.study.time_limit import cuts_for
@@ -209,16 +210,18 @@ def train(
 
     cuts = cuts_for(dataset, planner, 1, deadline, folder)
     (wanted,) = cuts.runs(planner, 1)
-    require_same_run(record := wanted.asked.record(dataset), folder)
+    may_differ = frozenset() if any(run.is_old for run in identified(begun)) else RESTATED
+    require_same_run(record := wanted.asked.record(dataset), folder, may_differ)
     evidence = [] if comparison is None else runs_like(record, Path(comparison))
     stop_if_dry(dataset, [Job(wanted, folder)])
     cuts.remember(folder)
     reopen_damaged([folder], needs_model=True)
+    on_one_process(wanted.asked, lambda: restate(dataset, wanted, folder))
     if engine and not StoredRun(folder).finished:
         fill_caches(dataset, [wanted], engine, folder.absolute().parent)
     run = carry_out(dataset, wanted, folder)
     warn_of_idle_settings(run)
-    on_one_process(wanted.asked, lambda: add_evidence(run, dataset.test, evidence))
+    on_one_process(wanted.asked, lambda: add_evidence(run, dataset, evidence))
     return StoredRun(folder)
 
 
@@ -278,7 +281,7 @@ def sites_of(
     dataset = loaded(data, reading)
     held_out = [dataset.domain_index(name) for name in names_in(holdout)]
     named = as_known_to(identified(find_runs([Path(out)] if out else [])), dataset)
-    if named.domains != dataset.domains:
+    if named.domains != dataset.domains and len(named.domains) > 1:
         log.info("The domains are patients, so they are numbered in the order of their names.")
     return named, [named.domains[index] for index in held_out]
 

@@ -39,11 +39,13 @@ def report(
 ) -> None:
     """Make the tables and the report again, from stored runs or a DomainBed sweep."""
     from unseen.api.reporting import read_findings
-    from unseen.runs.stored import find_runs
+    from unseen.runs.stored import CONFIG, find_runs
 
     findings = read_findings(folders, selection or (), metric=metric, positive=positive)
     print(findings.render(form, one_table))
     if out is None and len(folders) == 1 and not selection and find_runs(folders):
         out = folders[0]
+        if (out / CONFIG).exists():  # A report names files, and a model may be handed to others.
+            out = out.resolve().with_name(f"{out.resolve().name}.report")
     if out is not None:
         log.info("Wrote %s.", findings.write(out))

@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
+import numpy as np
+
 from unseen.data.columns import PATIENT, SOURCE_IMAGE, from_files
 from unseen.data.dataset import Dataset, Problem
 from unseen.data.names import SPREADSHEET_ERRORS, header_key
@@ -20,7 +22,9 @@ _ALSO_A_KIND |= {"sequence", "group", "lesionname", "groupname", "subjectname", 
 _NOBODY = {"na", "n/a", "nan", "none", "null", "unknown", "anonymous", "anonymized", "?", "-", "-1"}
 _NOBODY |= {error.lower() for error in SPREADSHEET_ERRORS}
 _YES_OR_NO = {"0", "1", "yes", "no", "true", "false", "y", "n"}
+_SHORT_FOR_PERSON = {"p", "pt", "pat", "sub", "subj", "case"}
 _FEWEST_NUMBERED_IDS, _FEWEST_IDS = 5, 10
+_FEWEST_IMAGES_OF_A_SITE = 5
 
 
 def recognised_groups(found: Listing, has_classes: bool) -> tuple[list[str] | None, str]:
@@ -56,10 +60,12 @@ def domains_are_patients(data: Dataset) -> bool:
     titles = [title for title, column in data.columns.items() if column.names == data.domains]
     titles.append((data.origin or {}).get("domain_column", ""))
     stems = {re.sub(r"\d+$", "", header_key(name)) for name in data.domains}
-    are_numbered_people = all(map(_is_person, stems))
+    are_numbered_people = all(_is_person(stem) or stem in _SHORT_FOR_PERSON for stem in stems)
+    sizes = np.bincount(data.domain.codes, minlength=1)
+    are_no_sites = len(sizes) > _FEWEST_IDS and bool(np.median(sizes) < _FEWEST_IMAGES_OF_A_SITE)
     is_id = (_is_person(title) or re.match("lesion|slide|case", title.lower()) for title in titles)
     are_groups = data.group is not None and data.group.names == data.domains
-    return are_numbered_people or are_groups or any(is_id)
+    return are_numbered_people or are_no_sites or are_groups or any(is_id)
 
 
 def _is_person(title: str) -> bool:

@@ -2,8 +2,13 @@
 
 import re
 
-from unseen.data.dataset import Dataset, Problem
+import numpy as np
+
+from unseen.data.dataset import Column, Dataset, Problem, column_of
 from unseen.data.filters import matching_rows
+from unseen.data.groups import domains_are_patients
+from unseen.data.images.digests import DEEP
+from unseen.data.images.sequences import joined
 from unseen.data.names import header_key
 from unseen.data.options import DataOptions
 from unseen.data.readers.folder_names import is_test_name, is_training_name, says_test, split_named
@@ -39,23 +44,58 @@ def rows_to_test(found: Listing, options: DataOptions) -> list[bool] | None:
 
 def groups_in_test(data: Dataset) -> list[Problem]:
     """A word on the patients that the data's own split has put on both sides."""
-    if not data.test or not (both := _groups(data) & _groups(data.test)):
+    if not data.test or not (both := {*_patients(data)} & {*_patients(data.test)}):
         return []
     shared = sorted(group for _, group in both)
     message = (
         f"The data's own split has images of {listing(map(repr, shared), 3)} both in training and "
-        "in the test, so the test score is too high for new patients. With --use-test, all the "
-        "images are split by group."
+        "in the test. `train` therefore also scores the test without them. With --use-test, all "
+        "the images are split by group."
     )
     return [Problem("group_in_test", shared[0], message)]
 
 
-def _groups(data: Dataset) -> set[tuple[str, str]]:
-    """With their domains, since each site may number its patients from 1."""
+def shares_patient(data: Dataset, rows: np.ndarray) -> np.ndarray:
+    """For each test image, whether its patient or other group has an image among these rows."""
+    assert data.test is not None
+    if domains_are_patients(data):
+        return np.isin(data.test.domain.text(np.arange(len(data.test))), data.domain.text(rows))
     if data.group is None:
-        return set()
-    pairs = set(zip(data.domain.codes.tolist(), data.group.codes.tolist(), strict=True))
-    return {(data.domains[domain], data.group.names[group]) for domain, group in pairs}
+        return np.zeros(len(data.test), bool)
+    if data.estimated_domains:  # the test images are in none of them
+        assert data.test.group is not None
+        return np.isin(data.test.group.text(np.arange(len(data.test))), data.group.text(rows))
+    known = set(map(_patients(data).__getitem__, rows))
+    return np.array([patient in known for patient in _patients(data.test)])
+
+
+def with_test_images(data: Dataset) -> Dataset:
+    """Its pictures, and then those of its test split. It is for finding copies, and no more."""
+    assert data.test is not None
+    parts = data, data.test
+
+    def both(first: Column, second: Column) -> Column:
+        return column_of([each.names[code] for each in (first, second) for code in each.codes])
+
+    deep = [np.zeros(len(part), DEEP) if part.deep is None else part.deep for part in parts]
+    return Dataset(
+        name=data.name,
+        images=joined(data.images, data.test.images),
+        paths=data.paths + data.test.paths,
+        digests=np.concatenate([part.digests for part in parts]),
+        sizes=np.concatenate([part.sizes for part in parts]),
+        label=both(data.label, data.test.label),
+        domain=both(data.domain, data.test.domain),
+        deep=None if all(part.deep is None for part in parts) else np.concatenate(deep),
+    )
+
+
+def _patients(data: Dataset) -> list[tuple[str, str]]:
+    """Each image's, with its domain, since each site may number its patients from 1."""
+    if data.group is None:
+        return []
+    pairs = zip(data.domain.codes.tolist(), data.group.codes.tolist(), strict=True)
+    return [(data.domains[domain], data.group.names[group]) for domain, group in pairs]
 
 
 def _by_names(found: Listing) -> list[bool]:

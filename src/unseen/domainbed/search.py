@@ -30,18 +30,18 @@ from unseen.report.scores import described
 from unseen.report.train_command import train_command, write_rename_file
 from unseen.runs.claim import require_same_run
 from unseen.runs.plan import Plan
-from unseen.runs.private import REQUEST, Request
+from unseen.runs.private import REQUEST, write_request
 from unseen.runs.repair import is_unidentified, reopen_damaged
 from unseen.runs.stored import StoredRun, find_runs, identified
 from unseen.study.auto.shortlist import Shortlist
 from unseen.study.continuing import begun_defaults
 from unseen.study.dry_run import stop_if_dry
-from unseen.study.execute import Job, checked_executor, execute
+from unseen.study.execute import Job, checked_executor, execute, records_of
 from unseen.study.planning import make_plan
 from unseen.study.time_estimate import look_ahead
 from unseen.support.errors import UnseenError, UserError
-from unseen.support.files import slug, write_json
-from unseen.support.outputs import claimed, output_file, require_replaceable
+from unseen.support.files import slug
+from unseen.support.outputs import claimed, require_replaceable
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,7 @@ def search(
     if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
         workers = look_ahead(data, pending, checked_executor(executor, workers), out)
     with claimed(out):
-        records = [plan.record(data) for plan in {j.plan.recipe: j.plan for j in jobs}.values()]
-        with output_file(out / REQUEST) as scratch:
-            write_json(scratch, Request.of(records, Request.stored_in(out)).model_dump())
+        write_request(records_of(data, jobs), out)
         failures = run_jobs(data, jobs, workers=workers, executor=executor)
         if len(failures) == len(jobs):
             raise UnseenError(f"Every run failed. The first: {failures[jobs[0].folder]}")

@@ -9,6 +9,7 @@ import numpy as np
 from unseen.data.checks import ABOUT_TRAINING, warn_of
 from unseen.data.dataset import Dataset
 from unseen.data.intensity import decoded_with
+from unseen.data.readers.listing import ONE_DOMAIN
 from unseen.linear.decision import Decisions
 from unseen.model.class_scores import ClassScorer
 from unseen.model.model import Model
@@ -61,7 +62,7 @@ def evaluate(
         }
 
     scores = {
-        name: {"source": name in model.about.sources, **scores_of(members)}
+        name: {"source": name in model.about.sources and name != ONE_DOMAIN, **scores_of(members)}
         for name, members in by_domain.items()
     }
     ranked = {name: s for name, each in scores.items() if (s := each[ranked_by.name]) is not None}

@@ -55,10 +55,10 @@ def draw(
             passed_over["that cannot be read"] += 1
             continue
         done.add(groups[row])
-        digest = digest_of(picture)
+        digest = digest_of(picture, model.about.intensity)
         # An adapted model may know this patient by another image.
         others = members[groups[row]][1:_MOST_CHECKED] if model.correction else []
-        if was_seen(model, np.array([digest, *_digests(images, others)], "S32")).any():
+        if was_seen(model, np.array([digest, *_digests(model, images, others)], "S32")).any():
             passed_over["that the model was trained or adapted on, or of the same patient"] += 1
         elif digest in digests:
             passed_over["with the same pixels as another"] += 1
@@ -67,10 +67,10 @@ def draw(
             yield paths[row], digest, model.about.intensity.apply(picture)
 
 
-def _digests(images: Listing, rows: list[int]) -> Iterator[str]:
+def _digests(model: Model, images: Listing, rows: list[int]) -> Iterator[str]:
     for row in rows:
         with suppress(Unreadable):
-            yield digest_of(images.read(row))
+            yield digest_of(images.read(row), model.about.intensity)
 
 
 def _shuffled(paths: list[str], groups: list[str] | None, seed: int) -> list[int]:

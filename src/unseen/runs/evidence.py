@@ -31,6 +31,9 @@ from unseen.targets.units import Units
 VALIDATION = "Its training sites"
 NEW_SITES = "Sites it had not seen"
 TEST = "Test set"
+CLEAN_TEST = "Test set without leaks"
+_TITLES = (NEW_SITES, CLEAN_TEST, TEST, VALIDATION)
+"""The most telling first."""
 
 
 @dataclass(frozen=True)
@@ -103,9 +106,9 @@ def performance(
 
 
 def with_performance(model: Model, found: Performance, verdict: Verdict | None = None) -> Model:
-    """It takes the place of any earlier scores on the same kind of images. New sites come first."""
+    """It takes the place of any earlier scores on the same kind of images."""
     by_title = {each.title: each for each in (*model.about.performance, found)}
-    tests = sorted(by_title.values(), key=lambda t: (t.title == VALIDATION, t.title == TEST))
+    tests = sorted(by_title.values(), key=lambda each: _TITLES.index(each.title))
     changes = {"performance": tests, "verdict": verdict or model.about.verdict}
     return replace(model, about=model.about.model_copy(update=changes))
 

@@ -34,7 +34,11 @@ from unseen.support.version import __version__
 from unseen.targets import TARGETS
 
 _FROZEN_IMAGES, _TRAINED_IMAGES, _IMAGES_OF_A_CLASS = 4000, 1000, 10
+_MOST_VALIDATED = 10_000
 _NO_COMPARISON = "no comparison was named with `unseen train --comparison`"
+
+Outputs = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""Gives the features and logits of rows of the data."""
 
 
 @dataclass(frozen=True)
@@ -48,12 +52,18 @@ class Fitted:
     intensity: IntensityRule
     encoder: FrozenEncoder | None
     head: Linear | Network
-    outputs: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-    """The features and logits of rows of the data."""
+    outputs: Outputs
     validation: Scores | None
     """Of source images, each from a fit that did not train on it."""
     by_site: Scores | None = None
     """The same, from fits that did not train on the image's site."""
+
+
+def validation_scores(data: Dataset, task: Task, split: Split, outputs: Outputs) -> Scores | None:
+    """A network's, on the source images that it did not train on."""
+    rows = known(data, task, split.validation).rows
+    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_VALIDATED])
+    return Scores.of(data, task.classes, rows, outputs(rows)[1]) if len(rows) else None
 
 
 def finished_model(plan: Plan, fitted: Fitted) -> Model:

@@ -8,6 +8,7 @@ from unseen.learners.settings import DECISION_SETTINGS, Settings
 from unseen.linear.decision import DecisionRule
 from unseen.model.folder import PARAMETERS, open_model, stored_rule, update_model
 from unseen.runs import stored
+from unseen.runs.adapted_scores import ADAPTED
 from unseen.runs.claim import write_record
 from unseen.runs.evidence import VALIDATION, performance, with_performance
 from unseen.runs.finish import operating_point
@@ -20,7 +21,8 @@ from unseen.support.files import write_json
 from unseen.support.outputs import claimed
 from unseen.targets import TARGETS
 
-_MOVING = "moving"
+MOVING = "moving"
+"""Tags a run while its files are rewritten, so that a move that is killed is done again."""
 
 
 def redecided(run: StoredRun, settings: Settings) -> tuple[Heldout, DecisionRule]:
@@ -50,14 +52,15 @@ def redecided(run: StoredRun, settings: Settings) -> tuple[Heldout, DecisionRule
 
 def move_to(run: StoredRun, wanted: RunRecord) -> None:
     """Give a comparison's run the decision settings of `wanted`, if it has others."""
-    record, own = run.record, run.record.variant.values if run.record.variant else {}
-    asked = {name: getattr(wanted.settings, name) for name in DECISION_SETTINGS - own.keys()}
+    record = run.record
+    own = {name for each in (record, wanted) if each.variant for name in each.variant.values}
+    asked = {name: getattr(wanted.settings, name) for name in DECISION_SETTINGS - own}
     settings = replace(record.settings, **asked)
-    if settings == record.settings and _MOVING not in record.tags:
+    if settings == record.settings and MOVING not in record.tags:
         return
     overrides = {key: value for key, value in record.overrides.items() if key not in asked}
     overrides |= {key: value for key, value in wanted.overrides.items() if key in asked}
-    tags = {name: tag for name, tag in record.tags.items() if name != _MOVING}
+    tags = {name: tag for name, tag in record.tags.items() if name != MOVING}
     with claimed(run.folder):
         if run.finished:
             if not (run.folder / PARAMETERS).exists():
@@ -66,8 +69,7 @@ def move_to(run: StoredRun, wanted: RunRecord) -> None:
                     "threshold is set. Delete that run to train it again, or choose another --out."
                 )
             heldout, rule = redecided(run, settings)
-            # Marked first, so that a move that is killed halfway is done again.
-            write_record(record.model_copy(update={"tags": tags | {_MOVING: True}}), run.folder)
+            write_record(record.model_copy(update={"tags": tags | {MOVING: True}}), run.folder)
             _rewrite(run, heldout, rule)
         changes = {"settings": settings, "overrides": overrides, "tags": tags}
         write_record(record.model_copy(update=changes), run.folder)
@@ -76,16 +78,17 @@ def move_to(run: StoredRun, wanted: RunRecord) -> None:
 def _rewrite(run: StoredRun, heldout: Heldout, rule: DecisionRule) -> None:
     model, outcome = replace(open_model(run.folder), rule=rule), run.outcome
     validation = outcome.validation
-    if validation and (sources := run.source_scores()):
+    if sources := run.source_scores():
         answers, refer = sources.validation.judged_by(rule, model.target)
         model = with_performance(
             model, performance(VALIDATION, model.classes, answers, refer, model.target.leading)
         )
-        validation = validation_counts(answers, model.classes, validation.copies)
+        validation = validation and validation_counts(answers, model.classes, validation.copies)
     scores = {
         site: domain_score(answers, outcome.domains[site].extra, model.target)
         for site, (answers, _) in heldout.by_site().items()
     }
+    (run.folder / ADAPTED).unlink(missing_ok=True)  # rehearsed at the earlier threshold
     heldout.save(run.folder / stored.HELDOUT)
     update_model(with_heldout(model, heldout), run.folder)
     outcome = outcome.model_copy(update={"domains": scores, "validation": validation})

@@ -17,11 +17,13 @@ from pydantic import BaseModel
 
 from unseen.data.dataset import Column, Dataset, Problem
 from unseen.data.groups import domains_are_patients
+from unseen.data.readers.listing import ONE_DOMAIN
 from unseen.learners.backbone_names import is_model_folder, split_names
 from unseen.runs.record import RunRecord
 from unseen.support.cache import cache_folder
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint, write_json
+from unseen.support.outputs import output_file
 from unseen.support.records import read_validated
 
 FORMAT = 1
@@ -62,6 +64,11 @@ class Request(BaseModel):
         return None
 
 
+def write_request(records: list[RunRecord], out: Path) -> None:
+    with output_file(out / REQUEST) as scratch:
+        write_json(scratch, Request.of(records, Request.stored_in(out)).model_dump())
+
+
 def shareable(record: RunRecord) -> RunRecord:
     """The record as `config.json` holds it."""
     names = {path: _content_name(path) for path in _local_paths(record)}
@@ -74,12 +81,21 @@ def shareable(record: RunRecord) -> RunRecord:
 
 
 def anonymised(data: Dataset) -> Dataset:
-    """A model names its sites. Where those are patients, it knows them by number."""
-    if not domains_are_patients(data):
+    """A model names its sites, but not where they are patients or merely the data's folder."""
+    if domains_are_patients(data):
+        digits = len(str(len(data.domains)))
+        everyone = dict.fromkeys([*data.domains, *(data.test.domains if data.test else ())])
+        new_names = {name: f"patient {n:0{digits}}" for n, name in enumerate(everyone, 1)}
+    elif len(data.domains) == 1 and data.domains[0] in (data.name, *Path(data.paths[0]).parts):
+        new_names = {data.domains[0]: ONE_DOMAIN}
+    else:
         return data
-    digits = len(str(len(data.domains)))
-    names = tuple(f"patient {number:0{digits}}" for number in range(1, len(data.domains) + 1))
-    return replace(data, domain=Column(names, data.domain.codes))
+
+    def renamed(part: Dataset) -> Dataset:
+        names = tuple(new_names.get(name, name) for name in part.domains)
+        return replace(part, domain=Column(names, part.domain.codes))
+
+    return replace(renamed(data), test=data.test and renamed(data.test))
 
 
 def shareable_backbone(backbone: str) -> str:

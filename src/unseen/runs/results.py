@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from logging import DEBUG, WARNING
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from unseen.model.folder import save_model
 from unseen.model.model import Model
 from unseen.presets import preset_named
 from unseen.runs import stored
-from unseen.runs.evidence import groups_of, shortcut_in, with_new_sites
+from unseen.runs.evidence import VALIDATION, groups_of, shortcut_in, with_new_sites
 from unseen.runs.finish import Fitted
 from unseen.runs.heldout import Heldout
 from unseen.runs.plan import Plan
@@ -27,6 +28,7 @@ from unseen.targets import TARGETS, Target
 from unseen.targets.units import Units, pooling_notes
 
 _ROWS_AT_ONCE = 4096
+_MOST_SCORES_KEPT = 200_000
 
 
 def store_results(
@@ -43,8 +45,8 @@ def store_results(
     if plan.holdout:
         heldout = _heldout(fitted, model, copies_held_out)
         heldout.save(folder / stored.HELDOUT)
-        if target.has_classes and len(classes) == 2 and fitted.validation:
-            # From these another threshold can be judged.
+        if fitted.validation and fitted.validation.logits.size <= _MOST_SCORES_KEPT:
+            # From these another threshold or error limit can be judged.
             validated = fitted.validation.per_unit(data, model.rule, plan.settings.pool)
             kept = stored.SourceScores(validated, fitted.by_site or fitted.validation)
             save_dataclass(folder / stored.SOURCE_SCORES, kept)
@@ -76,7 +78,15 @@ def store_results(
     if fitted.validation and target.has_classes:
         answers, _ = fitted.validation.judged_by(model.rule, target)
         validation = validation_counts(answers, classes, copies_validating)
-    save_model(replace(model, about=model.about.model_copy(update={"notes": notes})), folder)
+    notes, on_card = list(dict.fromkeys(notes)), []
+    if copies_validating:
+        on_card.append(
+            f"{copies_validating:,} of the images that validated it have a near-duplicate among "
+            f'its training images, so the scores of "{VALIDATION}" may be too high.'
+        )
+        log.log(DEBUG if plan.holdout else WARNING, "%s", on_card[0])
+    about = model.about.model_copy(update={"notes": notes + on_card})
+    save_model(replace(model, about=about), folder)
     result = Outcome(
         classes=list(classes),
         domains=scores,

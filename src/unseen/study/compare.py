@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from unseen.study.planning import redraws_images
 from unseen.data.dataset import Dataset
 from unseen.learners.registry import AUTO, head_names
 from unseen.learners.settings import DECISION_SETTINGS, MACHINE_SETTINGS
@@ -18,7 +17,7 @@ from unseen.runs.adapted_scores import ADAPTED
 from unseen.runs.claim import require_same_code, require_same_run, write_record
 from unseen.runs.operating import move_to
 from unseen.runs.plan import Plan
-from unseen.runs.private import REQUEST, Request
+from unseen.runs.private import REQUEST, write_request
 from unseen.runs.record import RunRecord
 from unseen.runs.repair import is_unidentified, reopen_damaged
 from unseen.runs.stored import CONFIG, RESULT, StoredRun, find_runs, identified
@@ -26,14 +25,15 @@ from unseen.study.argument_checks import check_arguments
 from unseen.study.auto.shortlist import Shortlist, choose, shortlist
 from unseen.study.continuing import begun_defaults
 from unseen.study.dry_run import stop_if_dry
-from unseen.study.execute import Job, checked_executor, execute
+from unseen.study.execute import Job, checked_executor, execute, records_of
 from unseen.study.folds import folds_of
+from unseen.study.planning import redraws_images
 from unseen.study.time_estimate import look_ahead
 from unseen.study.time_limit import cuts_for
 from unseen.support.deadline import Deadline
 from unseen.support.errors import UnseenError, Unsuitable, UserError
-from unseen.support.files import slug, write_json
-from unseen.support.outputs import claimed, output_file, require_replaceable
+from unseen.support.files import slug
+from unseen.support.outputs import claimed, require_replaceable
 from unseen.support.progress import log
 
 RUNS = "runs"
@@ -104,9 +104,7 @@ def compared(
         workers = look_ahead(data, pending, engine, out)
     with claimed(out):
         _require_same_comparison(data, out, jobs)
-        records = [plan.record(data) for plan in {j.plan.recipe: j.plan for j in jobs}.values()]
-        with output_file(out / REQUEST) as scratch:
-            write_json(scratch, Request.of(records, Request.stored_in(out)).model_dump())
+        write_request(records := records_of(data, jobs), out)
         if refitted:
             log.info("Solving the heads again, on the images that the other methods train on.")
         for run in refitted:
@@ -188,7 +186,7 @@ def _require_same_comparison(data: Dataset, out: Path, jobs: Sequence[Job]) -> N
             require_same_run(job.plan.record(data), job.folder, DECISION_SETTINGS | {"refit"})
     now = jobs[0].plan
     fold_of = {domain: job.plan.holdout for job in jobs for domain in job.plan.holdout}
-    records = [plan.record(data) for plan in {job.plan.recipe: job.plan for job in jobs}.values()]
+    records = records_of(data, jobs)
     for run in identified(find_runs([out / RUNS])):
         for record in records:
             require_same_code(record, run)

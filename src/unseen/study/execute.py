@@ -20,6 +20,7 @@ from unseen.learners.learner import Learner
 from unseen.learners.registry import method_class, register, split_recipe
 from unseen.runs.claim import require_same_run
 from unseen.runs.plan import Plan
+from unseen.runs.record import RunRecord
 from unseen.runs.stored import StoredRun
 from unseen.study.auto.shortlist import Shortlist, carry_out
 from unseen.study.executors import executor_for
@@ -56,6 +57,12 @@ def checked_executor(executor: str, workers: int | None) -> Executor:
             "Share out many runs with --workers or --executor."
         )
     return executor_for(executor, workers)
+
+
+def records_of(data: Dataset, jobs: Sequence[Job]) -> list[RunRecord]:
+    """One for each method and variant, with the plain methods first."""
+    plans = {(job.plan.recipe, str(job.plan.variant)): job.plan for job in jobs}.values()
+    return [plan.record(data) for plan in sorted(plans, key=lambda plan: bool(plan.variant))]
 
 
 def execute(

@@ -7,15 +7,15 @@ from more_itertools import map_reduce
 
 from unseen.data.dataset import Dataset
 from unseen.learners.settings import DECISION_SETTINGS
-from unseen.model.evaluation import answered
 from unseen.model.folder import open_model, update_model
 from unseen.model.model import Model
-from unseen.runs.evidence import TEST, groups_of, performance, with_new_sites, with_performance
+from unseen.runs.evidence import with_new_sites
+from unseen.runs.heldout import Heldout
 from unseen.runs.operating import redecided
+from unseen.runs.plan import Plan
 from unseen.runs.record import RunRecord
-from unseen.runs.results import domain_score
 from unseen.runs.stored import RESULT, StoredRun, find_runs
-from unseen.stats.metrics import Answers, units_of
+from unseen.runs.test_scores import with_test_scores
 from unseen.support.errors import UserError, listing
 from unseen.support.files import write_json
 from unseen.support.outputs import claimed
@@ -40,27 +40,24 @@ def runs_like(record: RunRecord, comparison: Path) -> list[StoredRun]:
     return [run for run in runs if not differences[run]]
 
 
-def add_evidence(run: StoredRun, test: Dataset | None, compared: list[StoredRun]) -> StoredRun:
-    if run.is_old or not (test or compared):
-        return run
+def add_evidence(run: StoredRun, data: Dataset, compared: list[StoredRun]) -> None:
+    if run.is_old or not (data.test or compared):
+        return
     model, outcome = open_model(run.folder, run.record.settings.device), run.outcome
     updated = _with_verdict_of(compared, model, run.record) if compared else model
-    if test:
-        names, answers, refer = _scored(model, test)
-        updated = with_performance(
-            updated, performance(TEST, names, answers, refer, model.target.leading)
-        )
-        outcome = outcome.model_copy(update={"test": domain_score(answers, {}, model.target)})
+    if data.test:
+        split = run.split() or Plan.of(run.record).split(data)
+        updated, score = with_test_scores(updated, data, split.sources)
+        outcome = outcome.model_copy(update={"test": score})
     if (updated.about, outcome) != (model.about, run.outcome):
         with claimed(run.folder):
             update_model(updated, run.folder)
             write_json(run.folder / RESULT, outcome.as_stored())
-    return StoredRun(run.folder)
 
 
 def _with_verdict_of(runs: list[StoredRun], model: Model, record: RunRecord) -> Model:
     """Their answers are judged at this model's operating point."""
-    heldouts = [redecided(run, record.settings)[0] for run in runs]
+    heldouts = [_answers_of(run, record) for run in runs]
     pairs = (pair for heldout in heldouts for pair in heldout.by_site().items())
     sites = map_reduce(pairs, lambda pair: pair[0], lambda pair: pair[1])
     first_seed = [
@@ -71,8 +68,8 @@ def _with_verdict_of(runs: list[StoredRun], model: Model, record: RunRecord) -> 
     )
 
 
-def _scored(model: Model, test: Dataset) -> tuple[list[str], Answers, np.ndarray]:
-    """A class that the model lacks follows its own, and its images count as mistakes."""
-    names, rows, truth, found, _ = answered(model, test, np.arange(len(test)))
-    units = units_of(groups_of(test)[rows], rows)
-    return names, model.target.answers(truth, found.labels, units, found.probabilities), found.refer
+def _answers_of(run: StoredRun, record: RunRecord) -> Heldout:
+    """Only another operating point needs the run's model, which may have been deleted."""
+    then, now = vars(run.record.settings), vars(record.settings)
+    is_same = not run.is_old and all(then[name] == now[name] for name in DECISION_SETTINGS)
+    return (is_same and run.heldout()) or redecided(run, record.settings)[0]

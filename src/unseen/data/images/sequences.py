@@ -114,6 +114,19 @@ def chosen(images: Images, rows: np.ndarray) -> Images:
     return images if np.array_equal(rows, range(len(images))) else ChosenImages(images, rows)
 
 
+def joined(first: Images, second: Images) -> Images:
+    """Two parts that were `chosen` from the same images, one after the other."""
+    if isinstance(first, FileImages) and isinstance(second, FileImages):
+        return replace(
+            first,
+            paths=(*first.paths, *second.paths),
+            stamps=np.concatenate([first.stamps, second.stamps]),
+            checksums=np.concatenate([first.checksums, second.checksums]),
+        )
+    assert isinstance(first, ChosenImages) and isinstance(second, ChosenImages)
+    return replace(first, rows=np.concatenate([first.rows, second.rows]))
+
+
 def with_rule(images: Images, rule: IntensityRule) -> Images:
     if isinstance(images, FileImages | ChosenImages):
         return replace(images, rule=rule)

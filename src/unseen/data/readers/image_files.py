@@ -86,7 +86,7 @@ def walk(root: Path, hidden: list[str]) -> Iterator[tuple[Parts, list[str]]]:
         entries = _entries(folder)
         if (total := total + len(entries)) > MAX_FILES:
             raise UserError(f"{root} has over {MAX_FILES:,} files, which is the limit. Use a part.")
-        if parts and any(marks <= entries.keys() for marks in _OWN_OUTPUT):
+        if parts and (_is_beside_a_run(folder) or any(m <= entries.keys() for m in _OWN_OUTPUT)):
             continue  # Its figures are not data.
         files: list[str] = []
         folders: list[str] = []
@@ -100,6 +100,10 @@ def walk(root: Path, hidden: list[str]) -> Iterator[tuple[Parts, list[str]]]:
                 hidden += [p for p in (entry.path, *inside) if p.lower().endswith(IMAGE_SUFFIXES)]
         yield parts, [entries[name].path for name in files]
         pending += [((*parts, name), (*above, real)) for name in reversed(folders)]
+
+
+def _is_beside_a_run(folder: Path) -> bool:
+    return folder.suffix == ".pictures" and (folder.with_suffix("") / "config.json").is_file()
 
 
 def _entries(folder: Path) -> dict[str, os.DirEntry[str]]:

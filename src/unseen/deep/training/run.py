@@ -16,16 +16,12 @@ from unseen.deep.training.storage import FolderStorage, Storage
 from unseen.deep.training.trainer import Trainer
 from unseen.runs import stored
 from unseen.runs.claim import begun
-from unseen.runs.evidence import Scores
-from unseen.runs.finish import Fitted, finished_model
-from unseen.runs.labelled import known
+from unseen.runs.finish import Fitted, finished_model, validation_scores
 from unseen.runs.metrics_log import require_tensorboard
 from unseen.runs.plan import Plan
 from unseen.runs.results import store_results
 from unseen.support.errors import UserError
 from unseen.support.progress import log
-
-_MOST_VALIDATED = 10_000
 
 
 def train_network(data: Dataset, plan: Plan, folder: Path) -> None:
@@ -63,9 +59,7 @@ def fitted_network(training: Training) -> Fitted:
         features = training.feed.plain(rows).cpu().numpy()
         return features, linear(features)  # as it will predict, which rounds otherwise
 
-    rows = known(data, task, split.validation).rows
-    rows = np.sort(np.random.default_rng(0).permutation(rows)[:_MOST_VALIDATED])
-    validation = Scores.of(data, task.classes, rows, outputs(rows)[1]) if len(rows) else None
+    validation = validation_scores(data, task, split, outputs)
     parts = (training.intensity, training.encoder, linear or network)
     return Fitted(data, split, task, *parts, outputs, validation)
 

@@ -47,7 +47,10 @@ class Shortlist:
         stored, asked = Plan.of(record), self.asked
         if not (self.candidates and stored.choice):
             return self
-        now = {name: getattr(asked.settings, name) for name in MACHINE_SETTINGS | DECISION_SETTINGS}
+        # What the user gave is asked again, as a run's folder holds no path of a backbone.
+        names = {*MACHINE_SETTINGS, *DECISION_SETTINGS, "intended_use"}
+        names |= asked.overrides.keys() & {"backbone", "weights"}
+        now = {name: getattr(asked.settings, name) for name in names}
         stored = replace(stored, settings=replace(stored.settings, **now))
         return Shortlist(_settled(asked, stored, stored.choice))
 
