@@ -20,7 +20,7 @@ from unseen.study.argument_checks import check_arguments, listed_recipes, warn_o
 from unseen.study.auto.shortlist import Shortlist, carry_out, shortlist
 from unseen.study.compare import compared
 from unseen.study.continuing import begun_defaults
-from unseen.study.dry_run import stop_if_dry
+from unseen.study.dry_run import OnPlan, plan_of
 from unseen.study.execute import Job, checked_executor
 from unseen.study.restate import RESTATED, restate
 from unseen.study.run import on_one_process
@@ -65,6 +65,7 @@ def compare(
     workers: int | None = None,
     executor: str = "local",
     time_limit: TimeLimit | None = None,
+    on_plan: OnPlan | None = None,
     **reading: Any,
 ) -> "Comparison":
     """Hold out each domain in turn, train each method on the others, and write the report.
@@ -93,6 +94,7 @@ def compare(
         workers: Runs at a time.
         executor: Where they run: "local", "ray" or "slurm:...".
         time_limit: Seconds, or a time such as "5m".
+        on_plan: Is given the table of `--dry-run` before any run begins, and may raise to stop.
         **reading: The arguments of `load_data`, such as `label_column`.
 
     Returns:
@@ -132,6 +134,7 @@ def compare(
         workers=workers,
         executor=executor,
         deadline=deadline,
+        on_plan=on_plan,
     ) as done:
         return report_on(
             dataset,
@@ -169,6 +172,7 @@ def train(
     workers: int | None = None,
     executor: str = "local",
     time_limit: TimeLimit | None = None,
+    on_plan: OnPlan | None = None,
     **reading: Any,
 ) -> StoredRun:
     """Train one model, on all domains unless some are held out.
@@ -213,7 +217,8 @@ def train(
     may_differ = frozenset() if any(run.is_old for run in identified(begun)) else RESTATED
     require_same_run(record := wanted.asked.record(dataset), folder, may_differ)
     evidence = [] if comparison is None else runs_like(record, Path(comparison))
-    stop_if_dry(dataset, [Job(wanted, folder)])
+    if on_plan:
+        on_plan(plan_of(dataset, [Job(wanted, folder)]))
     cuts.remember(folder)
     reopen_damaged([folder], needs_model=True)
     on_one_process(wanted.asked, lambda: restate(dataset, wanted, folder))

@@ -36,7 +36,6 @@ COMMANDS = {
 }
 """In the order of the help, with what each shows in a long wait. Two wait for the user instead."""
 _WITHOUT_PLUGINS = ("inspect", "report", "download")
-_WITH_DRY_RUN = ("compare", "train", "search")
 
 
 def run(arguments: list[str] | None = None) -> None:
@@ -66,10 +65,8 @@ def app_with(names: Iterable[str]) -> typer.Typer:
 
             command, context = domainbed, PASS_ALL_FLAGS
         else:
-            shared = [] if name in _WITHOUT_PLUGINS else ["plugin"]
-            shared += ["dry_run"] if name in _WITH_DRY_RUN else []
             plain = getattr(import_module(f"unseen.cli.{name}"), name)
-            command, context = with_flag_groups(plain, *shared), {}
+            command, context = with_flag_groups(plain, name not in _WITHOUT_PLUGINS), {}
         if activity := COMMANDS[name]:
             command = never_silent(activity)(command)
         summary = (command.__doc__ or "").partition("\n")[0]  # which would otherwise be cut short

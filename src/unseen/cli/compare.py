@@ -6,6 +6,7 @@ from unseen.cli.flags import (
     By,
     Data,
     DataFlags,
+    DryRun,
     Executor,
     Holdout,
     MaxError,
@@ -16,6 +17,7 @@ from unseen.cli.flags import (
     RunFlags,
     TimeLimit,
     Workers,
+    print_and_stop,
 )
 from unseen.support.deadline import deadline_of
 from unseen.support.errors import UnseenError
@@ -47,6 +49,7 @@ def compare(
     workers: Workers = None,
     executor: Executor = None,
     time_limit: TimeLimit = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Measure how well each method carries to a domain that it has not seen."""
     file = data_flags.file
@@ -65,6 +68,7 @@ def compare(
         executor=executor,
     )
     arguments["time_limit"] = deadline_of(time_limit)  # its clock runs while torch is imported
+    arguments["on_plan"] = print_and_stop if dry_run else None
 
     import unseen
 

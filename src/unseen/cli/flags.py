@@ -42,8 +42,6 @@ Plugin = Annotated[
 DryRun = Annotated[
     bool, typer.Option("--dry-run", help="List the runs and their expected time, and stop.")
 ]
-_SHARED: dict[str, tuple[Any, Any]] = {"plugin": (Plugin, None), "dry_run": (DryRun, False)}
-"""Flags that act around a command, which so has no parameter for them."""
 Workers = Annotated[
     int | None, typer.Option(help="Runs at a time.  [default: what the machine has room for]")
 ]
@@ -215,8 +213,14 @@ class RunFlags:
         return {"preset": self.preset and self.preset.lower(), "settings": settings}
 
 
-def with_flag_groups(command: Callable[..., None], *shared: str) -> Callable[..., None]:
-    """Show Typer each group's fields as flags of the command, and the `shared` flags too."""
+def print_and_stop(plan: str) -> None:
+    """What --dry-run does with a command's plan."""
+    print(plan)
+    raise typer.Exit
+
+
+def with_flag_groups(command: Callable[..., None], takes_plugins: bool) -> Callable[..., None]:
+    """Show Typer each group's fields as flags of the command, and perhaps --plugin."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {
         name: p.annotation for name, p in own.items() if dataclasses.is_dataclass(p.annotation)
@@ -224,10 +228,9 @@ def with_flag_groups(command: Callable[..., None], *shared: str) -> Callable[...
     flags = [parameter for name, parameter in own.items() if name not in groups]
     for group in groups.values():
         flags += inspect.signature(group).parameters.values()
-    for name in shared:
-        annotation, default = _SHARED[name]
+    if takes_plugins:
         kind = inspect.Parameter.KEYWORD_ONLY
-        flags.append(inspect.Parameter(name, kind, default=default, annotation=annotation))
+        flags.append(inspect.Parameter("plugin", kind, default=None, annotation=Plugin))
 
     @functools.wraps(command)
     def expanded(**given: Any) -> None:
@@ -235,13 +238,7 @@ def with_flag_groups(command: Callable[..., None], *shared: str) -> Callable[...
             load_plugin(file)
         for name, group in groups.items():
             given[name] = group(**{f.name: given.pop(f.name) for f in dataclasses.fields(group)})
-        if given.pop("dry_run", False):
-            from unseen.study.dry_run import dry_run
-
-            with dry_run():
-                command(**given)
-        else:
-            command(**given)
+        command(**given)
 
     keywords = [flag.replace(kind=inspect.Parameter.KEYWORD_ONLY) for flag in flags]
     expanded.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]

@@ -2,7 +2,17 @@ from typing import Annotated, Any
 
 import typer
 
-from unseen.cli.flags import Data, DataFlags, Executor, Holdout, Out, RunFlags, Workers
+from unseen.cli.flags import (
+    Data,
+    DataFlags,
+    DryRun,
+    Executor,
+    Holdout,
+    Out,
+    RunFlags,
+    Workers,
+    print_and_stop,
+)
 from unseen.cli.report import Form, Format, Selection
 from unseen.support.errors import UnseenError, UserError, listing
 from unseen.support.progress import log
@@ -30,6 +40,7 @@ def search(
     form: Format = Form.TEXT,
     workers: Workers = None,
     executor: Executor = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Search each method's hyperparameters under the DomainBed protocol."""
     if grid and configurations:
@@ -59,8 +70,9 @@ def search(
         preset=preset,
         overrides=arguments["settings"],
     )
+    on_plan = print_and_stop if dry_run else None
     spread = file.flags(workers=workers, executor=executor)
-    results, failures = searches.search(dataset, wanted, out, **spread)
+    results, failures = searches.search(dataset, wanted, out, on_plan=on_plan, **spread)
     log.info("Wrote %s and %s.", out / "report.html", out / "selected.csv")
     print(Findings(None, results).render(form))
     if form == Form.TEXT:

@@ -7,6 +7,7 @@ import typer
 from unseen.cli.flags import (
     Data,
     DataFlags,
+    DryRun,
     Executor,
     Holdout,
     MaxError,
@@ -15,6 +16,7 @@ from unseen.cli.flags import (
     Pool,
     RunFlags,
     TimeLimit,
+    print_and_stop,
 )
 from unseen.support.deadline import deadline_of
 
@@ -42,6 +44,7 @@ def train(
     ] = None,
     executor: Executor = None,
     time_limit: TimeLimit = None,
+    dry_run: DryRun = False,
 ) -> None:
     """Train one model, on all domains unless one is held out."""
     file = data_flags.file
@@ -49,6 +52,7 @@ def train(
     arguments |= file.flags(**vars(point_flags), max_error=max_error, intended_use=intended_use)
     arguments |= file.flags(pool=pool, comparison=comparison, workers=workers, executor=executor)
     arguments["time_limit"] = deadline_of(time_limit)  # its clock runs while torch is imported
+    arguments["on_plan"] = print_and_stop if dry_run else None
 
     import unseen
     from unseen.model.card import summary, taught

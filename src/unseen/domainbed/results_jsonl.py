@@ -9,6 +9,7 @@ from typing import Any
 
 from unseen.data.benchmarks.catalogue import BENCHMARKS, COLORED_MNIST, FULL_MNIST, SPAWRIOUS
 from unseen.domainbed.selection import Checkpoint
+from unseen.model import migrate
 from unseen.report.published import paper_of
 from unseen.report.scores import described
 from unseen.runs.stored import CONFIG, StoredRun
@@ -183,9 +184,7 @@ def _checked(record: Any, path: Path, number: int) -> Record:
 
 
 def _entry(record: Record, folder: Path) -> Entry:
-    ours = record.get("unseen", {})
-    if "title" in ours:  # format 1 joined the two
-        ours["data"], _, ours["model"] = ours.pop("title").partition(": ")
+    ours = migrate.protocol_about(record.get("unseen", {}))
     about = About(**ours) if ours else _about_foreign(record, folder)
     numbers = range(len(about.domains))
     inside, outside = ([record.get(f"env{n}_{p}_acc") for n in numbers] for p in ("in", "out"))

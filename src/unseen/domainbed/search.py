@@ -35,7 +35,7 @@ from unseen.runs.repair import is_unidentified, reopen_damaged
 from unseen.runs.stored import StoredRun, find_runs, identified
 from unseen.study.auto.shortlist import Shortlist
 from unseen.study.continuing import begun_defaults
-from unseen.study.dry_run import stop_if_dry
+from unseen.study.dry_run import OnPlan, plan_of
 from unseen.study.execute import Job, checked_executor, execute, records_of
 from unseen.study.planning import make_plan
 from unseen.study.time_estimate import look_ahead
@@ -59,13 +59,20 @@ class Search:
 
 
 def search(
-    data: Dataset, wanted: Search, out: Path, *, workers: int | None = None, executor: str = "local"
+    data: Dataset,
+    wanted: Search,
+    out: Path,
+    *,
+    workers: int | None = None,
+    executor: str = "local",
+    on_plan: OnPlan | None = None,
 ) -> tuple[ProtocolResults, dict[Path, str]]:
     """Train what `out` lacks, and write its tables. Also returns the failures, by folder."""
     warn_of(data.problems)
     jobs = search_jobs(data, wanted, out)
     _require_same_search(data, out, jobs)
-    stop_if_dry(data, jobs)
+    if on_plan:
+        on_plan(plan_of(data, jobs))
     reopen_damaged(job.folder for job in jobs)
     if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:
         workers = look_ahead(data, pending, checked_executor(executor, workers), out)

@@ -96,6 +96,13 @@ def heldout_arrays(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return arrays | {"thumbnails": np.array([file.getvalue() for file in files], bytes)}
 
 
+def protocol_about(about: dict[str, Any]) -> dict[str, Any]:
+    """Our part of a line of `results.jsonl`. Format 1 joined the data and the model in a title."""
+    if "title" in about:
+        about["data"], _, about["model"] = about.pop("title").partition(": ")
+    return about
+
+
 def reading_advice(config: Mapping[str, Any]) -> str:
     """Why the same files can be other data today than they were for this run."""
     if config["format"] > 1:

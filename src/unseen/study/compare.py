@@ -24,7 +24,7 @@ from unseen.runs.stored import CONFIG, RESULT, StoredRun, find_runs, identified
 from unseen.study.argument_checks import check_arguments
 from unseen.study.auto.shortlist import Shortlist, choose, shortlist
 from unseen.study.continuing import begun_defaults
-from unseen.study.dry_run import stop_if_dry
+from unseen.study.dry_run import OnPlan, plan_of
 from unseen.study.execute import Job, checked_executor, execute, records_of
 from unseen.study.folds import folds_of
 from unseen.study.planning import redraws_images
@@ -64,6 +64,7 @@ def compared(
     workers: int | None,
     executor: str,
     deadline: Deadline | None,
+    on_plan: OnPlan | None,
 ) -> Iterator[Compared]:
     """Do the runs that `out` lacks, and hold it while the caller writes the report."""
     engine, usual = checked_executor(executor, workers), preset_named(preset).methods
@@ -97,7 +98,8 @@ def compared(
         wanted[run.folder] = wanted.get(run.folder) or _without_refit(run.record, first)
     jobs = [Job(each, folder) for folder, each in wanted.items()]
     _require_same_comparison(data, out, jobs)
-    stop_if_dry(data, jobs)
+    if on_plan:
+        on_plan(plan_of(data, jobs))
     cuts.remember(out)
     reopen_damaged(wanted)
     if pending := [job.wanted for job in jobs if not StoredRun(job.folder).finished]:

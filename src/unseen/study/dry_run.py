@@ -1,9 +1,7 @@
-"""`--dry-run`: planning and timing a command's runs, and stopping there."""
+"""`--dry-run`: a table of a command's runs, with their time and disk."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Sequence
 
 from more_itertools import map_reduce
 
@@ -15,28 +13,11 @@ from unseen.study.time_estimate import costs_of, passes_for, seconds_around
 from unseen.support.progress import duration
 from unseen.support.tables import aligned, counted, wrap
 
-_asked = ContextVar("dry_run", default=False)
+OnPlan = Callable[[str], object]
+"""Is given `plan_of` the runs before anything is written, and may raise to stop there."""
 
 
-class _Planned(Exception):
-    """Carries the list of runs out of the call that would have trained them."""
-
-
-@contextmanager
-def dry_run() -> Iterator[None]:
-    """A command inside prints what its runs would take, and ends before it writes anything."""
-    token = _asked.set(True)
-    try:
-        yield
-    except _Planned as planned:
-        print(planned)
-    finally:
-        _asked.reset(token)
-
-
-def stop_if_dry(data: Dataset, jobs: Sequence[Job]) -> None:
-    if not _asked.get():
-        return
+def plan_of(data: Dataset, jobs: Sequence[Job]) -> str:
     pending = [job.wanted for job in jobs if not StoredRun(job.folder).finished]
     costs = zip(pending, costs_of(data, pending), strict=True)
     by_method = map_reduce(costs, lambda each: _method(each[0].asked), lambda each: each[1])
@@ -58,7 +39,7 @@ def stop_if_dry(data: Dataset, jobs: Sequence[Job]) -> None:
         if any(wanted.asked.settings.frozen for wanted in pending):
             summary.append("The runs also share one copy of the frozen backbone's files.")
     summary += dict.fromkeys(note for job in jobs for note in job.plan.notes)
-    raise _Planned(f"{aligned(rows)}\n\n{wrap(' '.join(summary))}")
+    return f"{aligned(rows)}\n\n{wrap(' '.join(summary))}"
 
 
 def _method(plan: Plan) -> str:
