@@ -69,9 +69,8 @@ def test_a_test_folder_is_scored_and_changes_nothing_in_the_model(tmp_path):
         (site / "swap").rename(site / "c1")
     run = unseen.train(tmp_path / "data", **HEAD)
     np.testing.assert_allclose(*(unseen.load_model(r).model.head.weight for r in (run, without)))
-    assert (
-        scores(run, TEST).scores["accuracy"][0] == run.outcome.test.accuracy == pytest.approx(1 / 3)
-    )
+    stored = [scores(run, TEST).scores["accuracy"][0], run.outcome.test.accuracy]
+    assert stored == pytest.approx([1 / 3, 1 / 3])
 
 
 def test_unfreezing_the_default_backbone_is_refused_with_the_way_to_do_it():
