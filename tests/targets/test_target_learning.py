@@ -109,7 +109,7 @@ def test_intervals_miss_as_many_as_asked_and_a_count_s_grow_with_it(max_error, i
     found = type(rule)(**vars(rule) | {"max_error": max_error}).by_logits(new.logits)
     low, high = found.probabilities.T
     assert np.mean((new.labels < low) | (new.labels > high)) == pytest.approx(max_error, rel=0.25)
-    assert ((high - low).max() > 5 * (high - low).min()) == is_count == (low.min() >= 0)
+    assert ((high - low).max() > 3 * (high - low).min()) == is_count == (low.min() >= 0)
 
 
 def test_a_number_is_referred_far_beyond_the_known_ones_or_if_too_few_support_its_interval():

@@ -34,7 +34,7 @@ def verdict_of(ranking: Ranking, row: Row | None = None) -> Verdict:
 def advice_of(ranking: Ranking) -> list[str]:
     """The verdict's own advice, and which further comparison is worth running."""
     row, verdict = ranking.best, ranking.verdict(ranking.best)
-    if _leans_on_the_site(ranking, row):
+    if _leans_on_the_site(ranking, row) and ranking.target.name != "number":
         other = (
             "If colour, stain or lighting differs between sites, compare again with: --preset "
             "finetune --methods erm,auto,dir-color --set augment=strong"
@@ -46,11 +46,11 @@ def advice_of(ranking: Ranking) -> list[str]:
         return []
     if verdict.advice == [MEND_THE_DATA]:
         return verdict.advice
-    return [*verdict.advice, *adapting_advice(Adapting.of(ranking, row)), other]
+    can_rehearse = ranking.target.name == "class" and not ranking.record.data.is_pooled
+    adapting = adapting_advice(Adapting.of(ranking, row)) if can_rehearse else []
+    return [*verdict.advice, *adapting, other]
 
 
 def _leans_on_the_site(ranking: Ranking, row: Row) -> bool:
     source, metric = row.source_accuracy(), ranking.target.on_sources
-    return (
-        source is not None and source - ranking.mean(row, metric) >= _LARGE_GAP
-    )
+    return source is not None and source - ranking.mean(row, metric) >= _LARGE_GAP

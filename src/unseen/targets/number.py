@@ -22,10 +22,9 @@ from unseen.targets.classes import Target, too_little
 from unseen.targets.units import Units
 
 COVERAGE = Metric("coverage", "coverage", accuracy, needs_two_classes=False)
-_LOPSIDED = 0.5
+_LOPSIDED = 1.0
+_POWERS = (1.0, 0.5, 0.25, 0.125)
 _MOST_ERRORS = 999
-_FURTHEST = 20.0
-"""In standard deviations. It keeps a foreign image's score from overflowing."""
 _LOW_COVERAGE = 0.8
 
 
@@ -43,10 +42,10 @@ class NumberAnswers(Answers):
 
 @dataclass(frozen=True, kw_only=True)
 class NumberRule(ScoreRule):
-    """Its scores are the number, or its logarithm, in the sources' standard deviations."""
+    """Its scores are the number, or a root of it, in the sources' standard deviations."""
 
     scale: list[float]
-    """The centre and the spread; and on a log scale, what is added before the logarithm."""
+    """The centre and the spread of the numbers, once raised to a power; and that power."""
     edges: np.ndarray
     """The sources' lowest and highest number, and those that cut them into fifths."""
     errors: np.ndarray
@@ -74,9 +73,8 @@ class NumberRule(ScoreRule):
         return 0.0 if self.edges[0] >= 0 else -math.inf
 
     def number(self, scores: Any) -> Any:
-        centre, spread, *added = self.scale
-        plain = scores.clip(-_FURTHEST, _FURTHEST) * spread + centre
-        return (math.e**plain - added[0] if added else plain).clip(self._floor, math.inf)
+        centre, spread, power = self.scale
+        return (scores * spread + centre).clip(self._floor, math.inf) ** (1 / power)
 
     def logits(self, raw: Any, like: Callable[..., Any] = np.asarray) -> Any:
         return self.number(self.scores(raw, like))
@@ -88,13 +86,11 @@ class NumberRule(ScoreRule):
         return ends, self.number(score), confidence + 0 * score, margin, margin >= 0
 
     def nodes(self, add: Callable[..., str], scores: str) -> tuple[str, dict[str, list[int]]]:
-        (centre, spread, *added), (lowest, highest) = self.scale, self._known
+        (centre, spread, power), (lowest, highest) = self.scale, self._known
         score = add("Squeeze", scores, [1])
         for name, step in {"value": 0.0, "low": -self.reach, "high": self.reach}.items():
-            moved = add("Clip", add("Add", score, float(step)), -_FURTHEST, _FURTHEST)
-            plain = add("Add", add("Mul", moved, spread), centre)
-            plain = add("Sub", add("Exp", plain), added[0]) if added else plain
-            add("Max", plain, self._floor, out=name)
+            plain = add("Add", add("Mul", add("Add", score, float(step)), spread), centre)
+            add("Pow", add("Max", plain, self._floor), 1 / power, out=name)
         add("Unsqueeze", "value", [1], out="logits")
         sides = add("GreaterOrEqual", score, lowest), add("LessOrEqual", score, highest)
         return add("And", *sides), {"value": [], "low": [], "high": []}
@@ -126,13 +122,12 @@ class Number(Target):
         return data.truth[rows]
 
     def scale(self, truth: np.ndarray) -> tuple[float, ...]:
-        """A log scale suits counts and sizes, whose errors grow with them."""
-        if truth.min() >= 0 and (skew := _skew(truth)) > _LOPSIDED:
-            added = float(np.quantile(truth[truth > 0], 0.05))
-            logs = np.log(truth + added)
-            if abs(_skew(logs)) < skew:
-                return float(logs.mean()), float(logs.std()), added
-        return float(truth.mean()), float(truth.std())
+        """A root suits counts and sizes, whose errors grow with them. It is the mildest that makes
+        them fairly symmetric: a logarithm overshoots badly at a site with larger numbers."""
+        power = 1.0
+        if truth.min() >= 0:
+            power = next((each for each in _POWERS if _skew(truth**each) < _LOPSIDED), 0.5)
+        return float(np.mean(truth**power)), float(np.std(truth**power)), power
 
     def values(self, truth: np.ndarray, scale: Sequence[float]) -> np.ndarray:
         return _standard(truth, scale)[:, None]
@@ -202,7 +197,7 @@ class Number(Target):
         return np.abs(answers.predicted - answers.labels)
 
     def pooled(self, rule: DecisionRule, logits: np.ndarray, units: Units) -> np.ndarray:
-        """The mean is that of the numbers, and not of their logarithms."""
+        """The mean is that of the numbers, and not of their roots."""
         assert isinstance(rule, NumberRule)
         numbers = units.pooled(rule.logits(logits.astype(float)))
         return (_standard(numbers, rule.scale) - rule.offset) / rule.gain
@@ -260,8 +255,8 @@ class Number(Target):
 
 
 def _standard(numbers: np.ndarray, scale: Sequence[float]) -> np.ndarray:
-    centre, spread, *added = scale
-    return ((np.log(numbers.clip(0) + added[0]) if added else numbers) - centre) / spread
+    centre, spread, power = scale
+    return (np.sign(numbers) * np.abs(numbers) ** power - centre) / spread
 
 
 def _skew(numbers: np.ndarray) -> float:

@@ -79,6 +79,10 @@ def shortlist(
     given = {key: value for key, value in given.items() if "." not in key}
     plans: dict[str, Plan] = {}
     for candidate in preset_named(preset).candidates:
+        if data.target != "class":
+            candidate = replace(
+                candidate, name=candidate.name.replace("discriminant", "regression")
+            )
         if data.target == "number":
             if redraws_images(candidate.recipe):
                 continue
