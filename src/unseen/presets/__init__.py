@@ -5,7 +5,7 @@ from importlib import import_module
 
 from unseen.data.benchmarks.catalogue import has_small_images
 from unseen.presets.preset import Preset
-from unseen.support.errors import UserError, unknown_name
+from unseen.support.errors import unknown_name
 
 PRESETS = tuple(
     module.name.replace("_", "-")

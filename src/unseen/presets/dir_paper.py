@@ -6,10 +6,10 @@ The paper's text decides, and its released code fills in what the text leaves ou
 from collections.abc import Sequence
 
 from unseen.presets.preset import (
+    AS_DOMAINBED_COMPUTES,
     Candidate,
     Preset,
     Values,
-    AS_DOMAINBED_COMPUTES,
     is_digits,
 )
 

@@ -8,12 +8,12 @@ from unseen.learners.options import LogUniform
 from unseen.learners.registry import method_class
 from unseen.learners.settings import Settings
 from unseen.presets.preset import (
+    AS_DOMAINBED_COMPUTES,
     DECAYS,
     DROPOUTS,
     Preset,
     Ranges,
     Values,
-    AS_DOMAINBED_COMPUTES,
     is_digits,
 )
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from unseen.presets.domainbed import ranges
 from unseen.presets.preset import (
+    AS_DOMAINBED_COMPUTES,
     Candidate,
     Preset,
     Values,
-    AS_DOMAINBED_COMPUTES,
 )
 
 _GRID: dict[str, tuple] = {

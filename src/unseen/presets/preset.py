@@ -1,7 +1,7 @@
 """What a preset defines."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from unseen.learners.options import Choice, LogUniform, Uniform

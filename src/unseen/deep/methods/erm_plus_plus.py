@@ -2,7 +2,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 
 from unseen.deep.core import LogUniform, Phase, Setup, Step, Task, Terms, option, register
 from unseen.deep.methods.parts.layers import lr_ratio

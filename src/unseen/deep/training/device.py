@@ -1,6 +1,5 @@
 """Which device a run uses, and with which other processes."""
 
-from unseen.learners.devices import process_count
 import atexit
 import functools
 import os
@@ -11,6 +10,7 @@ import torch
 import torch.distributed as dist
 
 from unseen.deep.core.team import Team
+from unseen.learners.devices import process_count
 from unseen.support.errors import UserError
 from unseen.support.progress import log
 

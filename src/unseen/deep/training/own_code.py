@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import nn
 
-from unseen.learners.backbone_names import split_names
 from unseen.deep.code_hash import code_hash
+from unseen.learners.backbone_names import split_names
 from unseen.learners.registry import is_built_in, method_class
 from unseen.learners.settings import Settings
 from unseen.support import plugins

@@ -1,13 +1,12 @@
 """What a gradient run's methods are told of it."""
 
 from dataclasses import replace
+
 from unseen.data.dataset import Dataset
 from unseen.data.splits import Split
-from unseen.learners.task import Task
-from typing import Literal
-
 from unseen.deep.core import Method, Need
 from unseen.deep.core.recipe import Recipe
+from unseen.learners.task import Task
 from unseen.runs.plan import Plan
 
 

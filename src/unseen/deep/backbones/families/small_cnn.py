@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
-from unseen.learners.backbone_names import SMALL_CNN
 from unseen.deep.backbones.weights import load_fully, read_weights
+from unseen.learners.backbone_names import SMALL_CNN
 
 WIDTH = 64
 _LARGEST_FLATTENED_SIDE = 7
