@@ -61,7 +61,8 @@ def evaluation_page(scores: Scores, title: str) -> str:
     if "reliability" in scores:
         reliability = TypeAdapter(list[ReliabilityPoint]).validate_python(scores["reliability"])
         charts.append(reliability_chart(reliability, scores["positive"]))
-    charts[:0] = number_charts(curves("points", Any)) if "points" in scores else []
+    if "points" in scores:  # No threshold trades a number's referrals for its errors.
+        charts = number_charts(curves("points", Any))
     decision = scores.get("decision")
     return fill_page(
         "unseen.report",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from unseen.data.readers.targets.numbers import number_in
 from unseen.report import charts
 from unseen.report.charts import GREY, INK, MOST_LINES, Chart, Colours, Line, Range, colours_of
 from unseen.report.classes.scores import class_colours
@@ -74,7 +75,7 @@ def map_charts(ranking: Ranking, features: FeatureMap, colours: Colours) -> Iter
         )
         used = colours if by == "site" else class_colours(ranking)
         if by != "site" and not ranking.target.has_classes:  # the colours are then of strata
-            used = colours_of(sorted(set(colouring.names)), charts.CLASS_PALETTE)
+            used = colours_of(sorted(set(colouring.names), key=_natural), charts.CLASS_PALETTE)
         yield charts.scatter_chart(f"By {by}", features.points, colouring.names, used, note)
 
 
@@ -91,6 +92,11 @@ def training_charts(row: Row, colours: Colours) -> Iterator[Chart]:
         if lines := [Line(site, *values.T) for site, values in series if len(values) > 1]:
             title = title.replace("accuracy", row.target.on_sources.words)
             yield charts.line_chart(f"{title}, by held-out site", lines, "Step", title, colours)
+
+
+def _natural(name: str) -> tuple[float, str]:
+    """Ranges such as "85 to 158" go by their first number."""
+    return number_in(name.split(" to ")[0]) or 0, name
 
 
 def _logged(log: pd.DataFrame, key: str) -> np.ndarray:

@@ -15,7 +15,7 @@ from unseen.linear.site_offsets import FilledCells
 
 @register
 class Anchored(Head):
-    """A discriminant for each part of the frozen features, summed, and drawn to the class names.
+    """A discriminant or a ridge regression for each part of the features, drawn to the names.
 
     Each part fails at a new site in its own way, so their sum is steadier than one discriminant
     over all of them. The names know no site, and count as far as they are right on the sources.
