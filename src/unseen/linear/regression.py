@@ -18,7 +18,7 @@ _LEAST_WITHIN = 0.25
 _NAMES, _MOST_TRUST = 4 / 3, 2
 """A name that separates the sources as well as the regression does counts twice as much by
 default, since it knows no site."""
-_LIGHTER = 0.1
+_LIGHTER = 0.3
 """The ridge is lighter than a discriminant's, as the variance includes what is to be predicted."""
 
 
@@ -86,7 +86,10 @@ def averaged_ridges(sources: FrozenSources, ridge: float, names: float) -> Linea
         directions = part.solve(anchors.directions, added)
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
         named = scores_of(directions, anchors.columns)
-        trust = np.square(separation(named) / (learned + _TINY)).clip(max=_MOST_TRUST)
+        # A rare label has few images to judge by, so it is pooled with the mean of all labels.
+        own = separation(named)
+        ratio = np.minimum(own + own.mean(), 4 * own) / (learned + learned.mean() + _TINY)
+        trust = np.square(ratio).clip(max=_MOST_TRUST)
         share = _NAMES * names * trust * loudness / np.sqrt(mean(named**2) + _TINY)
         weight[:, anchors.columns] += share[:, None] * directions
     return Linear(weight, level - weight @ centre)
