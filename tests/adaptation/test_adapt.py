@@ -277,3 +277,10 @@ def test_the_stored_samples_of_each_format_still_open_and_adapt(tmp_path):
         assert accuracy(unseen.adapt(samples / name, labelled(8), out=tmp_path / name)) > 0.9
     assert "12 labelled images" in str(Adaptation.load(samples / "adapted"))
     assert len(AdaptedScores.load(samples / "trained").sites["d2"][5].after["accuracy"]) == 20
+
+
+def test_a_misspelt_label_does_not_become_a_class(first, tmp_path):
+    images, labels = new_site(8)
+    labels = [f"{labels[0]}.", *labels[1:]]
+    with pytest.raises(UserError, match="nearly the model's class"):
+        unseen.adapt(first, unseen.load_data(images, labels=labels), out=tmp_path)

@@ -7,6 +7,7 @@ import numpy as np
 
 from unseen.data.checks import warn_of
 from unseen.data.dataset import Dataset
+from unseen.data.names import near_matches
 from unseen.data.readers.listing import Listing
 from unseen.linear.adapting.residuals import MOST_IMAGES
 from unseen.linear.adapting.site import MOST_LABELLED, MOST_UNLABELLED
@@ -72,6 +73,7 @@ def read_labelled(
         )
     if data.target == "class":
         classes, rows, truth = true_classes(known, model.about.renames, data, rows)
+        _refuse_slips(known, classes[len(known) :])
     else:
         classes, (names, rows, truth) = model.classes, true_answers(model, data, rows)
     if data.target == "grade":  # one that the model lacks counts as the nearest that it has
@@ -84,6 +86,17 @@ def read_labelled(
     return Given(
         found.features, found.first_logits, found.digests, labels[drawn], groups, truth[drawn]
     ), classes
+
+
+def _refuse_slips(known: Sequence[str], added: Sequence[str]) -> None:
+    """A misspelt class would become a new one, and take images from the class that was meant."""
+    for name, meant in near_matches(dict.fromkeys(known, MOST_LABELLED) | dict.fromkeys(added, 1)):
+        if name in added and meant in known:
+            raise UserError(
+                f"The label {name!r} is nearly the model's class {meant!r}. If they are one, mend "
+                "the label. If it is a new class, give it a name that differs more. Either can be "
+                "done with `rename` in a --config file."
+            )
 
 
 def read_unlabelled(model: Model, images: Listing, skip_bad: bool) -> Given:
