@@ -2,6 +2,7 @@ import csv
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 from toys import FROZEN, SIDE, TOY, toy_arrays, toy_data
 
@@ -162,3 +163,17 @@ def test_another_error_limit_reaches_the_cards_and_spares_a_variants_own(tmp_pat
 
     before = evidence("moved")
     assert evidence("moved", max_error=0.02) == evidence("fresh", max_error=0.02) != before
+
+
+def test_another_positive_class_pools_each_patients_images_anew(tmp_path):
+    images, labels, domains = toy_arrays(classes=2, per_class=15)
+    patients = [f"p{row // 2}" for row in range(len(labels))]  # some have both classes
+    frame = pd.DataFrame({"image": [*images], "label": labels, "site": domains, "id": patients})
+    data = unseen.load_data(frame, per="id")
+
+    def answers(out, positive):
+        (run,) = on_frozen_features(data, tmp_path / out, "lda", pool="any", positive=positive).runs
+        return run.heldout().label.tolist(), run.heldout().predicted.tolist()
+
+    before = answers("moved", "c0")
+    assert answers("moved", "c1") == answers("fresh", "c1") != before

@@ -28,6 +28,7 @@ from unseen.study.dry_run import OnPlan, plan_of
 from unseen.study.execute import Job, checked_executor, execute, records_of
 from unseen.study.folds import folds_of
 from unseen.study.planning import redraws_images
+from unseen.study.restate import restate
 from unseen.study.time_estimate import look_ahead
 from unseen.study.time_limit import cuts_for
 from unseen.support.deadline import Deadline
@@ -113,6 +114,8 @@ def compared(
             (run.folder / RESULT).unlink(missing_ok=True)
             (run.folder / ADAPTED).unlink(missing_ok=True)
             write_record(choose(data, wanted[run.folder]).record(data), run.folder)
+        for job in jobs if data.per else ():  # a patient's answer can depend on the positive class
+            restate(data, job.wanted, job.folder)
         for run in identified(find_runs([out / RUNS])):
             move_to(run, records[0])
         failures = execute(data, jobs, workers=workers, executor=executor)

@@ -1,4 +1,4 @@
-"""`train` into a run's folder with another operating point or intended use. No step is taken."""
+"""Giving a stored run another operating point or intended use, with its data and no training."""
 
 from dataclasses import replace
 from pathlib import Path
