@@ -113,13 +113,14 @@ def _selectable(run: StoredRun) -> list[Record]:
 def write_records(run: StoredRun, args: dict[str, Any]) -> None:
     """Make a finished run's folder one that DomainBed's tools accept.
 
-    `args` are its flags as they were given, with the folders that the run's record leaves out.
+    `args` are its flags as they were given. Of a folder, only the last part of its path is kept.
     """
     entry = entry_of(run, shareable=True)
+    folders = {key: v and Path(v).name for key, v in args.items() if key.endswith("_dir")}
     smallest = min(sum(classes.values()) for classes in run.record.data.counts.values())
     steps_per_epoch = (smallest - smallest // 5) / run.record.settings.batch_size
     shared = {
-        "args": entry.args | args,
+        "args": entry.args | folders,
         "hparams": run.stored_record.tags.get(TAG, {}).get("hparams", {}),
         "unseen": {"format": FORMAT, **asdict(entry.about)},
         "mem_gb": None,

@@ -6,6 +6,7 @@ from itertools import count
 from pathlib import Path
 
 from unseen.linear.calibration import Calibration
+from unseen.linear.statistics import FEWEST_IMAGES
 from unseen.model.about import About, Performance
 from unseen.model.model import Model
 from unseen.support.errors import listing
@@ -251,4 +252,6 @@ def _contents(model: Model) -> Iterator[str]:
             "A short hash of each training image. Someone who already has an image can tell "
             "whether it was used."
         )
+    if rare := [name for name, n in model.about.class_counts.items() if 0 < n < FEWEST_IMAGES]:
+        yield f"Weights for {listing(rare)} that were fitted to fewer than five images of each."
     yield "It holds no image, file name, path or patient id, and no single image's features."
