@@ -1,4 +1,3 @@
-import base64
 import json
 import shutil
 import subprocess
@@ -104,8 +103,9 @@ def test_the_runs_of_the_first_releases_show_their_own_thumbnails_and_paths():
     for sample in ("v1/study/comparison", "v1/poem"):
         comparison = read_findings([Path(__file__).parents[1] / "formats" / sample]).comparison
         heldout, page = comparison.leading.best.runs[0].heldout(), comparison_page(comparison)
-        assert base64.b64encode(heldout.thumbnails[0]).decode() in page
-        assert f"{Path(heldout.mistake_paths[0]).name}</small>" in page and "/tmp" not in page
+        at = np.flatnonzero(heldout.thumbnails != "")[0]
+        assert heldout.thumbnails[at] in page
+        assert f"{Path(heldout.paths[at]).name}</small>" in page and "/tmp" not in page
 
 
 def test_a_report_of_several_folders_keeps_the_paths_of_each(compared, tmp_path):

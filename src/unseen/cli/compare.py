@@ -18,6 +18,7 @@ from unseen.cli.flags import (
     TimeLimit,
     Workers,
     print_and_stop,
+    those_set,
 )
 from unseen.support.deadline import deadline_of
 from unseen.support.errors import UnseenError
@@ -52,8 +53,7 @@ def compare(
     dry_run: DryRun = False,
 ) -> None:
     """Measure how well each method carries to a domain that it has not seen."""
-    file = data_flags.file
-    arguments = run_flags.arguments(file) | file.flags(
+    arguments = run_flags.arguments(data_flags.file) | those_set(
         methods=methods,
         holdout=holdout,
         seeds=seeds,

@@ -36,10 +36,6 @@ class ConfigFile:
     data: dict[str, Any] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
 
-    def flags(self, **given: Any) -> dict[str, Any]:
-        """Those of these flags that the command line or the file has set."""
-        return {name: value for name, value in given.items() if value is not None}
-
 
 def apply_config(ctx: typer.Context, path: Path | None) -> ConfigFile:
     """Make the file's values the defaults of the command's flags, and return the rest."""

@@ -213,6 +213,11 @@ class RunFlags:
         return {"preset": self.preset and self.preset.lower(), "settings": settings}
 
 
+def those_set(**flags: Any) -> dict[str, Any]:
+    """Those that the command line or the config file has set. The Python API has the defaults."""
+    return {name: value for name, value in flags.items() if value is not None}
+
+
 def print_and_stop(plan: str) -> None:
     """What --dry-run does with a command's plan."""
     print(plan)

@@ -12,6 +12,7 @@ from unseen.cli.flags import (
     RunFlags,
     Workers,
     print_and_stop,
+    those_set,
 )
 from unseen.cli.report import Form, Format, Selection
 from unseen.support.errors import UnseenError, UserError, listing
@@ -45,9 +46,8 @@ def search(
     """Search each method's hyperparameters under the DomainBed protocol."""
     if grid and configurations:
         raise UserError("--grid replaces the random draws, so leave out --configurations.")
-    file = data_flags.file
-    chosen = file.flags(methods=methods, holdout=holdout)
-    arguments = run_flags.arguments(file)
+    chosen = those_set(methods=methods, holdout=holdout)
+    arguments = run_flags.arguments(data_flags.file)
 
     from unseen.api.reporting import Findings
     from unseen.api.runs import sites_of
@@ -71,7 +71,7 @@ def search(
         overrides=arguments["settings"],
     )
     on_plan = print_and_stop if dry_run else None
-    spread = file.flags(workers=workers, executor=executor)
+    spread = those_set(workers=workers, executor=executor)
     results, failures = searches.search(dataset, wanted, out, on_plan=on_plan, **spread)
     log.info("Wrote %s and %s.", out / "report.html", out / "selected.csv")
     print(Findings(None, results).render(form))

@@ -17,6 +17,7 @@ from unseen.cli.flags import (
     RunFlags,
     TimeLimit,
     print_and_stop,
+    those_set,
 )
 from unseen.support.deadline import deadline_of
 
@@ -47,10 +48,11 @@ def train(
     dry_run: DryRun = False,
 ) -> None:
     """Train one model, on all domains unless one is held out."""
-    file = data_flags.file
-    arguments = run_flags.arguments(file) | file.flags(method=method, holdout=holdout, seed=seed)
-    arguments |= file.flags(**vars(point_flags), max_error=max_error, intended_use=intended_use)
-    arguments |= file.flags(pool=pool, comparison=comparison, workers=workers, executor=executor)
+    arguments = run_flags.arguments(data_flags.file) | those_set(
+        method=method, holdout=holdout, seed=seed
+    )
+    arguments |= those_set(**vars(point_flags), max_error=max_error, intended_use=intended_use)
+    arguments |= those_set(pool=pool, comparison=comparison, workers=workers, executor=executor)
     arguments["time_limit"] = deadline_of(time_limit)  # its clock runs while torch is imported
     arguments["on_plan"] = print_and_stop if dry_run else None
 

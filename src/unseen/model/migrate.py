@@ -4,6 +4,7 @@ Each function turns an old file into today's values, in memory. Both releases of
 call themselves 0.1.0, so some differences go by missing keys.
 """
 
+import base64
 import io
 import json
 import re
@@ -87,13 +88,22 @@ def run_result(result: dict[str, Any]) -> dict[str, Any]:
 
 
 def heldout_arrays(arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """A `heldout.npz` of format 1 or 2. The first held thumbnails as pixels."""
-    if arrays["thumbnails"].ndim < 4:
-        return arrays
-    files = [io.BytesIO() for _ in arrays["thumbnails"]]
-    for file, pixels in zip(files, arrays["thumbnails"], strict=True):
-        Image.fromarray(pixels).save(file, "jpeg", quality=85)
-    return arrays | {"thumbnails": np.array([file.getvalue() for file in files], bytes)}
+    """A `heldout.npz` of format 1 or 2, which kept the paths and pictures of some mistakes."""
+    mistakes, (paths, thumbnails) = (
+        arrays.pop("mistakes"),
+        np.full((2, len(arrays["row"])), "", object),
+    )
+    paths[mistakes] = arrays.pop("mistake_paths").tolist()
+    thumbnails[mistakes] = list(map(_jpeg_address, arrays["thumbnails"]))
+    return {"paths": paths} | arrays | {"thumbnails": thumbnails}
+
+
+def _jpeg_address(stored: Any) -> str:
+    """Format 1 held a thumbnail as pixels."""
+    if not isinstance(stored, bytes):
+        Image.fromarray(stored).save(file := io.BytesIO(), "jpeg", quality=85)
+        stored = file.getvalue()
+    return f"data:image/jpeg;base64,{base64.b64encode(stored).decode()}"
 
 
 def protocol_about(about: dict[str, Any]) -> dict[str, Any]:

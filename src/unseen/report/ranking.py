@@ -132,9 +132,9 @@ class Ranking:
         paths: dict[int, str] = {}
         for kept in (row.first(domain).heldout for row in self.rows for domain in row.cells):
             if kept.paths is not None:
-                paths |= zip(kept.row.tolist(), kept.paths.tolist(), strict=True)
-            elif kept.mistake_paths is not None:
-                paths |= zip(kept.row[kept.mistakes].tolist(), kept.mistake_paths, strict=True)
+                paths |= {
+                    int(row): str(p) for row, p in zip(kept.row, kept.paths, strict=True) if p
+                }
         return paths
 
     @cached_property

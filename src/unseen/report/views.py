@@ -1,6 +1,5 @@
 """`views.json`: what the page shows of the images, stored so that a later report needs no data."""
 
-import base64
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -115,8 +114,9 @@ def _kept_by_runs(ranking: Ranking) -> dict[int, str]:
     """The runs of earlier releases hold thumbnails of their own mistakes."""
     heldouts = (ranking.best.first(site).heldout for site in ranking.best.cells)
     return {
-        int(row): f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+        int(row): address
         for heldout in heldouts
         if heldout.thumbnails is not None
-        for row, jpeg in zip(heldout.row[heldout.mistakes], heldout.thumbnails, strict=True)
+        for row, address in zip(heldout.row, heldout.thumbnails, strict=True)
+        if address
     }

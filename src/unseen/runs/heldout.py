@@ -44,11 +44,9 @@ class Heldout:
     target: np.ndarray | None = None
     """Its name, unless it is "class". `label` and the answers are then as in `Decisions`."""
 
-    # Formats 1 and 2 held these too. A comparison now keeps them outside its models.
+    # Only `migrate` gives these, with "" where an image has none. A new run names no file.
     paths: np.ndarray | None = None
     copy_of: np.ndarray | None = None
-    mistakes: np.ndarray | None = None
-    mistake_paths: np.ndarray | None = None
     thumbnails: np.ndarray | None = None
 
     @property
@@ -92,7 +90,7 @@ class Heldout:
 
     @property
     def leaked(self) -> np.ndarray:
-        """Counts of the images, of those copied among the sources, and of those grouped with one."""
+        """Counts of the images, of those with a copy at a source, and of those grouped with one."""
         copied = 0 if self.copy_row is None else np.sum(self.copy_row >= 0)
         copied += 0 if self.copy_of is None else np.sum(self.copy_of != "")
         grouped = 0 if self.shares_group is None else self.shares_group.sum()
