@@ -22,6 +22,7 @@ from unseen.study.compare import compared
 from unseen.study.continuing import begun_defaults
 from unseen.study.dry_run import OnPlan, plan_of
 from unseen.study.execute import Job, checked_executor
+from unseen.study.frozen import announce_view
 from unseen.study.restate import RESTATED, restate
 from unseen.study.run import on_one_process
 from unseen.study.time_estimate import fill_caches
@@ -51,6 +52,7 @@ def compare(
     preset: str | None = None,
     backbone: "str | nn.Module | None" = None,
     image_size: int | None = None,
+    view: str | None = None,
     steps: int | None = None,
     device: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -80,6 +82,7 @@ def compare(
         preset: The source of the defaults, such as "quick" or "finetune".
         backbone: A timm or Hugging Face name, a folder, or a `torch.nn.Module`.
         image_size: The side of the square that the backbone sees.
+        view: How a frozen backbone sees an image: auto, square, whole or tiles.
         steps: Training steps of the gradient methods.
         device: auto, cpu, cuda, cuda:N or mps.
         settings: What `--set` takes, such as `{"lr": 1e-4, "coral.weight": 2}`.
@@ -113,7 +116,7 @@ def compare(
         raise UserError(f"seeds must be at least 1, and at most {MAX_SEEDS:,}.")
     checked_executor(executor, workers)
     labels_to_give, recipes = checked_counts(adapt), listed_recipes(methods)
-    overrides = overrides_of(settings, backbone, image_size, steps, device)
+    overrides = overrides_of(settings, backbone, image_size, steps, device, view)
     overrides |= _decisions(positive, specificity, sensitivity, max_error, pool)
     check_arguments(recipes, preset, overrides)
     dataset, held_out = sites_of(data, reading, preset, holdout, out)
@@ -159,6 +162,7 @@ def train(
     preset: str | None = None,
     backbone: "str | nn.Module | None" = None,
     image_size: int | None = None,
+    view: str | None = None,
     steps: int | None = None,
     device: str | None = None,
     settings: Mapping[str, Any] | None = None,
@@ -197,7 +201,7 @@ def train(
     """
     deadline = deadline_of(time_limit)
     engine = checked_executor(executor, workers) if workers or executor != "local" else None
-    overrides = overrides_of(settings, backbone, image_size, steps, device)
+    overrides = overrides_of(settings, backbone, image_size, steps, device, view)
     overrides |= _decisions(positive, specificity, sensitivity, max_error, pool)
     overrides |= {} if intended_use is None else {"intended_use": intended_use}
     check_arguments([method], preset, overrides)
@@ -217,6 +221,7 @@ def train(
     may_differ = frozenset() if any(run.is_old for run in identified(begun)) else RESTATED
     require_same_run(record := wanted.asked.record(dataset), folder, may_differ)
     evidence = [] if comparison is None else runs_like(record, Path(comparison))
+    announce_view([wanted.asked])
     if on_plan:
         on_plan(plan_of(dataset, [Job(wanted, folder)]))
     cuts.remember(folder)
@@ -236,8 +241,10 @@ def overrides_of(
     image_size: int | None,
     steps: int | None,
     device: str | None,
+    view: str | None = None,
 ) -> dict[str, Any]:
     named = {"backbone": backbone, "image_size": image_size, "steps": steps, "device": device}
+    named["view"] = view
     given = {key: value for key, value in named.items() if value is not None}
     given = given_values(settings or {}) | given
     if all(isinstance(given.get(name, ""), str) for name in ("backbone", "augment")):

@@ -23,5 +23,7 @@ def export(
     size = loaded.image_size
     print(f"Wrote {out}.")
     print(f"Input: images, float32 RGB in 0-1, of shape (N, 3, {size}, {size}).")
+    if (view := loaded.about.view) != "square":
+        print(f"The model's view is {view}. docs/views.md shows how to prepare its inputs.")
     answer = "value, low, high" if loaded.about.target == "number" else "probabilities, label_index"
     print(f"Outputs: logits, {'unfamiliar, ' * unfamiliar}{answer}, refer.")

@@ -192,6 +192,10 @@ class RunFlags:
         str | None, typer.Option(help="small-cnn, a timm or Hugging Face name, or a local path.")
     ] = None
     image_size: Annotated[int | None, typer.Option(help="Side that images are resized to.")] = None
+    view: Annotated[
+        str | None,
+        typer.Option(help="How a frozen backbone sees images: auto, square, whole, tiles."),
+    ] = None
     steps: Annotated[int | None, typer.Option(help="Training steps.")] = None
     device: Annotated[str | None, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = None
     set: Annotated[
@@ -207,7 +211,7 @@ class RunFlags:
             if not equals:
                 raise UserError(f"--set takes key=value, such as lr=1e-4, not {assignment!r}.")
             settings[key.strip()] = value
-        for name in ("backbone", "image_size", "steps", "device"):
+        for name in ("backbone", "image_size", "view", "steps", "device"):
             if getattr(self, name) is not None:
                 settings[name] = getattr(self, name)
         return {"preset": self.preset and self.preset.lower(), "settings": settings}

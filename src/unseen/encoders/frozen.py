@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import onnx
 
 OPSET = 18
+_SEVERAL_SUMMARIES = 3
 SIDE_BY_SIDE = "side by side"
 Inputs = dict[str, np.ndarray]
 """What an encoder sees of one picture: uint8 3×H×W pixels, by the name of each input."""
@@ -45,6 +46,16 @@ class FrozenEncoder(ABC):
     def members(self) -> tuple["FrozenEncoder", ...]:
         """The encoders whose features stand side by side. Each is cached on its own."""
         return (self,)
+
+    @property
+    def summarised_outputs(self) -> list[slice]:
+        """The columns of `own`, for each backbone that also gives several summaries."""
+        owners = [member for member in self.members for _ in member.parts]
+        return [
+            columns
+            for (name, columns), member in zip(self.parts.items(), owners, strict=True)
+            if name.endswith("own") and len(member.parts) > _SEVERAL_SUMMARIES
+        ]
 
     @property
     def cache_key(self) -> str:

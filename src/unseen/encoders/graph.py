@@ -45,8 +45,8 @@ class StoredGraph:
     """The cosine of its features with the network's own, on the made-up picture."""
     features: str
     """The graph from "images" to "features"."""
-    evidence: str
-    """The graph from one "image" and a "slope" to each patch's "evidence"."""
+    evidence: str | None
+    """The graph from one "image" and a "slope" to each patch's evidence, if it pools them."""
     weights: str
     """The large constants of both graphs, by name."""
     check: str
@@ -54,7 +54,7 @@ class StoredGraph:
 
     @property
     def files(self) -> tuple[str, ...]:
-        return self.features, self.evidence, self.weights, self.check
+        return tuple(filter(None, (self.features, self.evidence, self.weights, self.check)))
 
 
 class GraphEncoder(FrozenEncoder):
@@ -78,6 +78,7 @@ class GraphEncoder(FrozenEncoder):
         return run_features(self._started(self.stored.features), pixels)
 
     def evidence(self, pixels: np.ndarray, slope: np.ndarray) -> np.ndarray:
+        assert self.stored.evidence
         given = {"image": pixels.astype(np.float32) / 255, "slope": slope}
         return self._started(self.stored.evidence).run(None, given)[0]
 

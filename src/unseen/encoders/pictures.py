@@ -1,4 +1,4 @@
-"""Heatmaps as pictures, and made-up pictures to check an encoder with."""
+"""Resizing, heatmaps as pictures, and made-up pictures to check an encoder with."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,12 @@ _SMALLEST_PICTURE, _LARGEST_PICTURE = 512, 1280
 _COLD, _WARM, _HOT = (70, 0, 140), (240, 40, 0), (255, 240, 60)
 _OPACITY = 0.7
 _LEGEND = (160, 34)
+
+
+def resized(picture: Image.Image, size: tuple[int, int]) -> np.ndarray:
+    """uint8 3×H×W. Shrinking by a whole factor first is quicker, and bounds the memory."""
+    smaller = picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=2)
+    return np.asarray(smaller).transpose(2, 0, 1)
 
 
 def made_up_picture(side: int) -> np.ndarray:

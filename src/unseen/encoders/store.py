@@ -8,9 +8,14 @@ from pydantic import TypeAdapter, ValidationError
 
 from unseen.encoders.frozen import SIDE_BY_SIDE, FrozenEncoder, side_by_side
 from unseen.encoders.graph import GRAPH, GraphEncoder, StoredGraph
+from unseen.encoders.views.tiles import Tiles
+from unseen.encoders.views.view import VIEW
+from unseen.encoders.views.whole import Whole
 from unseen.support.array_files import DamagedFile
+from unseen.support.errors import UserError
 
 Description = dict[str, Any]
+_VIEWS = {view.name: view for view in (Whole, Tiles)}
 
 
 def load_encoder(folder: Path, description: Description) -> FrozenEncoder | None:
@@ -26,11 +31,17 @@ def encoder_from(
     """What `save` described, given a way to open each of its backbones."""
     if description["kind"] == SIDE_BY_SIDE:
         return side_by_side([encoder_from(each, backbone) for each in description["members"]])
+    if description["kind"] == VIEW:
+        if description["name"] not in _VIEWS:
+            raise UserError("This model has a view from a later release. Upgrade unseen.")
+        shown = backbone(description["backbone"])
+        return _VIEWS[description["name"]](shown, **description["options"])
     return backbone(description)
 
 
 def backbones_in(description: Description) -> list[Description]:
-    return description["members"] if description["kind"] == SIDE_BY_SIDE else [description]
+    members = description["members"] if description["kind"] == SIDE_BY_SIDE else [description]
+    return [member["backbone"] if member["kind"] == VIEW else member for member in members]
 
 
 def graph_in(folder: Path, description: dict[str, Any]) -> GraphEncoder:

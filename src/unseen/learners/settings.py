@@ -13,6 +13,9 @@ class ModelSettings:
     backbone: str = option("small-cnn", "small-cnn, a timm or Hugging Face name, a folder, or A+B")
     weights: str | None = option(None, "A weights file for the backbone, or 'random'")
     image_size: int = option(224, "Side of the square that images are resized to", least=8)
+    view: Literal["auto", "square", "whole", "tiles"] = option(
+        "square", "How a frozen backbone sees an image: squashed, in its shape, or also in tiles"
+    )
     intensity: Literal["shared", "per-image"] = option(
         "shared", "Scale images of over 8 bits to the sources' range, or each to its own"
     )

@@ -51,6 +51,8 @@ class FrozenSources:
     copies: Copies | None = None
     values: np.ndarray | None = None
     """For regression, a column for each output, NaN where unknown. `labels` are then strata."""
+    own: Sequence[slice] = ()
+    """The parts that are a backbone's own output, where it also gives several summaries."""
     folds: np.ndarray | None = None
     """Each image's fold in cross-validation."""
 

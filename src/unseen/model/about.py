@@ -50,8 +50,8 @@ class About(BaseModel):
     renames: dict[str, str | None] = {}
     """Other names for the classes, from the `rename` given in training."""
 
-    view: Literal["square"] = "square"
-    """How a picture becomes the model's input."""
+    view: str = "square"
+    """How a picture becomes the model's input. The encoder applies it."""
     image_size: int
     intensity: IntensityRule = IntensityRule()
 

@@ -135,7 +135,8 @@ def _facts(about: About) -> dict[str, str]:
         "Intended use": about.intended_use or "not stated",
         "Training data": f"{images} {joint} {taught(about)}; {patients}; "
         f"{counted(len(about.sources), 'site')}: {listing(sites, _MOST_NAMES)}",
-        "Method": f"{about.method} on {about.backbone}, at {about.image_size} pixels",
+        "Method": f"{about.method} on {about.backbone}, at {about.image_size} pixels, "
+        f"with the view {about.view}",
     }
 
 

@@ -61,6 +61,7 @@ def run_config(config: dict[str, Any]) -> dict[str, Any]:
         settings |= copies
     overrides = given_values(overrides)
     options.get("anchored", {}).setdefault("sites", 0.0)
+    options.get("anchored", {}).setdefault("own", 1.0)
     if "dir-gan" in options:
         options["dir-gan"].setdefault("recipe", "fast")
     settings = _settings(settings) | {"intensity": "per-image"}

@@ -12,6 +12,7 @@ def defaults(benchmark: str | None, methods: Sequence[str]) -> Values:
         "backbone": f"{SIGLIP}+{DINO}",
         "frozen": True,
         "pooling": "rich",
+        "view": "auto",
         "refit": True,
         "width": 64,
         "steps": 200,
@@ -29,6 +30,7 @@ PRESET = Preset(
     methods=("erm", "poem", "dir-linear", AUTO),
     candidates=(Candidate("linear discriminants on frozen features", "anchored"),),
     savings=(
+        Saving("view", "the detail in tiles", {"view": "square"}),
         Saving("backbone", f"the second backbone, {DINO}", {"backbone": SIGLIP}, always_above=5000),
         Saving("backbone", f"the larger backbone, {SIGLIP}", {"backbone": DINO}, last_resort=True),
     ),

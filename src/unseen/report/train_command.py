@@ -12,7 +12,7 @@ from unseen.support.files import write_text
 from unseen.support.outputs import output_file
 
 _SETTING_FLAGS = {
-    *("backbone", "image_size", "steps"),
+    *("backbone", "image_size", "view", "steps"),
     *("positive", "specificity", "sensitivity", "max_error", "pool"),
 }
 _MAPS = ("rename", "describe")

@@ -82,6 +82,7 @@ def finished_model(plan: Plan, fitted: Fitted) -> Model:
         grades=list(data.outputs) * (task.target == "grade"),
         pool=settings.pool,
         renames=data.class_renames,
+        view=settings.view,
         image_size=settings.image_size,
         intensity=fitted.intensity,
         method=plan.name if plan.name == plan.recipe else f"{plan.name} ({plan.recipe})",

@@ -27,6 +27,7 @@ from unseen.study.continuing import begun_defaults
 from unseen.study.dry_run import OnPlan, plan_of
 from unseen.study.execute import Job, checked_executor, execute, records_of
 from unseen.study.folds import folds_of
+from unseen.study.frozen import announce_view
 from unseen.study.planning import redraws_images
 from unseen.study.restate import restate
 from unseen.study.time_estimate import look_ahead
@@ -99,6 +100,7 @@ def compared(
         wanted[run.folder] = wanted.get(run.folder) or _without_refit(run.record, first)
     jobs = [Job(each, folder) for folder, each in wanted.items()]
     _require_same_comparison(data, out, jobs)
+    announce_view([job.plan for job in jobs])
     if on_plan:
         on_plan(plan_of(data, jobs))
     cuts.remember(out)
@@ -198,6 +200,8 @@ def _require_same_comparison(data: Dataset, out: Path, jobs: Sequence[Job]) -> N
         then, held_out, advice = run.record, run.record.holdout, ""
         given = {key for key in {*then.overrides, *now.overrides} if "." not in key}
         given -= {key for each in (then.variant, now.variant) if each for key in each.values}
+        if then.overrides.get("view", "auto") == now.overrides.get("view", "auto"):
+            given -= {"view"}  # or `auto` has chosen for each fold
         changed = [
             f"{key} was {getattr(then.settings, key)}"
             for key in sorted({"preset", *given} - MACHINE_SETTINGS)

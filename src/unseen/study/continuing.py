@@ -8,12 +8,17 @@ from typing import Any
 from unseen.data.dataset import Dataset
 from unseen.learners.registry import method_names
 from unseen.learners.settings import MACHINE_SETTINGS, MODEL_SETTINGS
-from unseen.runs.record import RunRecord
+from unseen.runs.record import FORMAT, RunRecord
 from unseen.runs.stored import StoredRun, identified
 from unseen.study.planning import resolved
 from unseen.support.errors import UserError
 
-_NOT_CHOSEN_BY_AUTO = (MODEL_SETTINGS - {"width"}) | {"intensity", "refit", "anchored.sites"}
+_NOT_CHOSEN_BY_AUTO = (MODEL_SETTINGS - {"width"}) | {
+    "intensity",
+    "refit",
+    "anchored.sites",
+    "anchored.own",
+}
 
 
 def begun_defaults(data: Dataset, runs: Iterable[StoredRun], preset: str) -> dict[str, Any]:
@@ -33,6 +38,7 @@ def _differences(data: Dataset, record: RunRecord) -> dict[str, Any]:
     now, then = _flat(asdict(settings), options), _flat(asdict(record.settings), record.options)
     keys = (now.keys() & then.keys()) - MACHINE_SETTINGS - record.overrides.keys()
     keys -= {"steps", "eval_every"} if settings.epochs else set()  # which follow the data
+    keys -= {"view"} if settings.view == "auto" and record.format >= FORMAT else set()  # likewise
     keys &= _NOT_CHOSEN_BY_AUTO if record.is_auto else keys
     return {key: then[key] for key in keys if _plain(then[key]) != _plain(now[key])}
 

@@ -5,6 +5,7 @@ was made, wherever the settings and the backbones' files decide it.
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -20,15 +21,18 @@ from unseen.learners.devices import is_surely_cpu
 from unseen.learners.settings import Settings
 from unseen.learners.task import Task
 from unseen.linear.head import Anchors
+from unseen.runs.plan import Plan
 from unseen.support import plugins
 from unseen.support.array_files import load_dataclass, save_dataclass
 from unseen.support.cache import cache_folder
 from unseen.support.errors import UserError
 from unseen.support.files import fingerprint
+from unseen.support.progress import log
 
 _CAPTIONS = ("a photo of {}.", "{}", "this is a photo of a {}.", "an image showing {}.")
 _MOST_CLASSES_FOR_ALL_CAPTIONS = 50
 _AT_A_COMMIT = re.compile(r".+/.+@[0-9a-f]{40}")
+_DECIDING = ("image_size", "channels", "pooling", "feature_pass", "view")
 _MODEL_FILES = (".json", ".safetensors", ".bin")
 
 
@@ -39,10 +43,22 @@ def encoder_for(settings: Settings) -> FrozenEncoder:
     from unseen.deep.features.encoders import frozen_encoder
 
     encoder = frozen_encoder(settings)
-    if entry and all(type(backbone) is GraphEncoder for backbone in encoder.members):
+    backbones = [getattr(member, "backbone", member) for member in encoder.members]
+    if entry and all(type(backbone) is GraphEncoder for backbone in backbones):
         with suppress(OSError):
             save_dataclass(entry, encoder.save(entry.parent))
     return encoder
+
+
+def announce_view(plans: Sequence[Plan]) -> None:
+    """Say so where `auto` chose tiles, since they take longer."""
+    chosen = [plan for plan in plans if plan.overrides.get("view", "auto") == "auto"]
+    if tiled := sum(plan.settings.view == "tiles" for plan in chosen):
+        log.info(
+            "The images are large, so %s also see them in tiles (--view tiles). With the default "
+            "backbones, features then take up to three times as long as with --view square.",
+            "the backbones" if tiled == len(plans) else f"{tiled} of the {len(plans)} runs",
+        )
 
 
 def class_anchors(data: Dataset, task: Task) -> list[Anchors]:
@@ -80,7 +96,7 @@ def _entry(settings: Settings, phrases: list[str] | None = None) -> Path | None:
     backbones = [_identity(name) for name in split_names(settings.backbone)]
     if not all(backbones):
         return None
-    how = settings.image_size, settings.channels, settings.pooling, settings.feature_pass
+    how = [getattr(settings, name) for name in _DECIDING]
     return cache_folder("encoders") / f"{fingerprint(BUILDER, backbones, how, phrases)}.entry"
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from unseen.data.dataset import Dataset
 from unseen.data.splits import Split, sample_of
+from unseen.encoders.views.auto import suitable_view
 from unseen.learners.backbone_names import SMALL_CNN, split_names
 from unseen.learners.devices import process_count
 from unseen.learners.learner import Family, Need, require_suitable
@@ -69,8 +70,14 @@ def make_plan(
         if hashes := code_hashes(names, settings):
             plan = replace(plan, own_code=OwnCode(hashes=hashes, plugins=plugins.loaded_files))
     rows = plan.split(data)
+    if settings.view == "auto":
+        is_class = data.target == "class"
+        sizes, sites = data.sizes[rows.sources], data.domain.codes[rows.sources]
+        # Tiles find a small thing that decides a class. A count or a grade is of the whole image.
+        view = suitable_view(sizes, sites, settings.image_size) if is_class else "square"
+        plan = replace(plan, settings=replace(settings, view=view))
     if settings.epochs:
-        plan = replace(plan, settings=_with_steps_for_epochs(settings, data, rows))
+        plan = replace(plan, settings=_with_steps_for_epochs(plan.settings, data, rows))
     if plan.closed_form:
         task = plan.task(data, rows)
     else:
@@ -220,6 +227,13 @@ def _settle(defaults: dict[str, Any], given: dict[str, Any], preset: str) -> Set
                 "this run's backbone trains. Use --preset quick."
             )
         settings = replace(settings, pooling="own")
+    if settings.view != "square" and (settings.copies or not settings.frozen):
+        if settings.view != "auto":
+            raise UserError(
+                f"--view {settings.view} is for a frozen backbone without copies. Use "
+                "--preset quick, or show this network more detail with --image-size."
+            )
+        settings = replace(settings, view="square")
     if settings.copies and not settings.frozen:
         raise UserError("copies stand in for augmentation on frozen features. Set augment instead.")
     if settings.channels == 1 and settings.backbone != SMALL_CNN:

@@ -140,7 +140,11 @@ class _CutPlanner:
             saving
             for saving in preset_named(settings.preset).savings
             if saving.values.keys().isdisjoint(self._first.overrides)
-            and any(getattr(settings, key) != value for key, value in saving.values.items())
+            and any(
+                getattr(wanted.asked.settings, key) != value
+                for key, value in saving.values.items()
+                for wanted in self._runs(cuts)
+            )
         ]
         for saving in savings:
             if not saving.last_resort and not self._fits(cuts):

@@ -77,7 +77,7 @@ def head_model(data: Dataset, plan: Plan) -> tuple[Fitted, Model]:
         cells = sources.labels * len(task.domains) + sources.domains
         return stratified_folds(units_of_rows(data, sources.rows, plan.seed), cells)
 
-    sources = replace(sources, folds=folds_of(sources))
+    sources = replace(sources, folds=folds_of(sources), own=encoder.summarised_outputs)
     if plan.settings.copies:
         from unseen.deep.training.copies import copies_of
 

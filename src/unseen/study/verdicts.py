@@ -31,7 +31,10 @@ def runs_like(record: RunRecord, comparison: Path) -> list[StoredRun]:
         raise UserError(f"{comparison} has no finished run of {record.name}. Check --comparison.")
     if runs[0].record.data.fingerprint != record.data.fingerprint:
         raise UserError(f"{comparison} was made on other images or labels. Check --comparison.")
-    differences = {run: run.record.changes_in(record, _OF_ONE_RUN) for run in runs}
+    # Left to itself, each run takes the view that suits its own sources.
+    views = {each.overrides.get("view", "auto") for each in (record, runs[0].record)}
+    free = _OF_ONE_RUN | ({"view"} if views == {"auto"} else set())
+    differences = {run: run.record.changes_in(record, free) for run in runs}
     if all(differences.values()):
         raise UserError(
             f"{comparison} tested {record.name} with other settings "

@@ -3,6 +3,7 @@
 import copy
 import hashlib
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -15,11 +16,14 @@ import torch
 from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import FAMILIES, OWN_TRANSFORMERS, image_text
 from unseen.deep.backbones.hub import Repository, commit_of
-from unseen.deep.backbones.layers import Normalize
+from unseen.deep.backbones.layers import Normalize, twin
 from unseen.deep.backbones.names import recognize
 from unseen.deep.backbones.pooling import (
     OWN,
+    PATCHES,
+    Patches,
     Summarized,
+    block_at,
     summaries_for,
     summary_widths,
 )
@@ -33,6 +37,8 @@ from unseen.support.files import fingerprint
 
 FORMAT = 2
 _KEPT_IN_MEMORY = 3
+_TWELFTHS_FOR_PATCHES = 2
+"""Early patches still describe their own place, and cost a fraction of a whole pass."""
 
 
 @dataclass(frozen=True)
@@ -178,8 +184,13 @@ def _weights_key(architecture: dict[str, Any], encoder: Encoder) -> str:
 
 def _pooled(backbone: Backbone, pooling: str) -> Backbone:
     encoder, side = backbone.encoder, backbone.architecture["image_size"]
-    names = summaries_for(pooling, encoder)
     blank = torch.zeros(1, backbone.architecture.get("channels", 3), side, side)
+    if pooling == PATCHES:
+        block = block_at(_TWELFTHS_FOR_PATCHES, encoder)
+        with torch.no_grad():
+            _, places, channels = Patches(twin(encoder), block, 0).eval().patches(blank).shape
+        return _with_parts(backbone, [(f"{PATCHES}@{block}x{places}", places * channels)])
+    names = summaries_for(pooling, encoder)
     widths = summary_widths(encoder, names, blank)
     return _with_parts(backbone, [(OWN, encoder.width), *zip(names, widths, strict=True)])
 
@@ -188,8 +199,10 @@ def _with_parts(backbone: Backbone, parts: Sequence[tuple[str, int]]) -> Backbon
     """Models store each part's name and width, since what `rich` means may change."""
     names, widths = zip(*parts, strict=True)
     encoder = backbone.encoder
+    if early := re.match(rf"{PATCHES}@(\d+)", names[0]):
+        encoder = Patches(encoder, int(early[1]), sum(widths))
+    elif names[1:]:
+        encoder = Summarized(encoder, names[1:], sum(widths))
     return replace(
-        backbone,
-        encoder=Summarized(encoder, names[1:], sum(widths)) if names[1:] else encoder,
-        architecture={**backbone.architecture, "parts": parts},
+        backbone, encoder=encoder, architecture={**backbone.architecture, "parts": parts}
     )

@@ -13,11 +13,15 @@ from unseen.support.errors import UserError, unknown_name
 from unseen.support.progress import log
 
 OWN = "own"
-SETS = {"rich": "centre", "means": "mean"}
-"""Names for one summary at each of `_DEPTHS`."""
-_DEPTHS = (8, 10, None)
-"""In twelfths of the backbone's depth. None is its end."""
+PATCHES = "patches"
+SETS: dict[str, list[tuple[str, int | None]]] = {
+    "rich": [("centre", 8), ("centre", 10), ("centre", None)],
+    "means": [("mean", 8), ("mean", 10), ("mean", None)],
+    "spots": [("centre", 10), ("unusual", 8), ("unusual", 9), ("unusual", 10)],
+}
+"""Names for several summaries, with blocks in twelfths of the depth and None for the end."""
 NORM_EPS = 1e-5
+_MOST_PLACES = 16
 _UNUSUAL_SHARE = 0.15
 
 SUMMARIES: dict[str, Callable[[Tensor], Tensor]] = {
@@ -58,13 +62,17 @@ def read_part(part: str) -> tuple[str, int | None]:
     return summary, int(block) if at else None
 
 
+def block_at(twelfths: int, encoder: Encoder) -> int:
+    return max(1, round(twelfths * (len(encoder.stages) - 1) / 12))
+
+
 def summaries_for(pooling: str, encoder: Encoder) -> list[str]:
     """The parts that `pooling` adds to this encoder's own output."""
     depth = len(encoder.stages) - 1
     parts = []
     for name in (name.strip() for name in pooling.lower().split("+")):
-        if kind := SETS.get(name):
-            parts += [f"{kind}@{max(1, round(at * depth / 12))}" if at else kind for at in _DEPTHS]
+        if name in SETS:
+            parts += [f"{kind}@{block_at(at, encoder)}" if at else kind for kind, at in SETS[name]]
         elif name != OWN:
             summary, block = read_part(name)
             if block and block > depth and encoder.layout != "vectors":
@@ -115,6 +123,31 @@ class Summarized(Encoder):
             tokens = self.pool.norm(tokens)
         else:
             tokens = F.layer_norm(tokens, tokens.shape[2:], eps=NORM_EPS)
+        return tokens[:, getattr(self.pool, "prefix", 0) :]
+
+
+class Patches(Encoder):
+    """Gives every normalised patch after `block`, and runs no further. It has the same weights."""
+
+    def __init__(self, encoder: Encoder, block: int, width: int) -> None:
+        stages, shared = dict(encoder.stages.items()), ("layout", "normalize", "pretrained")
+        super().__init__(stages, encoder.pool, width, **{k: getattr(encoder, k) for k in shared})
+        self.block = block
+
+    def trace(
+        self, inputs: Tensor, edit: StageEdit | None = None, *, keep_maps: bool = True
+    ) -> Encoded:
+        return Encoded(self.patches(inputs).flatten(1), {})
+
+    def patches(self, inputs: Tensor) -> Tensor:
+        """N × places × channels. A network whose patches are out of reach has one place."""
+        if self.layout == "vectors":
+            return super().trace(inputs, keep_maps=False).features[:, None]
+        value = self.up_to(list(self.stages)[min(self.block, len(self.stages) - 1)])(inputs)
+        if self.layout == "maps":
+            step = -(-value.shape[-1] // _MOST_PLACES)
+            value = F.avg_pool2d(value, step).flatten(2).transpose(1, 2)
+        tokens = F.layer_norm(value, value.shape[2:], eps=NORM_EPS)
         return tokens[:, getattr(self.pool, "prefix", 0) :]
 
 

@@ -1,6 +1,7 @@
 """The frozen encoder that some settings name, or that a model has stored."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import torch
 from unseen.deep.backbones.families import OWN_TRANSFORMERS
 from unseen.deep.backbones.hub import content_key
 from unseen.deep.backbones.load import Backbone, Source, find_sources, restore_backbone
-from unseen.deep.backbones.pooling import OWN
+from unseen.deep.backbones.pooling import OWN, PATCHES
 from unseen.deep.backbones.stages import WHOLE
 from unseen.deep.backbones.text_tower import NoText
 from unseen.deep.backbones.weights import under
@@ -26,6 +27,9 @@ from unseen.encoders.files import content_hash
 from unseen.encoders.frozen import FrozenEncoder, side_by_side
 from unseen.encoders.graph import GRAPH, GraphEncoder
 from unseen.encoders.store import encoder_from, graph_in
+from unseen.encoders.views.tiles import Tiles
+from unseen.encoders.views.whole import Whole
+from unseen.learners.backbone_names import DINO, SIGLIP
 from unseen.learners.settings import Settings
 from unseen.support.progress import log
 
@@ -34,7 +38,18 @@ _CPU = torch.device("cpu")
 
 def frozen_encoder(settings: Settings) -> FrozenEncoder:
     """Graphs for the ViT families, which are built once and then found in the cache."""
-    return side_by_side([_member(source, settings) for source in _sources(settings)])
+    sources, pooling = _sources(settings), settings.pooling
+    if settings.view != "tiles":
+        members = [_member(source, settings, pooling) for source in sources]
+        return side_by_side(list(map(Whole, members)) if settings.view == "whole" else members)
+    # What needs tiles is small, and need not lie in the middle of the picture.
+    pooling = "spots" if pooling == "rich" else pooling
+    members = [_member(source, settings, pooling) for source in sources]
+    if settings.backbone == SIGLIP:  # the default for large data sets, and slow on so many tiles
+        sources = _sources(replace(settings, backbone=DINO))
+    patches = _member(sources[-1], settings, PATCHES)
+    (name,) = patches.parts
+    return side_by_side([*members, Tiles(patches, places=int(name.rpartition("x")[2]))])
 
 
 def restore_encoder(
@@ -92,8 +107,8 @@ def _sources(settings: Settings) -> list[Source]:
     return find_sources(settings.backbone, settings.weights, settings.image_size, settings.channels)
 
 
-def _member(source: Source, settings: Settings) -> FrozenEncoder:
-    device, pooling = pick_device(settings.device), settings.pooling or OWN
+def _member(source: Source, settings: Settings, pooling: str) -> FrozenEncoder:
+    device = pick_device(settings.device)
 
     @cache
     def load() -> Backbone:

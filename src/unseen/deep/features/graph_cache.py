@@ -73,15 +73,15 @@ def _kept_in(folder: Path, key: str, build: Callable[[Path], StoredGraph]) -> Gr
 def _build(folder: Path, backbone: Backbone, precision: Precision, merging: bool) -> StoredGraph:
     side = backbone.architecture["image_size"]
     graph = VitGraph(backbone, in_8_bits=precision == "int8")
-    evidence = evidence_of(graph)
     fitted = MergingGraph(backbone, in_8_bits=True) if merging else graph
+    width, heat = backbone.encoder.width, None
+    model = fitted.for_each_image(fitted.features, side, width)
+    features = write_named(folder, "onnx", model.SerializeToString())
+    if graph.pooled:
+        given = {IMAGE: [3, side, side], SLOPE: [width]}
+        model = graph.model(given, {evidence_of(graph): ["rows", "columns"]})
+        heat = write_named(folder, "onnx", model.SerializeToString())
     weights = write_named(folder, "safetensors", safetensors.numpy.save(graph.weights))
-    width = backbone.encoder.width
-    models = (
-        fitted.for_each_image(fitted.features, side, width),
-        graph.model({IMAGE: [3, side, side], SLOPE: [width]}, {evidence: ["rows", "columns"]}),
-    )
-    features, heat = (write_named(folder, "onnx", model.SerializeToString()) for model in models)
     picture = made_up_picture(side)
     found = run_features(start_session(folder / features, folder / weights), picture[None])[0]
     exact = TorchEncoder(backbone, torch.device("cpu")).encode(picture[None])[0]

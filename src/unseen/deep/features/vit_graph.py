@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from unseen.deep.backbones.families import image_text
 from unseen.deep.backbones.load import Backbone
-from unseen.deep.backbones.pooling import NORM_EPS
+from unseen.deep.backbones.pooling import NORM_EPS, Patches
 from unseen.deep.backbones.transformer import Probe
 from unseen.deep.features.onnx_graph import IMAGE, array
 from unseen.deep.features.token_graph import TokenGraph
@@ -57,6 +57,13 @@ class VitGraph(TokenGraph):
         summaries = getattr(encoder, "summaries", [])
         made: dict[tuple[str, int | None], tuple[str, Pooled]] = {}
         tokens = self._embed(encoder.normalize, embed)
+        if isinstance(encoder, Patches):
+            for index, block in enumerate(blocks[: encoder.block]):
+                tokens = self._block(tokens, block, index)
+            tokens = self.op("Slice", tokens, [self.prefix], [self.count])
+            self.features = self.op("Reshape", self.restored(self.normed(tokens, NORM_EPS)), [-1])
+            self.pooled = []
+            return
         for index, block in enumerate(blocks):
             tokens = self._block(tokens, block, index)
             made |= self._summaries(summaries, tokens, index + 1)

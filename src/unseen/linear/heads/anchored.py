@@ -34,6 +34,7 @@ class Anchored(Head):
             least=1e-6,
         )
         names: float = option(1.5, "Weight of class names that are always right", Uniform(0, 3))
+        own: float = option(0.2, "Weight of a backbone's own output beside several summaries")
         sites: float = option(
             3.0, "Where sites lack classes, how firmly their offsets are removed; 0 keeps them"
         )
@@ -56,7 +57,11 @@ class Anchored(Head):
             precisions = zip(sources.parts, _precisions(moments, sources.parts, ridge), strict=True)
             means = [cells.class_means(*each, self.options.sites) for each in precisions]
             moments = replace(moments, means=np.hstack(means))
-        head = learned = summed_discriminants(moments, sources.parts, ridge)
+        weight = summed_discriminants(moments, sources.parts, ridge).weight
+        for part in sources.own:  # it describes the whole image, and so carries most of its site
+            weight[:, part] *= self.options.own
+        middles = (moments.means + moments.means.mean(0)) / 2
+        head = learned = Linear(weight, -(weight * middles).sum(1))
         for anchors in sources.anchors:
             weight = np.zeros_like(learned.weight)
             weight[:, anchors.columns] = anchors.directions
