@@ -1,6 +1,6 @@
 """Accuracy and cost of each view, with each site held out in turn. `docs/views.md` has the results.
 
-    python benchmarks/views.py TABLE... --out runs/views [--views square,auto] [--group-column NAME]
+    python benchmarks/views.py TABLE... --out runs/views [--views square,auto]
     python benchmarks/views.py TABLE... --out runs/views --marks
 
 With --marks, CSV files with `path` and `domain` supply photographs. Three sites give 45 each,
