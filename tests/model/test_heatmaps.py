@@ -33,9 +33,11 @@ def test_the_heat_is_on_a_mark_that_gives_the_label_away(kind, tmp_path):
     model = unseen.Classifier(image_size=SIDE, **arguments).fit(*marked(120, 0)[:2]).model_
     images, labels, marks = marked(20, 1)
     heat = np.stack([found.heatmap for found in unseen.explain(model, images)]).reshape(20, -1)
-    # Chance is 1 in 16. This transformer's weights are random, which makes its gradient noisy.
-    least = 0.9 if kind == "convolutional" else 0.8
-    assert marks.reshape(20, -1)[np.arange(20), heat.argmax(1)].mean() >= least
+    on_mark = marks.reshape(20, -1)[np.arange(20), heat.argmax(1)]
+    # Chance is 1 in 16. To a transformer with random weights, one colour is only the other's
+    # absence, which has no place.
+    by_class = [on_mark[labels == label].mean() for label in (0, 1)]
+    assert (min if kind == "convolutional" else max)(by_class) >= 0.9
 
     def confidence(covered):
         grey = np.where(covered.reshape(20, SIDE, SIDE, 1), np.uint8(125), images)

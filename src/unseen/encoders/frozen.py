@@ -49,13 +49,14 @@ class FrozenEncoder(ABC):
 
     @property
     def summarised_outputs(self) -> list[slice]:
-        """The columns of `own`, for each backbone that also gives several summaries."""
+        """The columns of each `own`, where several backbones each give several summaries too."""
         owners = [member for member in self.members for _ in member.parts]
-        return [
+        found = [
             columns
             for (name, columns), member in zip(self.parts.items(), owners, strict=True)
             if name.endswith("own") and len(member.parts) > _SEVERAL_SUMMARIES
         ]
+        return found if len(found) > 1 else []
 
     @property
     def cache_key(self) -> str:

@@ -52,7 +52,7 @@ class FrozenSources:
     values: np.ndarray | None = None
     """For regression, a column for each output, NaN where unknown. `labels` are then strata."""
     own: Sequence[slice] = ()
-    """The parts that are a backbone's own output, where it also gives several summaries."""
+    """The parts that are the backbones' own outputs, where several also give summaries."""
     folds: np.ndarray | None = None
     """Each image's fold in cross-validation."""
 

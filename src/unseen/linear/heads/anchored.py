@@ -34,7 +34,7 @@ class Anchored(Head):
             least=1e-6,
         )
         names: float = option(1.5, "Weight of class names that are always right", Uniform(0, 3))
-        own: float = option(0.2, "Weight of a backbone's own output beside several summaries")
+        own: float = option(0.2, "With several backbones, the weight of each one's own output")
         sites: float = option(
             3.0, "Where sites lack classes, how firmly their offsets are removed; 0 keeps them"
         )
