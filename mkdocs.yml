@@ -70,6 +70,7 @@ nav:
   - Build a model:
       - Your data: data.md
       - Image files: images.md
+      - Labels, grades, numbers and patients: targets.md
       - Presets and methods: choosing.md
       - Backbones: backbones.md
       - Reading the report: report.md

@@ -143,6 +143,12 @@ def _with_own_verdict(
                     Calibration.fit(inner.logits, inner.labels), None, rule.referral
                 )
                 rule = replace(rule, calibration=rule.calibration.at(point))
+        # A label's threshold and a number's slope change answers, so they must not see the site.
+        if not fitted.task.has_classes and (inner := validation_of(sources.only(folds != fold)[0])):
+            rule = model.target.rule(
+                inner, inner.labels, len(model.classes), fitted.task.scale, point
+            )
+            rule = replace(rule, max_error=model.rule.max_error)
         others = scores[fold_of_scores != fold] or None
         rule = model.target.with_errors(rule, others)
         for site in np.unique(scores.sites[fold_of_scores == fold]):
