@@ -129,7 +129,7 @@ def test_explain_writes_a_png_for_each_image_and_spares_other_files(run, model, 
     assert index.heatmap.tolist() == ["same.png", "same-2.png"]
     assert index.label.tolist() == model.predict(folders)
     with Image.open(out / "same-2.png") as picture:
-        assert picture.size == (224, 112)
+        assert picture.size == (512, 256)
     with pytest.raises(ValueError, match="would be lost"):
         unseen.explain(model, folders[0], out=folders[0])
 

@@ -8,9 +8,9 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
-from toys import make_trainer
+from toys import make_trainer, take_all_steps
 
-from unseen.deep.backbones.convolutions import FoldedNorm, ConvolutionTrace, TrainingConv
+from unseen.deep.backbones.convolutions import ConvolutionTrace, FoldedNorm, TrainingConv
 from unseen.deep.backbones.matmul_convolutions import as_one_product, by_winograd, winograd_tile
 from unseen.deep.training import arithmetic
 from unseen.support import plugins
@@ -110,7 +110,7 @@ def test_bf16_is_refused_for_a_stride_over_one_position(monkeypatch, side, expec
 def test_a_trained_network_is_plain_again():
     trainer = make_trainer("erm", freeze_bn=True, steps=1)
     assert FoldedNorm in set(map(type, trainer.network.modules()))
-    trainer.fit()
+    take_all_steps(trainer)
     assert not {FoldedNorm, TrainingConv} & set(map(type, trainer.network.modules()))
 
 

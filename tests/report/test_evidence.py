@@ -106,9 +106,8 @@ def test_the_next_command_gives_a_network_the_verdict_and_figures_of_the_compari
     said = " ".join(text.split())
     assert "--comparison" in text and about.verdict.headline in said
     assert "Sensitivity for covid" in about.verdict.headline and "aims at specificity 80%" in card
-    assert (
-        f"balanced accuracy was {stated(Interval(*about.performance[0].scores['balanced_accuracy']))}" in said
-    )
+    score = Interval(*about.performance[0].scores["balanced_accuracy"])
+    assert f"balanced accuracy was {stated(score)}" in said
 
 
 def test_the_page_spells_paths_as_the_table_does(study):

@@ -101,7 +101,7 @@ class TrainedNetwork(nn.Module):
         """The same map, if it is linear in frozen features. It then predicts without PyTorch."""
         if self.task.inputs != "features" or self.description["adapted_by"]:
             return None
-        network = copy.deepcopy(self.network).cpu().double()
+        network: Any = copy.deepcopy(self.network).cpu().double()
         origin = torch.zeros(1, self.description["architecture"]["width"], dtype=torch.float64)
         bias, weight = network(origin)[0], network.head.weight
         for stage in reversed(list(network.encoder.stages.values())):
