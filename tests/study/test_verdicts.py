@@ -55,6 +55,9 @@ def test_a_network_takes_its_verdict_only_from_a_comparison_of_the_same_training
     assert scores(run, NEW_SITES).scores["accuracy"][0] == pytest.approx(
         compared.accuracy.mean(), abs=1e-3
     )
+    # As in a comparison of 0.1.0. It makes no difference to images of 8 bits.
+    as_of_old = NETWORK | {"settings": NETWORK["settings"] | {"intensity": "per-image"}}
+    assert scores(unseen.train(data, method="erm", comparison=out, **as_of_old), NEW_SITES)
     with pytest.raises(UserError, match="steps was 30, is 5"):
         unseen.train(data, method="erm", comparison=out, steps=5, **NETWORK)
 
@@ -127,3 +130,9 @@ def test_another_programs_checkpoint_is_not_deleted(tmp_path):
     with pytest.raises(UserError, match="already holds checkpoint"):
         unseen.train(toy_data(), out=tmp_path, **HEAD)
     assert (tmp_path / "checkpoint.safetensors").exists()
+
+
+def test_a_card_says_when_its_sites_are_only_estimated():
+    images, labels, _ = toy_arrays()
+    run = unseen.train(unseen.load_data(images, labels=labels, estimate_domains=3), **HEAD)
+    assert "not real sites" in (run.folder / "README.md").read_text()

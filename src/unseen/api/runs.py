@@ -209,9 +209,10 @@ def train(
     _check_target(dataset, overrides)
     preset, folder = preset or default_preset(dataset.benchmark), out_folder(out, executor)
     begun = [StoredRun(folder)] if (folder / CONFIG).exists() else []
-    fold = {"holdout": held_out, "seed": seed, "preset": preset}
     defaults = begun_defaults(dataset, begun, preset)
-    plan = partial(shortlist, dataset, method, defaults=defaults, **fold)
+    plan = partial(
+        shortlist, dataset, method, holdout=held_out, seed=seed, preset=preset, defaults=defaults
+    )
 
     def planner(saved: Mapping[str, Any], seeds: int) -> list[Shortlist]:
         return [plan(overrides={**saved, **overrides})]
@@ -220,7 +221,7 @@ def train(
     (wanted,) = cuts.runs(planner, 1)
     may_differ = frozenset() if any(run.is_old for run in identified(begun)) else RESTATED
     require_same_run(record := wanted.asked.record(dataset), folder, may_differ)
-    evidence = [] if comparison is None else runs_like(record, Path(comparison))
+    evidence = [] if comparison is None else runs_like(dataset, record, Path(comparison))
     announce_view([wanted.asked])
     if on_plan:
         on_plan(plan_of(dataset, [Job(wanted, folder)]))

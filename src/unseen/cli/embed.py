@@ -20,9 +20,15 @@ def embed(
     """Write the features that a model sees in each image."""
     import unseen
 
-    where = {"device": device, "workers": workers, "executor": executor or "local"}
+    reading = data_flags.arguments() | {"skip_bad": True}
     found = unseen.embed(
-        model, paths, out=out, **where | data_flags.arguments() | {"skip_bad": True}
+        model,
+        paths,
+        out=out,
+        device=device,
+        workers=workers,
+        executor=executor or "local",
+        **reading,
     )
     images, width = found.features.shape
     print(f"Wrote {counted(width, 'feature')} for each of {counted(images, 'image')} to {out}.")

@@ -153,7 +153,7 @@ def old_model(folder: Path, device: str) -> Model:
     stored = json.loads(header["model"])
     require_format(folder / _MODEL, stored["format"], 2)
     task, architecture = stored["task"], _architecture(stored["architecture"])
-    settings = _settings(task["settings"]) | {"weights": None}
+    settings: dict[str, Any] = _settings(task["settings"]) | {"weights": None}
     if _PATH.search(settings["backbone"]):  # it would pass into adapted models
         settings["backbone"] = "local"
     task = task | {"settings": settings}
@@ -189,7 +189,7 @@ def old_model(folder: Path, device: str) -> Model:
         trained_on=load_arrays(hashes)[0]["hashes"] if hashes.exists() else None,
         correction=_correction(**parts) if parts else None,
         first_rule=decision_rule(first) if parts else None,
-        labelled_site=statistics and _labelled_site(folder / "site.safetensors", statistics),
+        labelled_site=_labelled_site(folder / "site.safetensors", statistics),
     )
 
 
@@ -245,10 +245,12 @@ def _statistics(folder: Path) -> SourceStatistics | None:
     return SourceStatistics(*(each.numpy() if hasattr(each, "numpy") else each for each in values))
 
 
-def _labelled_site(path: Path, statistics: SourceStatistics) -> LabelledSite | None:
+def _labelled_site(path: Path, statistics: SourceStatistics | None) -> LabelledSite | None:
     """An adapted model kept every image that it was given."""
-    site = load_arrays(path)[0] if path.exists() else None
-    if site is None or (has_label := site["labels"] >= 0).sum() < FEWEST_LABELLED:
+    if statistics is None or not path.exists():
+        return None
+    site = load_arrays(path)[0]
+    if (has_label := site["labels"] >= 0).sum() < FEWEST_LABELLED:
         return None
     centre = statistics.whiten(site["features"][has_label].astype(np.float32)).mean(0)
     return LabelledSite(site["hashes"][has_label], centre)

@@ -11,9 +11,9 @@ from unseen.support.tables import percent
 _LARGE_GAP = 0.15
 
 
-def verdict_of(ranking: Ranking, row: Row | None = None) -> Verdict:
-    """On the recommended method, unless `row` is another. A model may carry it."""
-    row = row or ranking.best
+def verdict_of(ranking: Ranking) -> Verdict:
+    """On the recommended method."""
+    row = ranking.best
     verdict, more = ranking.verdict(row), []
     metric = ranking.target.on_sources
     if ranking.record.data.estimated_domains:

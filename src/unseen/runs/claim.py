@@ -17,8 +17,18 @@ from unseen.support.errors import UserError, listing
 from unseen.support.files import write_json
 from unseen.support.outputs import claimed
 
-_OUR_NAMES = ("*.safetensors", "*.onnx", "model.json", "result.json", "metrics.jsonl")
-_OUR_NAMES += ("README.md", "card.html", "heldout.npz", "results.csv", "translations*.json")
+_OUR_NAMES = (
+    "*.safetensors",
+    "*.onnx",
+    "model.json",
+    "result.json",
+    "metrics.jsonl",
+    "README.md",
+    "card.html",
+    "heldout.npz",
+    "results.csv",
+    "translations*.json",
+)
 
 
 @contextmanager

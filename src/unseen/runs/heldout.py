@@ -91,8 +91,8 @@ class Heldout:
     @property
     def leaked(self) -> np.ndarray:
         """Counts of the images, of those with a copy at a source, and of those grouped with one."""
-        copied = 0 if self.copy_row is None else np.sum(self.copy_row >= 0)
-        copied += 0 if self.copy_of is None else np.sum(self.copy_of != "")
+        copied = 0 if self.copy_row is None else int(np.sum(self.copy_row >= 0))
+        copied += 0 if self.copy_of is None else int(np.sum(self.copy_of != ""))
         grouped = 0 if self.shares_group is None else self.shares_group.sum()
         return np.array([len(self.row), copied, grouped])
 

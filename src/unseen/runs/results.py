@@ -79,12 +79,17 @@ def store_results(
         answers, _ = fitted.validation.judged_by(model.rule, target)
         validation = validation_counts(answers, classes, copies_validating)
     notes, on_card = list(dict.fromkeys(notes)), []
+    if data.estimated_domains:
+        on_card.append(
+            "Its sites were estimated from the images' style. They are not real sites, and a real "
+            "new site may be harder than the scores say."
+        )
     if copies_validating:
         on_card.append(
             f"{copies_validating:,} of the images that validated it have a near-duplicate among "
             f'its training images, so the scores of "{VALIDATION}" may be too high.'
         )
-        log.log(DEBUG if plan.holdout else WARNING, "%s", on_card[0])
+        log.log(DEBUG if plan.holdout else WARNING, "%s", on_card[-1])
     about = model.about.model_copy(update={"notes": notes + on_card})
     save_model(replace(model, about=about), folder)
     result = Outcome(

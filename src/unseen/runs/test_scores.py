@@ -39,7 +39,7 @@ def with_test_scores(model: Model, data: Dataset, sources: np.ndarray) -> tuple[
     is_clean = ~np.isin(groups[rows], groups[grouped | copied])
     model = with_scores(model, TEST, every := np.arange(len(rows)))
     if not is_clean.all():
-        log.warning("%s", note := _leak_note(grouped, copied, is_clean.any()))
+        log.warning("%s", note := _leak_note(grouped, copied, bool(is_clean.any())))
         notes = list(dict.fromkeys([*model.about.notes, note]))
         model = replace(model, about=model.about.model_copy(update={"notes": notes}))
         if is_clean.any():

@@ -123,8 +123,10 @@ def resolved(
 def replanned(data: Dataset, plan: Plan, holdout: Sequence[str], **changes: Any) -> Plan:
     """The same way of learning, with other domains held out."""
     same = {name: getattr(plan.settings, name) for name in MODEL_SETTINGS - plan.overrides.keys()}
-    values = {"preset": plan.settings.preset, "overrides": plan.overrides | changes}
-    return make_plan(data, plan.recipe, holdout=holdout, defaults=same, **values)
+    preset, given = plan.settings.preset, plan.overrides | changes
+    return make_plan(
+        data, plan.recipe, holdout=holdout, preset=preset, defaults=same, overrides=given
+    )
 
 
 def redraws_images(name: str) -> bool:

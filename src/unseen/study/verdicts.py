@@ -23,7 +23,7 @@ from unseen.support.outputs import claimed
 _OF_ONE_RUN = frozenset({"holdout", "seed", "refit", "intended_use", *DECISION_SETTINGS})
 
 
-def runs_like(record: RunRecord, comparison: Path) -> list[StoredRun]:
+def runs_like(data: Dataset, record: RunRecord, comparison: Path) -> list[StoredRun]:
     """The comparison's runs that trained as `record` does, each without some sites."""
     runs = [run for run in find_runs([comparison]) if run.finished and not run.damaged_file]
     runs = [run for run in runs if run.record.holdout and run.record.name == record.name]
@@ -34,11 +34,13 @@ def runs_like(record: RunRecord, comparison: Path) -> list[StoredRun]:
     # Left to itself, each run takes the view that suits its own sources.
     views = {each.overrides.get("view", "auto") for each in (record, runs[0].record)}
     free = _OF_ONE_RUN | ({"view"} if views == {"auto"} else set())
+    free |= {"intensity"} if data.deep is None else set()  # it acts on no image of 8 bits
     differences = {run: run.record.changes_in(record, free) for run in runs}
     if all(differences.values()):
+        fewest = min(differences.values(), key=len)
         raise UserError(
             f"{comparison} tested {record.name} with other settings "
-            f"({listing(min(differences.values(), key=len))}), so its verdict is not this model's."
+            f"({listing(fewest)}), so its verdict is not this model's."
         )
     return [run for run in runs if not differences[run]]
 

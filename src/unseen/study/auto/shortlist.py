@@ -70,7 +70,7 @@ def shortlist(
     given = {**(overrides or {}), **variant.values}
 
     def plan(recipe: str, values: Mapping[str, Any]) -> Plan:
-        fold = {"holdout": holdout, "seed": seed, "preset": preset}
+        fold: dict[str, Any] = {"holdout": holdout, "seed": seed, "preset": preset}
         made = make_plan(data, recipe, defaults=defaults, overrides=values, **fold)
         return replace(made, variant=variant if variant.values else None)
 
