@@ -9,6 +9,7 @@ how far the pixels there are from the image's mean colour.
 
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +20,6 @@ from torch import Tensor, nn
 from unseen.deep.backbones.adapters import to_grey
 from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.layers import twin
-from unseen.deep.core import Network
 from unseen.encoders.pictures import as_heatmap
 
 _BLOCKS_READ = 2 / 3
@@ -81,7 +81,7 @@ class NetworkExplainer:
     def __init__(
         self,
         frozen: nn.Module,
-        network: Network,
+        network: Any,
         inputs: str,
         image_size: int,
         channels: int,

@@ -83,7 +83,9 @@ def fill(
     if not any(len(member.missing(only)) for member in members):
         return
     folders = [member.store.folder for member in members]
-    job = fingerprint([f.name for f in folders], hashlib.sha256(data.pixel_keys).hexdigest())
+    job = fingerprint(
+        [f.name for f in folders], hashlib.sha256(data.pixel_keys.tobytes()).hexdigest()
+    )
     try:
         # Workers on the same data wait here, and then find the work done.
         with entry_lock(folders[0].with_name(job)):
@@ -148,7 +150,7 @@ def encoded(
 
     def batch_from(start: int) -> list[Encoded]:
         positions = np.arange(start, min(start + size, len(rows)))
-        inputs, batch = {position: inputs_at(position) for position in positions}, []
+        inputs, batch = {position: inputs_at(position) for position in positions.tolist()}, []
         for source, asks in zip(sources, wants, strict=True):
             own = positions[asks[positions]]
             outputs = source.features([inputs[at] for at in own]) if len(own) else np.empty(0)

@@ -1,7 +1,7 @@
 """A frozen backbone, or several side by side: from a picture to its features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -171,8 +171,8 @@ def parts_from(widths: Sequence[tuple[str, int]]) -> dict[str, slice]:
 
 def onnx_model(
     nodes: Sequence[Any],
-    inputs: dict[str, Sequence[int | str]],
-    outputs: dict[str, Sequence[int | str]],
+    inputs: Mapping[str, Sequence[Any]],
+    outputs: Mapping[str, Sequence[Any]],
     constants: Sequence[Any] = (),
 ) -> "onnx.ModelProto":
     """A model of standard operators, whose float inputs and outputs have these shapes."""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import onnx
 
 GRAPH = "graph"
-BUILDER = 4
+BUILDER = 5
 """Raise this whenever `deep` makes other graphs or text embeddings of the same backbone."""
 Precision = Literal["int8", "float32"]
 _LEAST_LIKENESS = {"int8": 0.95, "float32": 0.9999}

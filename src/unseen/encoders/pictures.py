@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 _BLUR_IN_CELLS, _LEAST_CELLS = 0.5, 14
 _SMALLEST_PICTURE, _LARGEST_PICTURE = 512, 1280
 _COLD, _WARM, _HOT = (70, 0, 140), (240, 40, 0), (255, 240, 60)
-_OPACITY = 0.7
+_OPACITY, _TINY = 0.7, 1e-30
 _LEGEND = (160, 34)
 
 
@@ -26,17 +26,21 @@ def made_up_picture(side: int) -> np.ndarray:
 
 
 def as_heatmap(maps: Sequence[np.ndarray], side: int) -> np.ndarray:
-    """The sum of maps of evidence that cover one picture, as side×side from 0 to 1."""
+    """Maps of evidence that cover one picture, as side×side from 0 to 1.
+
+    Each map's peak is as high as all its evidence, or the finest map would outshine the others.
+    """
     from scipy.ndimage import gaussian_filter  # slow to import, and prediction does without
 
     heat = np.zeros((side, side), np.float32)
     for evidence in maps:
         # A map with a cell for each pixel comes from gradients, which are noisy at that scale.
         cells = np.array([_LEAST_CELLS if count >= side else count for count in evidence.shape])
-        density = Image.fromarray((evidence * evidence.size).astype(np.float32))
-        spread = np.asarray(density.resize((side, side), Image.Resampling.BILINEAR))
-        heat += gaussian_filter(spread, _BLUR_IN_CELLS * side / cells, mode="constant")
-    return heat / max(heat.max(), np.finfo(np.float32).tiny)
+        coarse = Image.fromarray(evidence.astype(np.float32))
+        spread = np.asarray(coarse.resize((side, side), Image.Resampling.BILINEAR))
+        smooth = gaussian_filter(spread, _BLUR_IN_CELLS * side / cells, mode="constant")
+        heat += smooth / max(smooth.max(), _TINY) * evidence.sum()
+    return heat / max(heat.max(), _TINY)
 
 
 def overlay(image: Image.Image, heat: np.ndarray, legend: bool = True) -> Image.Image:

@@ -14,6 +14,7 @@ from unseen.deep.features.onnx_graph import array
 from unseen.deep.features.vit_graph import Attended, Pooled, VitGraph
 
 SLOPE = "slope"
+_REGISTER_NORM = 4.0
 _FIRST_BLOCK_READ = 0.5
 """As a share of the depth. Earlier copies are rewritten before they reach the head."""
 
@@ -37,8 +38,21 @@ def evidence_of(graph: VitGraph) -> str:
         blocks = (block for block in late if block.index < part.depth)
         terms += [_copied(graph, block, readers, direction) for block in blocks]
     total = graph.op("Reshape", reduce(lambda a, b: graph.op("Add", a, b), terms), [-1])
+    for part in graph.pooled:
+        total = graph.op("Where", _is_ordinary(graph, part), total, 0.0)
     patches = graph.op("Relu", graph.op("Slice", total, [graph.prefix], [graph.count]))
     return graph.op("Reshape", patches, [math.isqrt(graph.patches)] * 2)
+
+
+def _is_ordinary(graph: VitGraph, part: Pooled) -> str:
+    """A transformer takes some patches over as memory, and those say nothing of their place.
+
+    They grow a huge norm (Darcet et al., Vision Transformers Need Registers, ICLR 2024).
+    """
+    inverse = graph.op("Reshape", graph.inverse_sizes(part.tokens, part.eps), [-1])
+    return graph.op(
+        "Greater", graph.op("Mul", inverse, _REGISTER_NORM), graph.op("ReduceMean", inverse)
+    )
 
 
 def _direction(graph: VitGraph, part: Pooled, slope: str) -> str:

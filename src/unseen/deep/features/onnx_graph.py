@@ -1,7 +1,7 @@
 """Writing an ONNX graph one operator at a time."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ class Graph:
         return self.op("Gemm", self.op("Mul", rows, scales), stored, transB=1)
 
     def model(
-        self, inputs: dict[str, Sequence[int | str]], outputs: dict[str, Sequence[int | str]]
+        self, inputs: Mapping[str, Sequence[Any]], outputs: Mapping[str, Sequence[Any]]
     ) -> ModelProto:
         """The operators that lead to `outputs`, and their constants."""
         needed, nodes = set(outputs), []
@@ -105,7 +105,7 @@ class Graph:
             self.constants.append(numpy_helper.from_array(array, name))
             return name
         array = np.ascontiguousarray(array)
-        name = fingerprint(array.shape, str(array.dtype), hashlib.sha256(array).hexdigest())
+        name = fingerprint(array.shape, str(array.dtype), hashlib.sha256(array.data).hexdigest())
         if name in self.weights:
             return name
         self.weights[name] = array
