@@ -66,11 +66,13 @@ nav:
   - Start:
       - Overview: index.md
       - Installing: install.md
+      - Tutorial: tutorial.md
       - Guide: guide.md
   - Build a model:
       - Your data: data.md
       - Image files: images.md
       - Labels, grades, numbers and patients: targets.md
+      - Large images: views.md
       - Presets and methods: choosing.md
       - Backbones: backbones.md
       - Reading the report: report.md
@@ -78,6 +80,7 @@ nav:
       - Speed and caches: performance.md
       - Long runs and clusters: clusters.md
   - Use it at a site:
+      - Taking a model to a new site: new-site.md
       - Predicting and scoring: deploying.md
       - When to trust an answer: limits.md
       - Adapting: adapting.md
