@@ -155,7 +155,7 @@ def _means(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
 def _wanted(counts: np.ndarray, sites: Sequence[str], classes: Sequence[str]) -> list[WantedCell]:
     """The classes take turns, from the one most confined to a site. Large sites come first."""
     sizes, queue = counts.sum(1), []
-    for label in np.flatnonzero(counts.any(0)):
+    for label in np.flatnonzero(counts.any(0)).tolist():
         own = counts[:, label]
         aim = max(_FEWEST_IMAGES, round(_SHARE_OF_THE_MAIN_SITE * own.max()))
         order = np.lexsort((-sizes, own)).tolist()
