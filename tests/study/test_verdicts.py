@@ -27,11 +27,12 @@ def test_train_holds_its_sites_out_as_compare_does(tmp_path):
     images, labels, domains = toy_arrays(per_class=12)
     labels[:36:3] = labels[35::-3]
     data = unseen.load_data(images, labels=labels, domains=domains)
-    compared = unseen.compare(data, methods="auto", seeds=1, **HEAD).table.accuracy.mean()
-    assert scores(unseen.train(data, **HEAD), NEW_SITES).scores["accuracy"][0] == pytest.approx(
-        compared, abs=1e-3
-    )
-    assert compared < 0.95
+    heldouts = [run.heldout() for run in unseen.compare(data, methods="auto", seeds=1, **HEAD).runs]
+    wrong = np.concatenate([each.label != each.predicted for each in heldouts])
+    refer = np.concatenate([each.refer for each in heldouts])
+    found = scores(unseen.train(data, **HEAD), NEW_SITES)
+    assert found.scores["accuracy"][0] == pytest.approx(1 - wrong.mean()) and wrong.mean() > 0.05
+    assert found.referred == pytest.approx(refer.mean()) and refer.any()
 
 
 def test_a_weak_verdict_reaches_train_predict_and_the_card(tmp_path, capsys, caplog):

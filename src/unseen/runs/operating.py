@@ -14,7 +14,7 @@ from unseen.runs.evidence import VALIDATION, performance, with_performance
 from unseen.runs.finish import operating_point
 from unseen.runs.heldout import Heldout
 from unseen.runs.record import RunRecord
-from unseen.runs.results import domain_score, validation_counts, with_heldout
+from unseen.runs.results import domain_score, validation_counts, with_heldouts
 from unseen.runs.stored import StoredRun
 from unseen.support.errors import UserError
 from unseen.support.files import write_json
@@ -90,6 +90,6 @@ def _rewrite(run: StoredRun, heldout: Heldout, rule: DecisionRule) -> None:
     }
     (run.folder / ADAPTED).unlink(missing_ok=True)  # rehearsed at the earlier threshold
     heldout.save(run.folder / stored.HELDOUT)
-    update_model(with_heldout(model, heldout), run.folder)
+    update_model(with_heldouts(model, [[heldout]]), run.folder)
     outcome = outcome.model_copy(update={"domains": scores, "validation": validation})
     write_json(run.folder / stored.RESULT, outcome.as_stored())

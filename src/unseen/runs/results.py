@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from more_itertools import map_reduce
 
 from unseen.data.dataset import Dataset, recode
 from unseen.data.near_duplicates import copies_among, near_duplicates
@@ -39,11 +40,11 @@ def store_results(
     `outcome` has the fields of `Outcome` that depend on the kind of learner.
     """
     data, split, classes = fitted.data, fitted.split, fitted.task.classes
-    copies_held_out, copies_validating = _copies(plan, fitted)
+    copies_validating = _copies_validating(plan, fitted)
     scores, notes, target = {}, list(notes), model.target
     notes += pooling_notes(data, plan.settings.pool)
     if plan.holdout:
-        heldout = _heldout(fitted, model, copies_held_out)
+        heldout = heldout_of(plan, fitted, model)
         heldout.save(folder / stored.HELDOUT)
         if fitted.validation and fitted.validation.logits.size <= _MOST_SCORES_KEPT:
             # From these another threshold or error limit can be judged.
@@ -62,7 +63,7 @@ def store_results(
             )
             for site, (answers, _) in sites.items()
         }
-        model = with_heldout(model, heldout)
+        model = with_heldouts(model, [[heldout]])
         counts = heldout.answers.counts(len(data.outputs))
         for name, count in zip(data.outputs, counts, strict=False):
             if count and name not in classes:
@@ -103,21 +104,12 @@ def store_results(
     write_json(folder / stored.RESULT, result.as_stored())
 
 
-def with_heldout(model: Model, heldout: Heldout) -> Model:
-    """The model with the verdict of its own held-out domains."""
-    sites = {name: [answers] for name, answers in heldout.by_site().items()}
-    return with_new_sites(model, heldout.classes.tolist(), sites, heldout.leaked)
-
-
-def leaks_across_sites(plan: Plan, fitted: Fitted) -> np.ndarray:
-    """As `Heldout.leaked`, with each source site held out in turn."""
-    data, rows, pairs = fitted.data, fitted.split.sources, _near_duplicates(plan, fitted)
-    sites, groups, counts = data.domain.codes[rows], groups_of(data), np.array([len(rows), 0, 0])
-    for site in np.unique(sites):
-        here, elsewhere = rows[sites == site], rows[sites != site]
-        counts[1] += np.sum(copies_among(data, pairs, here, elsewhere) >= 0)
-        counts[2] += np.isin(groups[here], groups[elsewhere]).sum()
-    return counts
+def with_heldouts(model: Model, seeds: Sequence[Sequence[Heldout]]) -> Model:
+    """The model with the verdict of these held-out answers: for each seed, those of each fold."""
+    pairs = (pair for folds in seeds for heldout in folds for pair in heldout.by_site().items())
+    sites = map_reduce(pairs, lambda pair: pair[0], lambda pair: pair[1])
+    leaked = np.sum([heldout.leaked for heldout in seeds[0]], axis=0)
+    return with_new_sites(model, seeds[0][0].classes.tolist(), sites, leaked)
 
 
 def domain_score(answers: Answers, extra: dict[str, float], target: Target) -> DomainScore:
@@ -174,8 +166,9 @@ def _decide(fitted: Fitted, model: Model, rows: np.ndarray) -> tuple[Decisions, 
     return Decisions(*decisions), logits
 
 
-def _heldout(fitted: Fitted, model: Model, copies: np.ndarray) -> Heldout:
+def heldout_of(plan: Plan, fitted: Fitted, model: Model) -> Heldout:
     data, rows, groups = fitted.data, fitted.split.test, groups_of(fitted.data)
+    copies = copies_among(data, _near_duplicates(plan, fitted), rows, fitted.split.sources)
     (found, logits), target, truth = _decide(fitted, model, rows), model.target, data.truth[rows]
     if units := Units.among(data, rows, model.about.pool):
         positive = model.rule.calibration.point.positive
@@ -203,20 +196,14 @@ def _heldout(fitted: Fitted, model: Model, copies: np.ndarray) -> Heldout:
     return images.decided(found, model.classes)
 
 
-def _copies(plan: Plan, fitted: Fitted) -> tuple[np.ndarray, int]:
-    """Images that are scored though the run trained on their like.
-
-    For each held-out image, the row of such a source image or else -1; and how many of the images
-    that validate have one.
-    """
-    data, split = fitted.data, fitted.split
-    pairs = _near_duplicates(plan, fitted)
-    if plan.closed_form:  # every source image validates, and its group stays on its side
-        groups, among = groups_of(data), pairs[np.isin(pairs, split.sources).all(1)]
-        validating = len(np.unique(among[groups[among[:, 0]] != groups[among[:, 1]], 0]))
-    else:
-        validating = int(np.sum(copies_among(data, pairs, split.validation, split.train) >= 0))
-    return copies_among(data, pairs, split.test, split.sources), validating
+def _copies_validating(plan: Plan, fitted: Fitted) -> int:
+    """How many of the images that validate have a copy among those that their fit trained on."""
+    data, split, pairs = fitted.data, fitted.split, _near_duplicates(plan, fitted)
+    if not plan.closed_form:
+        return int(np.sum(copies_among(data, pairs, split.validation, split.train) >= 0))
+    # Every source image validates, and its group stays on its side.
+    groups, among = groups_of(data), pairs[np.isin(pairs, split.sources).all(1)]
+    return len(np.unique(among[groups[among[:, 0]] != groups[among[:, 1]], 0]))
 
 
 def _near_duplicates(plan: Plan, fitted: Fitted) -> np.ndarray:

@@ -74,7 +74,7 @@ def make_plan(
         is_class = data.target == "class"
         sizes, sites = data.sizes[rows.sources], data.domain.codes[rows.sources]
         # Tiles find a small thing that decides a class. A count or a grade is of the whole image.
-        view = suitable_view(sizes, sites, settings.image_size) if is_class else "square"
+        view: Any = suitable_view(sizes, sites, settings.image_size) if is_class else "square"
         plan = replace(plan, settings=replace(settings, view=view))
     if settings.epochs:
         plan = replace(plan, settings=_with_steps_for_epochs(plan.settings, data, rows))

@@ -13,7 +13,7 @@ from unseen.runs.claim import require_same_run
 from unseen.runs.finish import Fitted, finished_model
 from unseen.runs.plan import Plan
 from unseen.runs.stored import CHECKPOINT, StoredRun
-from unseen.study.train_head import head_model, train_head
+from unseen.study.train_head import fitted_head, head_model, train_head
 from unseen.support.faults import explained
 from unseen.support.progress import log
 
@@ -47,7 +47,7 @@ def on_one_process(plan: Plan, work: Callable[[], T]) -> T:
 
 def fitted_in_memory(data: Dataset, plan: Plan, description: str, warn: bool = False) -> Fitted:
     if plan.closed_form:
-        return head_model(data, plan)[0]
+        return fitted_head(data, plan)
     from unseen.deep.training.run import fitted_in_memory
 
     return fitted_in_memory(data, plan, description, warn=warn)

@@ -2,18 +2,17 @@
 
 from pathlib import Path
 
-import numpy as np
 from more_itertools import map_reduce
 
 from unseen.data.dataset import Dataset
 from unseen.learners.settings import DECISION_SETTINGS
 from unseen.model.folder import open_model, update_model
 from unseen.model.model import Model
-from unseen.runs.evidence import with_new_sites
 from unseen.runs.heldout import Heldout
 from unseen.runs.operating import redecided
 from unseen.runs.plan import Plan
 from unseen.runs.record import RunRecord
+from unseen.runs.results import with_heldouts
 from unseen.runs.stored import RESULT, StoredRun, find_runs
 from unseen.runs.test_scores import with_test_scores
 from unseen.support.errors import UserError, listing
@@ -62,15 +61,8 @@ def add_evidence(run: StoredRun, data: Dataset, compared: list[StoredRun]) -> No
 
 def _with_verdict_of(runs: list[StoredRun], model: Model, record: RunRecord) -> Model:
     """Their answers are judged at this model's operating point."""
-    heldouts = [_answers_of(run, record) for run in runs]
-    pairs = (pair for heldout in heldouts for pair in heldout.by_site().items())
-    sites = map_reduce(pairs, lambda pair: pair[0], lambda pair: pair[1])
-    first_seed = [
-        h for h, run in zip(heldouts, runs, strict=True) if run.record.seed == runs[0].record.seed
-    ]
-    return with_new_sites(
-        model, heldouts[0].classes.tolist(), sites, np.sum([h.leaked for h in first_seed], axis=0)
-    )
+    by_seed = map_reduce(runs, lambda run: run.record.seed, lambda run: _answers_of(run, record))
+    return with_heldouts(model, list(by_seed.values()))
 
 
 def _answers_of(run: StoredRun, record: RunRecord) -> Heldout:

@@ -129,7 +129,7 @@ class Labels(Target):
         return tuple(data.outputs[code] for code in np.flatnonzero((truth == 1).any(0)))
 
     def truth(self, data: Dataset, outputs: Sequence[str], rows: np.ndarray) -> np.ndarray:
-        return data.truth[np.ix_(rows, [data.outputs.index(name) for name in outputs])]
+        return data.truth[rows][:, [data.outputs.index(name) for name in outputs]]
 
     def values(self, truth: np.ndarray, scale: Sequence[float]) -> np.ndarray:
         return truth
