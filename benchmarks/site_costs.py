@@ -70,11 +70,11 @@ def main() -> None:
     new = Release(Path(__file__).absolute().parents[1] / "src", asked.out / "now")
     names = [
         "Model folder, MB",
-        "`predict` on one image, CPU seconds",
+        "Predicting one image, CPU seconds",
         "Its peak memory, MB",
         f"Images per CPU second, of {len(images)}",
         "The same without start-up",
-        "`compare --methods auto` with a warm cache, CPU seconds",
+        "Comparing with --methods auto and a warm cache, CPU seconds",
     ]
     columns = [figures(release, asked.table, images) for release in (old, new)]
     rows = [list(row) for row in zip(names, *columns, strict=True)]

@@ -10,7 +10,6 @@ resized to 1600×900, and half of those get a 24-pixel mark at a random place.
 import argparse
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -72,8 +71,8 @@ def scores_of(run: StoredRun) -> tuple[float, float]:
 
 
 def seconds_an_image(data: Dataset, run: StoredRun) -> float:
-    """Of one core, to decode an image and compute its features."""
-    encoder = encoder_for(replace(run.record.settings, device="cpu"))
+    """Of one core, to decode an image and compute its features in training."""
+    encoder = encoder_for(run.record.settings)
     encoder.features([encoder.inputs(data.images[0])])
     started = time.process_time()
     for row in np.linspace(0, len(data) - 1, TIMED, dtype=int).tolist():
@@ -102,7 +101,10 @@ def main() -> None:
     parser.add_argument("--marks", action="store_true")
     asked = parser.parse_args()
     tables = (
-        (path.parent.name, unseen.load_data(path, group_column=asked.group_column))
+        (
+            (path if path.is_dir() else path.parent).name,
+            unseen.load_data(path, group_column=asked.group_column),
+        )
         for path in asked.tables
     )
     tasks = marked(asked.tables, asked.out) if asked.marks else tables

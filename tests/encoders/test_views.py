@@ -113,6 +113,20 @@ def test_each_run_stores_the_view_that_suits_its_sources(folders, mixed, tmp_pat
     assert about["view"] == runs[0].record.settings.view
 
 
+@pytest.mark.parametrize(("is_tinted", "inputs"), [(False, 2), (True, 1)])
+def test_auto_keeps_tiles_only_where_they_show_more(folders, monkeypatch, is_tinted, inputs):
+    monkeypatch.setattr("unseen.study.planning.suitable_view", lambda *_: "tiles")
+    pictures, labels, _ = marked(40, 0)
+    if is_tinted:  # The class is in the tint. The rarest patches are in a tile of noise.
+        labels = ["dark"] * 20 + ["light"] * 20
+        pictures[:20] = [each.point(lambda level: level * 3 // 4) for each in pictures[:20]]
+        noise = np.random.default_rng(0).integers(0, 2, (40, 16, 16, 3), np.uint8) * 255
+        for picture, tile in zip(pictures, noise, strict=True):
+            picture.paste(Image.fromarray(tile))
+    classifier = unseen.Classifier(backbone=str(folders / "dinov2"), image_size=16)
+    assert len(classifier.fit(pictures, labels).model_.inputs(pictures[0])) == inputs
+
+
 def test_a_backbone_that_trains_sees_the_square(mixed):
     assert toy_plan("erm", mixed, view="auto").settings.view == "square"
     with pytest.raises(UserError, match="--view tiles is for a frozen backbone"):

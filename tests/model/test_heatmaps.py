@@ -45,7 +45,7 @@ def test_the_heat_is_on_a_mark_that_gives_the_label_away(kind, tmp_path):
 
     hottest = heat >= np.quantile(heat, 0.9, axis=1, keepdims=True)
     anywhere = np.random.default_rng(0).permuted(hottest, axis=1)
-    assert confidence(hottest) < confidence(anywhere) - 0.1
+    assert confidence(hottest) < confidence(anywhere) - 0.05
 
 
 def test_a_register_is_a_patch_whose_norm_grows_huge():

@@ -29,6 +29,7 @@ from unseen.runs.results import (
 from unseen.stats.verdict import Verdict
 from unseen.study.folds import folds_of
 from unseen.study.frozen import class_anchors, encoder_for
+from unseen.study.idle_tiles import without_idle_tiles
 from unseen.support.errors import UserError
 from unseen.support.progress import log, progress
 from unseen.targets import TARGETS
@@ -63,6 +64,8 @@ def head_model(data: Dataset, plan: Plan) -> tuple[Fitted, Model]:
     """A model that holds nothing out gets its verdict from holding out each of its sites."""
     fitted = fitted_head(data, plan)
     model = finished_model(plan, fitted)
+    if model.encoder and model.encoder.key != encoder_for(plan.settings).key:
+        log.info("The tiles add nothing on the training images, so this model goes without.")
     return fitted, model if plan.holdout else _with_own_verdict(model, data, plan)
 
 
@@ -82,6 +85,11 @@ def fitted_head(data: Dataset, plan: Plan) -> Fitted:
     cells = train.labels * len(task.domains) + train.domains
     folds = stratified_folds(units_of_rows(data, train.rows, plan.seed), cells)
     sources = replace(sources, folds=folds, own=encoder.summarised_outputs)
+    if plan.overrides.get("view", "auto") == "auto":
+        needed = without_idle_tiles(encoder, head, sources)
+        if needed is not encoder:
+            encoder, features = needed, cached_features(data, needed, split.rows).__getitem__
+            sources = replace(sources, features=features, parts=list(encoder.parts.values()))
     if plan.settings.copies:
         from unseen.deep.training.copies import copies_of
 
