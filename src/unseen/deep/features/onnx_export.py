@@ -1,4 +1,4 @@
-"""Any PyTorch network that takes images, as an ONNX model."""
+"""Any PyTorch network as an ONNX model."""
 
 import logging
 import warnings
@@ -14,8 +14,10 @@ from unseen.encoders.frozen import OPSET
 from unseen.support.errors import UnseenError, import_extra
 
 
-def exported(network: nn.Module, image_size: int, outputs: Sequence[str]) -> onnx.ModelProto:
-    """A model from "images", float N×3×S×S in 0-1, to the network's `outputs`."""
+def exported(
+    network: nn.Module, name: str, shape: Sequence[int], outputs: Sequence[str]
+) -> onnx.ModelProto:
+    """A model from the float input `name`, a batch of arrays of this `shape`, to `outputs`."""
     import_extra("onnxscript", "onnx", "Exporting this network to ONNX")
     network = twin(network).eval()
     for module in network.modules():
@@ -26,8 +28,8 @@ def exported(network: nn.Module, image_size: int, outputs: Sequence[str]) -> onn
         with _quiet_exporter():
             program = torch.onnx.export(
                 network,
-                (torch.zeros(3, 3, image_size, image_size),),
-                input_names=["images"],
+                (torch.rand(3, *shape, generator=torch.Generator().manual_seed(0)),),
+                input_names=[name],
                 output_names=list(outputs),
                 dynamic_shapes=({0: "batch"},),
                 opset_version=OPSET,

@@ -59,7 +59,7 @@ class TorchEncoder(FrozenEncoder):
 
     def onnx(self) -> onnx.ModelProto:
         network = _frozen(self.backbone, self.backbone.encoder, torch.device("cpu"))
-        return exported(network, self.image_size, ["features"])
+        return exported(network, "images", (3, self.image_size, self.image_size), ["features"])
 
     def save(self, folder: Path) -> dict[str, Any]:
         if self._file is None or not self._file.exists():

@@ -22,9 +22,8 @@ def low_precision(task: Task, device: torch.device) -> torch.dtype | None:
     if task.inputs == "features":
         return None
     if device.type == "cpu":
-        begun_in_float32 = settings.pooling is None  # by 0.1.0
         gains = cpu_has_bf16() and settings.image_size >= _LEAST_SIDE_FOR_BF16
-        return torch.bfloat16 if gains and not (begun_in_float32 or _is_own(task)) else None
+        return torch.bfloat16 if gains and not _is_own(task) else None
     # On a GPU, tiny networks wait on kernel launches, and casts would only add more.
     if device.type != "cuda" or settings.backbone == SMALL_CNN:
         return None
