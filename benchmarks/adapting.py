@@ -25,7 +25,7 @@ from unseen.study.rehearse_adapting import HeldOutSite, draw
 
 LABELLED_GRID = [LabelledPrior(*each) for each in itertools.product((3, 5, 10), (2.5, 5, 10))]
 UNLABELLED_GRID = [
-    UnlabelledPrior(*each) for each in itertools.product((0.4, 0.6, 0.8), (1, 3), (0.05, 0.1))
+    UnlabelledPrior(*each) for each in itertools.product((0.2, 0.3, 0.45, 0.6), (1, 3), (0.05, 0.1))
 ]
 FEWEST_SKEWED = 5
 """Fewer than `adapt` takes, or a site of 8 images a class could not be tried."""

@@ -25,7 +25,7 @@ _ROUNDS = 3
 class UnlabelledPrior:
     """The constants that `benchmarks/adapting.py` chooses."""
 
-    most: float = 0.6
+    most: float = 0.3
     """The share of the difference in mean logits that is removed at a very distant site."""
     deviation: float = 3
     """The variance of a class's own deviation, over that of the shift that all classes share."""
