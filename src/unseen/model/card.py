@@ -221,10 +221,7 @@ def _limits(model: Model) -> Iterator[str]:
     if model.target.mistake:
         yield model.target.mistake
     if rule.input_check:
-        yield (
-            "It also refers images unlike its training images, though it may miss some. So a new "
-            "site may have more referrals than the table shows."
-        )
+        yield "It also refers images unlike its training images, though it may miss some."
     else:
         yield "It has no input check, so it cannot tell when an image is of another kind."
     if not calibration.images:
