@@ -37,7 +37,7 @@ def with_inputs(step, inputs):
 
 
 def plain_loss(step):
-    return F.cross_entropy(step.logits, step.batch.labels, reduction="none").mean()
+    return F.cross_entropy(step.logits, step.batch.labels)
 
 
 def added_loss(trainer, step):

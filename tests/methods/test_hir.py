@@ -20,4 +20,5 @@ def test_the_penalty_is_the_mean_kl_within_classes_and_across_domains():
 def test_a_batch_without_pairs_adds_nothing():
     trainer, _ = started("hir")
     step = trainer.make_step(0)
-    assert added_loss(trainer, step.on(step.batch.only([1]))) == 0
+    alone = step.on(step.batch.only([1]))
+    assert trainer.updater.objective(alone) == alone.losses(alone.logits).mean()

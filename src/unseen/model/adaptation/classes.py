@@ -91,14 +91,20 @@ def _with_labels(
     before, found = first.apply(site.features, site.logits), []
     if earlier_labels and (earlier := model.correction):
         # The earlier images are not kept, so the two fits are averaged by their numbers of labels.
-        share = earlier_labels / (earlier_labels + len(labels))
+        is_one_class = len(np.unique(labels)) == 1  # which cannot show what differs at the site
+        share = 1 if is_one_class else earlier_labels / (earlier_labels + len(labels))
         pairs = zip(vars(earlier).values(), vars(correction).values(), strict=True)
         correction = Correction(*(share * old + (1 - share) * new for old, new in pairs))
         earlier_logits = earlier(site.features, site.logits)
         logits = share * earlier_logits + (1 - share) * logits
         before = model.rule.apply(site.features, earlier_logits)
+        kept = (
+            "These labels are of one class, so it keeps"
+            if is_one_class
+            else "The result is averaged with"
+        )
         found.append(
-            f"The result is averaged with the earlier fit to {counted(earlier_labels, 'label')}. "
+            f"{kept} the earlier fit to {counted(earlier_labels, 'label')}. "
             "Giving all of the site's labels together usually does a little better."
         )
 
