@@ -4,8 +4,9 @@ python benchmarks/confounded.py SUITE/{aerial,colon,digits}/sample.csv --out run
 
 Each draw holds one site out, takes two or three of the others as sources, and gives each class a
 home among them. A class keeps all its images at home. What it keeps at the other sources is the
-strength of the confounding. All methods get the same images and seed, and run on cached frozen
-features. Several processes may share one --out, and a repeated command continues.
+strength of the confounding. All methods get the same images and seed. Under the default preset they
+run on cached frozen features. Several processes may share one --out, and a repeated command
+continues.
 """
 
 import argparse
@@ -26,13 +27,10 @@ from unseen.data.load import load_data
 from unseen.deep.training.build import build
 from unseen.deep.training.fit import fit
 from unseen.deep.training.outputs import by_domain
-from unseen.encoders.cache import cached_features
-from unseen.linear.head import FrozenSources
-from unseen.runs.labelled import known
 from unseen.runs.plan import Plan
 from unseen.study.argument_checks import listed_recipes
 from unseen.study.auto.shortlist import shortlist
-from unseen.study.frozen import class_anchors, encoder_for
+from unseen.study.train_head import fitted_head
 from unseen.support.files import slug, write_json
 from unseen.support.tables import EMPTY, Grid, percent, points, render
 
@@ -74,25 +72,24 @@ def drawn(data: Dataset, strength: str, draw: int) -> tuple[np.ndarray, str]:
 
 
 def heldout_logits(data: Dataset, plan: Plan) -> np.ndarray:
-    """As `unseen train` fits them, without the cross-validation that it needs for a model."""
-    split = plan.split(data)
-    if not plan.closed_form:
-        training = build(data, plan)
-        fit(training, plan.name)
-        return by_domain(training, split.test, training.network).numpy()
-    task, encoder = plan.task(data, split), encoder_for(plan.settings)
-    features, train = cached_features(data, encoder).__getitem__, known(data, task, split.train)
-    parts, anchors = list(encoder.parts.values()), class_anchors(data, task)
-    sources = FrozenSources(train.rows, train.labels, train.domains, features, parts, anchors)
-    return plan.learners()[0].solve(sources)(features(split.test))
+    """As `unseen train` fits them, without calibrating or storing a model."""
+    rows = plan.split(data).test
+    if plan.closed_form:
+        return fitted_head(data, plan).outputs(rows)[1]
+    training = build(data, plan)
+    fit(training, plan.name)
+    return by_domain(training, rows, training.network).numpy()
 
 
-def score(data: Dataset, method: str, strength: str, draw: int) -> float:
+def score(
+    data: Dataset, options: argparse.Namespace, method: str, strength: str, draw: int
+) -> float:
     """Balanced accuracy at the held-out site."""
     rows, target = drawn(data, strength, draw)
-    data, given = data.subset(rows), {"split": "all", "device": "cpu"}
-    wanted = shortlist(data, method, holdout=[target], seed=draw, preset="quick", overrides=given)
-    plan = wanted.asked
+    data = data.subset(rows)
+    given = {"split": "all", "device": "cpu"} | dict(each.split("=", 1) for each in options.set)
+    asked = {"holdout": [target], "seed": draw, "preset": options.preset}
+    plan = shortlist(data, method, overrides=given, **asked).asked
     split = plan.split(data)
     labels = recode(data.label, split.test, plan.task(data, split).classes)
     right = heldout_logits(data, plan).argmax(1) == labels
@@ -139,10 +136,12 @@ def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("data", nargs="+", type=Path, help="folders or tables, each with three or more sites")
-    add("--out", type=Path, required=True)
+    add("--out", type=Path, required=True, help="use another for other settings")
     add("--methods", default=METHODS, help="the baseline first")
     add("--strength", action="append", choices=list(STRENGTHS), help="by default, all but mixed")
     add("--draws", type=int, default=10, help="for each data set and strength")
+    add("--preset", default="quick")
+    add("--set", action="append", default=[], metavar="NAME=VALUE")
     add("--no-training", action="store_true", help="only print what is finished")
     add("--format", default="text")
     return parser.parse_args()
@@ -158,7 +157,7 @@ def main() -> None:
     found = {s: {m: {name: {} for name in sets} for m in methods} for s in strengths}
     for draw, name, strength, method in product(range(options.draws), sets, strengths, methods):
         path = options.out / slug(name) / f"{slug(method)}.{slug(strength)}.{draw}.json"
-        compute = partial(score, sets[name], method, strength, draw)
+        compute = partial(score, sets[name], options, method, strength, draw)
         if (value := obtain(path, None if options.no_training else compute)) is not None:
             found[strength][method][name][draw] = value
     print(render([table(*each) for each in found.items()], options.format))

@@ -35,7 +35,7 @@ def sources_of(data: Dataset) -> tuple[Head, FrozenSources]:
     features = cached_features(data, encoder)[rows].__getitem__
     more = list(encoder.parts.values()), class_anchors(data, task)
     return plan.learners()[0], FrozenSources(
-        rows, data.label.codes, data.domain.codes, features, *more
+        rows, data.label.codes, data.domain.codes, features, *more, own=encoder.summarised_outputs
     )
 
 
