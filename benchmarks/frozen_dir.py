@@ -22,7 +22,8 @@ from unseen.deep.augment import augment, draw_augmentation
 from unseen.encoders.cache import cached_features
 from unseen.encoders.frozen import FrozenEncoder
 from unseen.learners.settings import Settings
-from unseen.linear.heads.anchored import Anchored, summed_discriminants
+from unseen.linear.heads.anchored import Anchored
+from unseen.linear.layers import Linear
 from unseen.linear.moments import Covariance, Moments, equal_cells
 from unseen.nn import fit_translator
 from unseen.study.folds import folds_of
@@ -44,6 +45,15 @@ def encode(images: Tensor, backbone: FrozenEncoder) -> np.ndarray:
 def whole(covariance: Covariance) -> np.ndarray:
     rows = covariance.matrix
     return rows if len(rows) == rows.shape[1] else rows.T @ rows
+
+
+def summed_discriminants(moments: Moments, parts: list[slice]) -> Linear:
+    centre, ridge = moments.means.mean(0), Anchored.Options.ridge
+    pairs = zip(moments.within, parts, strict=True)
+    weight = np.hstack(
+        [c.solve((moments.means - centre)[:, at], ridge * c.trace) for c, at in pairs]
+    )
+    return Linear(weight, -(weight * (moments.means + centre)).sum(1) / 2)
 
 
 def predictions(data: Dataset, backbone: FrozenEncoder, folds: int | None) -> dict[str, np.ndarray]:
@@ -82,7 +92,7 @@ def predictions(data: Dataset, backbone: FrozenEncoder, folds: int | None) -> di
                 ]
                 variants[f"{name}, weight {weight}"] = Moments(plain.means, within)
         for name, moments in variants.items():
-            head = summed_discriminants(moments, parts, Anchored.Options.ridge)
+            head = summed_discriminants(moments, parts)
             found[name][held_out] = head(features[held_out]).argmax(1)
     return found
 

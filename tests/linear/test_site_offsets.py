@@ -69,6 +69,23 @@ def test_the_means_are_those_of_the_gaussian_process(seed, classes, sites, stren
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
+@given(st.integers(0, 999), st.sampled_from([18, 300]))
+def test_the_covariance_is_taken_around_the_corrected_means(seed, images):
+    labels = np.arange(images) % CLASSES
+    sources = world(seed, 2)(labels, labels % 2)
+    features = sources.features(sources.rows).astype(float)
+    observed = np.stack([features[labels == label].mean(0) for label in range(CLASSES)])
+
+    def scatter(means):
+        return (features - means[labels]).T @ (features - means[labels]) / images
+
+    ridge = 0.01 * np.trace(scatter(observed)) * np.eye(WIDTH)
+    plain = np.linalg.inv(scatter(observed) + ridge)
+    means = FilledCells.if_incomplete(sources).class_means(slice(None), plain.__rmatmul__, 1)
+    expected = (means - means.mean(0)) @ np.linalg.inv(scatter(means) + ridge)
+    np.testing.assert_allclose(solved(sources).weight, expected, atol=1e-3)
+
+
 @pytest.mark.parametrize("alike", [False, True])
 def test_one_image_and_one_site_for_each_class_give_a_working_head(alike):
     labels = np.arange(3)

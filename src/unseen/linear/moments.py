@@ -7,6 +7,8 @@ import numpy as np
 
 Piece = tuple[np.ndarray, np.ndarray, np.ndarray]
 """Some images' features, labels and weights."""
+Precision = Callable[[np.ndarray], np.ndarray]
+"""Multiplies rows by the inverse of a covariance."""
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,12 @@ A *cell* is one class at one site. Its mean is modelled as the sum of a class ef
 and an effect of its own, which is taken to vary as much as the class effect does.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from unseen.linear.head import FrozenSources
-from unseen.linear.moments import weighted_means
+from unseen.linear.moments import Precision, weighted_means
 
 _MOST_CELLS = 4000
 """Their means are held in memory. With more, a class is rarely confined to a few sites."""
@@ -35,14 +34,12 @@ class FilledCells:
         means = weighted_means(replace(sources, labels=cells).pieces(), len(codes))[0]
         return cls(*np.divmod(codes, count), means)
 
-    def class_means(
-        self, part: slice, precision: Callable[[np.ndarray], np.ndarray], strength: float
-    ) -> np.ndarray:
+    def class_means(self, part: slice, precision: Precision, strength: float) -> np.ndarray:
         """Each class's expected mean at a new site: the best linear unbiased prediction.
 
         Args:
             part: The columns to estimate.
-            precision: Multiplies rows by the inverse of the covariance within classes.
+            precision: Of the covariance within classes.
             strength: A factor on the estimated variance of the site effects.
         """
         centre = self.means[:, part].mean(0)
@@ -77,6 +74,18 @@ class FilledCells:
         if together[0] <= 1e-9 * lengths.sum() or not apart[1]:  # as with one class at each site
             return 1.0
         return max(2 * (apart[0] / apart[1]) / (together[0] / together[1]) - 2, 0.0)
+
+
+def with_offsets_as_noise(precision: Precision, offsets: np.ndarray) -> Precision:
+    """The precision of the images around the corrected means, given what each mean lost.
+
+    Within a class that has one site, nothing varies in the direction of that site's offset. A
+    discriminant would therefore trust that direction most, although a new site moves along it.
+    """
+    weighed = precision(offsets)
+    # Woodbury's identity, for the covariance plus the offsets' mean outer product.
+    system = len(offsets) * np.eye(len(offsets)) + offsets @ weighed.T
+    return lambda rows: precision(rows) - np.linalg.solve(system, weighed @ rows.T).T @ weighed
 
 
 def _sums(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:

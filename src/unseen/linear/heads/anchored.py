@@ -1,5 +1,4 @@
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,9 +7,9 @@ from unseen.learners.options import LogUniform, Uniform, option
 from unseen.learners.registry import register
 from unseen.linear.head import FrozenSources, Head
 from unseen.linear.layers import Linear
-from unseen.linear.moments import Moments
+from unseen.linear.moments import Moments, Precision
 from unseen.linear.regression import averaged_ridges
-from unseen.linear.site_offsets import FilledCells
+from unseen.linear.site_offsets import FilledCells, with_offsets_as_noise
 
 
 @register
@@ -19,7 +18,8 @@ class Anchored(Head):
 
     Each part fails at a new site in its own way, so their sum is steadier than one discriminant
     over all of them. The names know no site, and count as far as they are right on the sources.
-    Where a class comes from only some of the sites, those sites' offsets are taken off its mean.
+    Where a class comes from only some of the sites, those sites' offsets are taken off its mean,
+    and the discriminant is turned away from them.
     """
 
     name = "anchored"
@@ -36,7 +36,7 @@ class Anchored(Head):
         names: float = option(1.5, "Weight of class names that are always right", Uniform(0, 3))
         own: float = option(0.2, "With several backbones, the weight of each one's own output")
         sites: float = option(
-            3.0, "Where sites lack classes, how firmly their offsets are removed; 0 keeps them"
+            1.0, "Where sites lack classes, how firmly their offsets are removed; 0 keeps them"
         )
 
     options: Options
@@ -52,40 +52,28 @@ class Anchored(Head):
     def solve(self, sources: FrozenSources) -> Linear:
         # Not standardised, which would raise the features that the backbone hardly uses.
         moments = Moments.of(sources.pieces, sources.classes, sources.parts)
-        centre, ridge = moments.means.mean(0), self.options.ridge
-        if self.options.sites and (cells := FilledCells.if_incomplete(sources)):
-            precisions = zip(sources.parts, _precisions(moments, sources.parts, ridge), strict=True)
-            means = [cells.class_means(*each, self.options.sites) for each in precisions]
-            moments = replace(moments, means=np.hstack(means))
-        weight = summed_discriminants(moments, sources.parts, ridge).weight
+        cells = FilledCells.if_incomplete(sources) if self.options.sites else None
+        means, weight = moments.means.copy(), np.zeros_like(moments.means)
+        for within, part in zip(moments.within, sources.parts, strict=True):
+            # The floor serves classes of one image each, which have no spread at all.
+            spread = max(within.trace, 1e-3 * means[:, part].var(0).sum() + 1e-12)
+            precision: Precision = partial(within.solve, ridge=self.options.ridge * spread)
+            if cells:
+                means[:, part] = cells.class_means(part, precision, self.options.sites)
+                offsets = moments.means[:, part] - means[:, part]
+                precision = with_offsets_as_noise(precision, offsets)
+            weight[:, part] = precision(means[:, part] - means[:, part].mean(0))
         for part in sources.own:  # it describes the whole image, and so carries most of its site
             weight[:, part] *= self.options.own
-        middles = (moments.means + moments.means.mean(0)) / 2
+        middles = (means + means.mean(0)) / 2
         head = learned = Linear(weight, -(weight * middles).sum(1))
         for anchors in sources.anchors:
             weight = np.zeros_like(learned.weight)
             weight[:, anchors.columns] = anchors.directions
-            named = Linear(weight, -weight @ centre)
+            named = Linear(weight, -weight @ moments.means.mean(0))
             share = self.options.names * _earned_weight(sources, named, learned)
             head = Linear(head.weight + share * named.weight, head.bias + share * named.bias)
         return head
-
-
-def summed_discriminants(moments: Moments, parts: Sequence[slice], ridge: float) -> Linear:
-    centre = moments.means.mean(0)
-    precisions = zip(parts, _precisions(moments, parts, ridge), strict=True)
-    weight = np.hstack([times((moments.means - centre)[:, part]) for part, times in precisions])
-    return Linear(weight, -(weight * (moments.means + centre)).sum(1) / 2)
-
-
-def _precisions(
-    moments: Moments, parts: Sequence[slice], ridge: float
-) -> Iterator[Callable[[np.ndarray], np.ndarray]]:
-    """For each part, what multiplies rows by the inverse of its regularised covariance."""
-    for within, part in zip(moments.within, parts, strict=True):
-        # The floor serves classes of one image each, which have no spread at all.
-        spread = max(within.trace, 1e-3 * moments.means[:, part].var(0).sum() + 1e-12)
-        yield partial(within.solve, ridge=ridge * spread)
 
 
 def _earned_weight(sources: FrozenSources, named: Linear, learned: Linear) -> float:
