@@ -10,7 +10,7 @@ from unseen.learners.registry import method_names
 from unseen.learners.settings import MACHINE_SETTINGS, MODEL_SETTINGS
 from unseen.runs.record import FORMAT, RunRecord
 from unseen.runs.stored import StoredRun, identified
-from unseen.study.planning import resolved
+from unseen.study.planning import resolved, takes_backbones_size
 from unseen.support.errors import UserError
 
 _NOT_CHOSEN_BY_AUTO = (MODEL_SETTINGS - {"width"}) | {
@@ -22,7 +22,7 @@ _NOT_CHOSEN_BY_AUTO = (MODEL_SETTINGS - {"width"}) | {
 
 
 def begun_defaults(data: Dataset, runs: Iterable[StoredRun], preset: str) -> dict[str, Any]:
-    """The values that these runs have by default, and that a new run would not get."""
+    """The values that these runs have by default, and that a new run might not get."""
     records = (run.record for run in identified(runs) if run.record.settings.preset == preset)
     kinds = {(each.method, each.recipe, *sorted(each.overrides)): each for each in records}
     defaults: dict[str, Any] = {}
@@ -40,7 +40,9 @@ def _differences(data: Dataset, record: RunRecord) -> dict[str, Any]:
     keys -= {"steps", "eval_every"} if settings.epochs else set()  # which follow the data
     keys -= {"view"} if settings.view == "auto" and record.format >= FORMAT else set()  # likewise
     keys &= _NOT_CHOSEN_BY_AUTO if record.is_auto else keys
-    return {key: then[key] for key in keys if _plain(then[key]) != _plain(now[key])}
+    keys = {key for key in keys if _plain(then[key]) != _plain(now[key])}
+    keys |= {"image_size"} if takes_backbones_size(record.settings, record.overrides) else set()
+    return {key: then[key] for key in keys}
 
 
 def _flat(settings: dict[str, Any], options: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 from unseen.data.dataset import Dataset
 from unseen.data.splits import Split, sample_of
 from unseen.encoders.views.auto import suitable_view
-from unseen.learners.backbone_names import SMALL_CNN, split_names
+from unseen.learners.backbone_names import PINNED, SMALL_CNN, split_names
 from unseen.learners.devices import process_count
 from unseen.learners.learner import Family, Need, require_suitable
 from unseen.learners.options import fill_options
@@ -54,6 +54,11 @@ def make_plan(
     check_values(overrides or {})
     settings, options = resolved(data, names, preset, overrides or {}, defaults)
     given_settings, given_options = _sort_values(overrides or {})
+    if takes_backbones_size(settings, {**(defaults or {}), **given_settings}):
+        from unseen.deep.backbones.native_size import shared_native_size
+
+        size = shared_native_size(settings.backbone) or settings.image_size
+        settings = replace(settings, image_size=size)
     relevant = {key: getattr(settings, key) for key in given_settings}
     for name in names:
         relevant |= {f"{name}.{key}": options[name][key] for key in given_options.get(name, {})}
@@ -118,6 +123,12 @@ def resolved(
         values["augment"] = "none"
     filled = {name: asdict(make_learner(name, options[name]).options) for name in sorted(names)}
     return _settle(values, given_settings, preset), filled
+
+
+def takes_backbones_size(settings: Settings, given: Mapping[str, Any]) -> bool:
+    """A frozen backbone cannot adapt to another size. The default ones have the default size."""
+    is_default = set(split_names(settings.backbone)) <= PINNED.keys()
+    return settings.frozen and not is_default and "image_size" not in given
 
 
 def replanned(data: Dataset, plan: Plan, holdout: Sequence[str], **changes: Any) -> Plan:

@@ -11,6 +11,7 @@ from unseen.deep.backbones.encoder import Encoder
 from unseen.deep.backbones.families import Found
 from unseen.deep.backbones.hub import Repository
 from unseen.deep.backbones.layers import SYMMETRIC, TokenPool
+from unseen.deep.backbones.native_size import native_size
 from unseen.deep.backbones.scaling import scaling_of
 from unseen.deep.backbones.transformer import (
     ACTIVATIONS,
@@ -51,8 +52,7 @@ def recognize(repository: Repository, image_size: int) -> Found | None:
     if sizes["activation"] not in ACTIVATIONS or vision.get("vision_use_head") is False:
         return None
     patch = vision.get("patch_size", 32 if kind == "clip" else 16)
-    # Of the "siglip2" type are only those models that learned at many sizes.
-    if kind != "siglip2" and (native := vision.get("image_size", 224)) != image_size:
+    if (native := native_size(config)) not in (None, image_size):
         log.warning(
             "%s was trained at %s px, and may do far worse at %s. Consider --image-size %s.",
             *(repository.name, native, image_size, native),
