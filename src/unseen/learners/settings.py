@@ -1,7 +1,8 @@
 """Everything about a run that does not belong to a method. A preset gives the defaults."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Any, Literal
 
 from unseen.learners.options import option
 
@@ -102,3 +103,8 @@ MODEL_SETTINGS = frozenset(field.name for field in fields(ModelSettings))
 DECISION_SETTINGS = frozenset({"positive", "specificity", "sensitivity", "max_error"})
 """These act on a finished model's scores, so changing them needs no training."""
 MACHINE_SETTINGS = frozenset(field.name for field in fields(MachineSettings))
+
+
+def leaves_view_open(overrides: Mapping[str, Any]) -> bool:
+    """If so, each run takes the view that suits its own sources."""
+    return overrides.get("view", "auto") == "auto"

@@ -18,7 +18,7 @@ from unseen.encoders.graph import BUILDER, GraphEncoder
 from unseen.encoders.store import encoder_from, graph_in
 from unseen.learners.backbone_names import PINNED, is_model_folder, split_names
 from unseen.learners.devices import is_surely_cpu
-from unseen.learners.settings import Settings
+from unseen.learners.settings import Settings, leaves_view_open
 from unseen.learners.task import Task
 from unseen.linear.head import Anchors
 from unseen.runs.plan import Plan
@@ -52,7 +52,7 @@ def encoder_for(settings: Settings) -> FrozenEncoder:
 
 def announce_view(plans: Sequence[Plan]) -> None:
     """Say so where `auto` chose tiles, since they take longer."""
-    chosen = [plan for plan in plans if plan.overrides.get("view", "auto") == "auto"]
+    chosen = [plan for plan in plans if leaves_view_open(plan.overrides)]
     if tiled := sum(plan.settings.view == "tiles" for plan in chosen):
         log.info(
             "The images are large, so %s also see them in tiles (--view tiles). With the default "

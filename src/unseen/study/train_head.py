@@ -11,6 +11,7 @@ from unseen.data.dataset import Dataset
 from unseen.data.intensity import decoded_with
 from unseen.data.splits import units_of_rows
 from unseen.encoders.cache import cached_features
+from unseen.learners.settings import leaves_view_open
 from unseen.linear.cross_validation import cross_validated, site_folds, stratified_folds
 from unseen.linear.head import Copies, FrozenSources
 from unseen.model.model import Model
@@ -85,7 +86,7 @@ def fitted_head(data: Dataset, plan: Plan) -> Fitted:
     cells = train.labels * len(task.domains) + train.domains
     folds = stratified_folds(units_of_rows(data, train.rows, plan.seed), cells)
     sources = replace(sources, folds=folds, own=encoder.summarised_outputs)
-    if plan.overrides.get("view", "auto") == "auto":
+    if leaves_view_open(plan.overrides):
         needed = without_idle_tiles(encoder, head, sources)
         if needed is not encoder:
             encoder, features = needed, cached_features(data, needed, split.rows).__getitem__

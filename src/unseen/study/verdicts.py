@@ -5,7 +5,7 @@ from pathlib import Path
 from more_itertools import map_reduce
 
 from unseen.data.dataset import Dataset
-from unseen.learners.settings import DECISION_SETTINGS
+from unseen.learners.settings import DECISION_SETTINGS, leaves_view_open
 from unseen.model.folder import open_model, update_model
 from unseen.model.model import Model
 from unseen.runs.heldout import Heldout
@@ -30,9 +30,8 @@ def runs_like(data: Dataset, record: RunRecord, comparison: Path) -> list[Stored
         raise UserError(f"{comparison} has no finished run of {record.name}. Check --comparison.")
     if runs[0].record.data.fingerprint != record.data.fingerprint:
         raise UserError(f"{comparison} was made on other images or labels. Check --comparison.")
-    # Left to itself, each run takes the view that suits its own sources.
-    views = {each.overrides.get("view", "auto") for each in (record, runs[0].record)}
-    free = _OF_ONE_RUN | ({"view"} if views == {"auto"} else set())
+    is_open = all(leaves_view_open(each.overrides) for each in (record, runs[0].record))
+    free = _OF_ONE_RUN | ({"view"} if is_open else set())
     free |= {"intensity"} if data.deep is None else set()  # it acts on no image of 8 bits
     differences = {run: run.record.changes_in(record, free) for run in runs}
     if all(differences.values()):
