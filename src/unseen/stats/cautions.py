@@ -27,6 +27,8 @@ class Caution:
     """A clause for its headline, if the matter is serious."""
     is_fatal: bool = False
     """Whether the scores may mean nothing at all."""
+    explains_failure: bool = False
+    """Whether a good model would have failed the test too."""
     needs_adapting: bool = False
     """Whether the model ranks a site's images, but its answers there are of no use as they are."""
 
@@ -98,8 +100,8 @@ def weak_sites(scores: SiteScores) -> Iterator[Caution]:
 def weak_classes(scores: SiteScores, counts: np.ndarray) -> Iterator[Caution]:
     """`counts` are by site and class, and include the sites that were only trained on."""
     names = scores.classes
-    at_one_site = np.count_nonzero(counts, axis=0) == 1 if len(counts) > 1 else [False] * len(names)
-    recalls = {c: found for c, found in scores.recalls.items() if found.mean or not at_one_site[c]}
+    untrained = _untrained(scores, counts)
+    recalls = {code: found for code, found in scores.recalls.items() if code not in untrained}
     if untested := [name for code, name in enumerate(names) if code not in recalls]:
         yield Caution(
             f"Testing {listing(untested, 3)} needs images both at a training and at a test site.",
@@ -121,6 +123,24 @@ def weak_classes(scores: SiteScores, counts: np.ndarray) -> Iterator[Caution]:
     else:
         yield Caution(detail)
     yield from _class_lost_at_a_site(scores, {c: r for c, r in recalls.items() if r.mean >= 0.5})
+
+
+def unfair_test(scores: SiteScores, counts: np.ndarray) -> Iterator[Caution]:
+    """The score fails, but may pass on the classes that the tested models had trained on."""
+    untrained, useful = _untrained(scores, counts), least_useful(scores.guessing())
+    present = np.array([scores.counts[site] > 0 for site in scores.counted()])
+    attainable = 1 - np.mean(present[:, untrained].sum(1) / present.sum(1))
+    bar = max(scores.chief.bars[0], useful if useful < 1 else 0)
+    if attainable * bar <= scores.mean().high < bar:
+        names = listing([scores.classes[code] for code in untrained], 3)
+        clause = f"no training site had images of {names} when their own site was tested"
+        yield Caution(exception=clause, is_fatal=True, explains_failure=True)
+
+
+def _untrained(scores: SiteScores, counts: np.ndarray) -> list[int]:
+    """The classes that were never found, and that only the site under test has."""
+    at_one_site = (np.count_nonzero(counts, axis=0) == 1) & (len(counts) > 1)
+    return sorted(c for c, found in scores.recalls.items() if at_one_site[c] and not found.mean)
 
 
 def _class_lost_at_a_site(scores: SiteScores, recalls: dict[int, Interval]) -> Iterator[Caution]:

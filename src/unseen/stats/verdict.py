@@ -81,6 +81,7 @@ def judge(
     if positive is not None and specificity:
         found[:0] = cautions.missed_rate(scores, 1 - positive, specificity, "specificity")
     found += [*more, *cautions.labels_follow_site(counts), *_limits(scores)]
+    found += cautions.unfair_test(scores, counts)
     return _verdict(scores, found, [] if positive is None else _rates(scores, positive))
 
 
@@ -125,9 +126,10 @@ def _graded(scores: SiteScores, found: list[Caution]) -> tuple[str, str]:
     """The grade, and the reason for it as a clause."""
     score, useful = scores.mean(), least_useful(scores.guessing())
     usable, good = scores.chief.bars
-    if score.high < useful < 1:
+    is_fair = not any(caution.explains_failure for caution in found)
+    if is_fair and score.high < useful < 1:
         return DOES_NOT_WORK, "at new sites it is little or no better than guessing"
-    if score.high < usable:
+    if is_fair and score.high < usable:
         return DOES_NOT_WORK, "at new sites it makes far too many mistakes"
     if fatal := [caution.exception for caution in found if caution.is_fatal]:
         return NOT_SHOWN, f"the scores cannot be trusted, because {' and '.join(fatal)}"
