@@ -37,6 +37,12 @@ def least_useful(guessing: float) -> float:
     return round(guessing + _LEAST_SKILL * (1 - guessing), 9)
 
 
+def failing_bar(scores: SiteScores) -> float:
+    """A model does not work if its whole interval is below this."""
+    usable, useful = scores.chief.bars[0], least_useful(scores.guessing())
+    return max(usable, useful) if useful < 1 else usable
+
+
 def stated(score: Interval) -> str:
     """A score in a sentence, with the digits that the tables give it."""
     return f"{percent(score.mean)}% (95% interval {' to '.join(ends(score.low, score.high))})"
@@ -127,10 +133,9 @@ def weak_classes(scores: SiteScores, counts: np.ndarray) -> Iterator[Caution]:
 
 def unfair_test(scores: SiteScores, counts: np.ndarray) -> Iterator[Caution]:
     """The score fails, but may pass on the classes that the tested models had trained on."""
-    untrained, useful = _untrained(scores, counts), least_useful(scores.guessing())
+    untrained, bar = _untrained(scores, counts), failing_bar(scores)
     present = np.array([scores.counts[site] > 0 for site in scores.counted()])
     attainable = 1 - np.mean(present[:, untrained].sum(1) / present.sum(1))
-    bar = max(scores.chief.bars[0], useful if useful < 1 else 0)
     if attainable * bar <= scores.mean().high < bar:
         names = listing([scores.classes[code] for code in untrained], 3)
         clause = f"no training site had images of {names} when their own site was tested"

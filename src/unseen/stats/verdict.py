@@ -126,10 +126,9 @@ def _graded(scores: SiteScores, found: list[Caution]) -> tuple[str, str]:
     """The grade, and the reason for it as a clause."""
     score, useful = scores.mean(), least_useful(scores.guessing())
     usable, good = scores.chief.bars
-    is_fair = not any(caution.explains_failure for caution in found)
-    if is_fair and score.high < useful < 1:
-        return DOES_NOT_WORK, "at new sites it is little or no better than guessing"
-    if is_fair and score.high < usable:
+    if score.high < cautions.failing_bar(scores) and not any(c.explains_failure for c in found):
+        if score.high < useful < 1:
+            return DOES_NOT_WORK, "at new sites it is little or no better than guessing"
         return DOES_NOT_WORK, "at new sites it makes far too many mistakes"
     if fatal := [caution.exception for caution in found if caution.is_fatal]:
         return NOT_SHOWN, f"the scores cannot be trusted, because {' and '.join(fatal)}"
